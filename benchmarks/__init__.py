@@ -1,0 +1,1 @@
+"""nearnet beside its peers: one run, equal threads, answers checked."""

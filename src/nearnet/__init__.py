@@ -1,0 +1,56 @@
+"""Exact k-nearest neighbours and a multilayer perceptron, for tables and embeddings."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearnet import nn
+    from nearnet.auto.classifier import TableClassifier
+    from nearnet.neighbors.classifier import KNeighborsClassifier
+    from nearnet.neighbors.selection import KNeighborsClassifierCV
+    from nearnet.neighbors.sweep import sweep_k
+    from nearnet.nn.classifier import MLPClassifier
+    from nearnet.storage.model_file import load, save
+    from nearnet.storage.onnx_export import export_onnx
+    from nearnet.tables.reading import read_table
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "KNeighborsClassifier",
+    "KNeighborsClassifierCV",
+    "MLPClassifier",
+    "TableClassifier",
+    "export_onnx",
+    "load",
+    "nn",
+    "read_table",
+    "save",
+    "sweep_k",
+]
+
+# Names load on first use, so that `nearnet --help` imports nothing heavy.
+_HOMES = {
+    "KNeighborsClassifier": "neighbors.classifier",
+    "KNeighborsClassifierCV": "neighbors.selection",
+    "MLPClassifier": "nn.classifier",
+    "TableClassifier": "auto.classifier",
+    "export_onnx": "storage.onnx_export",
+    "load": "storage.model_file",
+    "read_table": "tables.reading",
+    "save": "storage.model_file",
+    "sweep_k": "neighbors.sweep",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "nn":
+        return import_module("nearnet.nn")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nearnet' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"nearnet.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

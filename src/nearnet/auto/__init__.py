@@ -1,0 +1,1 @@
+"""`TableClassifier`: encode a table, fit both models, blend and explain."""

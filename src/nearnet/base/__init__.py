@@ -1,0 +1,1 @@
+"""Input checks, labels, errors and progress, shared by both models."""

@@ -1,0 +1,60 @@
+"""The one input check, with a short cut for arrays that are already well formed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from nearnet.base.types import Array, Data
+
+FLOATS = (np.float64, np.float32)
+
+
+def check_rows(
+    estimator: Any,
+    X: Data,
+    *,
+    reset: bool,
+    dtypes: Sequence[type] = FLOATS,
+    allow_nan: bool = False,
+) -> Data:
+    """Return `X` as a finite 2-D array or CSR matrix, of one of `dtypes` or else the first.
+
+    With `reset`, the estimator learns the number and names of the columns; without, they must
+    match. The result may be the caller's own array, in any memory order.
+    """
+    if _is_well_formed(X, dtypes) and not hasattr(estimator, "feature_names_in_"):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        if X.shape[1] == estimator.n_features_in_:
+            return X
+    return validate_data(
+        estimator,
+        X,
+        reset=reset,
+        accept_sparse="csr",
+        dtype=list(dtypes),
+        ensure_all_finite="allow-nan" if allow_nan else True,
+    )
+
+
+def _is_well_formed(X: Data, dtypes: Sequence[type]) -> bool:
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.size > 0
+        and X.dtype.type in dtypes
+        and X.dtype.isnative
+        and (X.dtype.kind != "f" or _is_finite(X))
+    )
+
+
+def _is_finite(X: Array) -> bool:
+    rows_per_block = max(1, 2**17 // X.shape[1])
+    if len(X) <= rows_per_block:
+        return bool(np.isfinite(X).all())
+    return all(
+        np.isfinite(X[start : start + rows_per_block]).all()
+        for start in range(0, len(X), rows_per_block)
+    )

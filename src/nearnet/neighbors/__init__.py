@@ -1,0 +1,1 @@
+"""Exact k-nearest neighbours: search, vote and sweep."""

@@ -1,0 +1,1 @@
+"""Layers, losses, optimizers and training, with hand-written backward passes."""
