@@ -1,0 +1,103 @@
+"""The scores as a terminal shows them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich import box
+from rich.console import Console, ConsoleOptions, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from nearnet.evaluation.scores import Scores
+from nearnet.report.wording import decimal, percent, visible
+
+MOST_CLASSES_LISTED = 30
+MOST_MIX_UPS_LISTED = 10
+
+
+def scores_view(scores: Scores, target: str) -> RenderableType:
+    """Return the overall figures, those of each class, and the confusion matrix, for Rich."""
+    return Group(_overall(scores), "", _per_class(scores, target), "", _Confusion(scores, target))
+
+
+def plain_table(headings: Sequence[str], rows: Iterable[Sequence[str]], names: int = 1) -> Table:
+    """Return a table of `names` columns of text, then figures. No cell is read as markup."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for place, heading in enumerate(headings):
+        table.add_column(
+            Text(visible(heading)), justify="left" if place < names else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(visible(cell)) for cell in row))
+    return table
+
+
+def _overall(scores: Scores) -> Table:
+    low, high = map(percent, scores.accuracy_interval)
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    table.add_column(justify="right", style="bold", no_wrap=True)
+    table.add_column(style="dim", overflow="fold")
+    for name, figure, remark in (
+        ("Accuracy", percent(scores.accuracy), f"95% interval {low} to {high}"),
+        ("Baseline", percent(scores.baseline), f'always answering "{scores.baseline_class}"'),
+        ("Balanced accuracy", percent(scores.balanced_accuracy), "every class counts equally"),
+        ("Log loss", decimal(scores.log_loss), "lower is better"),
+        ("AUC", decimal(scores.auc), "0.5 is chance, 1 is perfect"),
+    ):
+        table.add_row(name, figure, Text(visible(remark)))
+    return table
+
+
+def _per_class(scores: Scores, target: str) -> RenderableType:
+    listed = list(scores.per_class)
+    if len(listed) > MOST_CLASSES_LISTED:
+        listed = sorted(listed, key=lambda one: 2 if one.f1 is None else one.f1)
+        listed = listed[:MOST_CLASSES_LISTED]
+    table = plain_table(
+        [target, "Rows", "Precision", "Recall", "F1"],
+        [
+            [one.label, f"{one.rows:,}", *map(percent, (one.precision, one.recall, one.f1))]
+            for one in listed
+        ],
+    )
+    if len(listed) == len(scores.per_class):
+        return table
+    heading = f"The {len(listed)} weakest of {len(scores.per_class):,} classes (--json has all)"
+    return Group(Text(heading), table)
+
+
+class _Confusion:
+    """The matrix where it fits the terminal, and otherwise its largest mistakes."""
+
+    def __init__(self, scores: Scores, target: str) -> None:
+        self.scores, self.target = scores, target
+
+    def __rich_console__(
+        self, console: Console, options: ConsoleOptions
+    ) -> Iterator[RenderableType]:
+        labels = [one.label for one in self.scores.per_class]
+        if len(labels) <= MOST_CLASSES_LISTED:
+            numbers = [str(place) for place in range(1, len(labels) + 1)]
+            numbered = [f"{number} {label}" for number, label in zip(numbers, labels, strict=True)]
+            for rows, columns in ((labels, labels), (numbered, numbers)):
+                matrix = self._matrix(rows, columns)
+                unbounded = options.update_width(10_000)
+                if console.measure(matrix, options=unbounded).maximum <= options.max_width:
+                    yield "Confusion matrix: true class down, predicted class across"
+                    yield matrix
+                    return
+        mix_ups = self.scores.mix_ups(MOST_MIX_UPS_LISTED)
+        yield "The commonest confusions" if mix_ups else "No class was taken for another"
+        if mix_ups:
+            yield plain_table(
+                [self.target, "Predicted", "Rows"],
+                [[true.label, predicted.label, f"{rows:,}"] for true, predicted, rows in mix_ups],
+                names=2,
+            )
+
+    def _matrix(self, rows: Sequence[str], columns: Sequence[str]) -> Table:
+        counts = self.scores.confusion.tolist()
+        return plain_table(
+            [self.target, *columns],
+            [[name, *map("{:,}".format, row)] for name, row in zip(rows, counts, strict=True)],
+        )
