@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from math import sqrt
+from math import inf, sqrt
 from statistics import NormalDist, fmean
 from typing import Any
 
@@ -46,6 +46,10 @@ class Scores:
         """Return the figures as JSON types, with `rows` named `scored_rows`."""
         figures = asdict(self) | {"confusion": self.confusion.tolist()}
         return {"scored_rows": figures.pop("rows"), **figures}
+
+    def weakest_first(self) -> list[ClassScores]:
+        """Return the classes by rising F1. Those that never came up are last."""
+        return sorted(self.per_class, key=lambda one: inf if one.f1 is None else one.f1)
 
     def mix_ups(self, limit: int) -> list[tuple[ClassScores, ClassScores, int]]:
         """Return the commonest mistakes, as (true class, predicted class, rows)."""

@@ -51,8 +51,7 @@ def _overall(scores: Scores) -> Table:
 def _per_class(scores: Scores, target: str) -> RenderableType:
     listed = list(scores.per_class)
     if len(listed) > MOST_CLASSES_LISTED:
-        listed = sorted(listed, key=lambda one: 2 if one.f1 is None else one.f1)
-        listed = listed[:MOST_CLASSES_LISTED]
+        listed = scores.weakest_first()[:MOST_CLASSES_LISTED]
     table = plain_table(
         [target, "Rows", "Precision", "Recall", "F1"],
         [
