@@ -1,6 +1,6 @@
 """Run benchmark suites: `python -m benchmarks [SUITE[:WORD] ...]`, or all of them.
 
-A suite is a module of `benchmarks.suites` with `run(only)`; it runs the cases whose name holds WORD.
+A suite is a module of `benchmarks.suites`; its `run(only)` runs the cases whose name holds WORD.
 """
 
 import pkgutil
