@@ -1,0 +1,249 @@
+"""CSV, TSV and whitespace-separated text.
+
+Polars reads each block that is regular, at its full speed. It pads short rows and cannot name a
+line, so any other block goes to Python's csv module, which is slower and can.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from math import isnan
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearnet.base.errors import NearnetError, notice
+from nearnet.tables.frames import match_names
+from nearnet.tables.layout import HEAD_ROWS, data_rows, find_layout, plain_numbers
+from nearnet.tables.limits import LONGEST_CELL
+from nearnet.tables.numerals import is_blank, proven_mark, read_number
+from nearnet.tables.options import SEPARATOR_NAMES, Options
+from nearnet.tables.phrases import counted, quoted
+from nearnet.tables.streams import text_blocks
+
+
+def read_delimited(path: Path, options: Options) -> Iterator[pl.DataFrame]:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
+    blocks = text_blocks(path, options.encoding)
+    first = next(blocks, b"")
+    end = first.find(b"\n", 2**18) + 1 or len(first)
+    skipped = options.skip_rows or 0
+    lines = first[: len(first) if skipped else end].splitlines(keepends=True)[: skipped + HEAD_ROWS]
+    parser = _Parser(lines[skipped:], skipped, options)
+    start = sum(map(len, lines[: parser.line]))
+    frames = parser.frames(chain([first[start:]], blocks))
+    for frame in data_rows(frames, parser.layout):
+        yield plain_numbers(frame, parser.text, parser.points)
+
+
+def _records(lines: Iterable[bytes], separator: str, strict: bool = False) -> Any:
+    text: Iterable[str] = map(bytes.decode, lines)
+    if separator == " ":
+        text = (line.replace("\t", " ").strip() + "\n" for line in text)
+    elif strict:
+        # The strict reader refuses the spaces that people leave after a closing quote.
+        padded = re.compile(rf'(?<=[^"{re.escape(separator)} ]") +(?={re.escape(separator)}|\s*$)')
+        text = (padded.sub("", line) if '" ' in line else line for line in text)
+    return csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _find_separator(lines: list[bytes]) -> str:
+    """Return the separator that gives the most rows the same number of cells, two or more."""
+    if lines and (stated := re.fullmatch(rb'"?sep=([ -~\t])"?\s*', lines[0])):
+        return stated[1].decode()
+    lines = [line for line in lines if line.strip()]
+    agreement = {}
+    for separator in SEPARATOR_NAMES:
+        widths = Counter(map(len, _records(lines, separator)))
+        split = [count for width, count in widths.items() if width > 1]
+        agreement[separator] = max(split, default=0) / max(1, widths.total())
+    spaces = agreement.pop(" ")
+    best = max(agreement, key=agreement.__getitem__)
+    if best == "," and spaces >= max(0.8, agreement[best]):
+        words = b" ".join(lines[-20:]).decode().split()
+        if not any(isnan(read_number(word)) for word in words if "," in word):
+            return " "
+    if agreement[best] < 0.3 or (agreement[best] < 0.6 and spaces > 0.9):
+        return " " if spaces > 0.7 else ","
+    return best
+
+
+class _Parser:
+    """Turns one file's blocks into frames. `line` counts the lines that are behind it."""
+
+    def __init__(self, head: list[bytes], skipped: int, options: Options) -> None:
+        self.separator = options.separator or _find_separator(head)
+        if self.separator != "," and not options.separator:
+            name = SEPARATOR_NAMES.get(self.separator, quoted(self.separator))
+            notice(f"taking the {name} as the separator; --separator overrides")
+        reader = _records(head, self.separator)
+        numbered = [(row, reader.line_num) for row in reader]
+        rows = [row for row, _ in numbered]
+        widths = Counter(len(row) for row in reversed(rows) if any(row))
+        width = max(widths, key=lambda width: (width > 1, widths[width]), default=0)
+        self.layout = layout = find_layout(rows, width, options)
+        self.line = skipped + (numbered[layout.start - 1][1] if layout.start else 0)
+        self.width = len(layout.names)
+        self.least = len(layout.header) if layout.header else width
+        while layout.header and self.least > 1 and not layout.header[self.least - 1]:
+            self.least -= 1
+        self.text = set(match_names(layout.names, options.text).values())
+        body = [row for row in rows[layout.start :] if len(row) == self.width]
+        cells = (cell for row in body[:20] for cell in row[:200])
+        mark = options.decimal or ("." if self.separator == "," else proven_mark(cells))
+        self.points = mark == "."
+        self.types = plain_numbers(self._frame(body), self.text, self.points).dtypes
+        self.notes: list[int] = []
+
+    def frames(self, blocks: Iterable[bytes]) -> Iterator[pl.DataFrame]:
+        unfinished = b""
+        for block in blocks:
+            frame = None if unfinished else self._read_regular(block)
+            if frame is None:
+                frame, unfinished = self._read_by_line(unfinished + block)
+            yield frame
+        if unfinished:
+            raise NearnetError(f"line {self.line + 1:,} opens a quote that is never closed")
+        if self.notes:
+            notice(
+                f"skipped {counted(len(self.notes), 'line')} of notes, from line {self.notes[0]}"
+            )
+
+    def _read_regular(self, block: bytes) -> pl.DataFrame | None:
+        """Return the block's rows, or None if anything about them needs a closer look."""
+        types = self.types
+        # Polars would read 007 as 7. Text costs more to parse than a search for such a zero.
+        whole = types.count(pl.Int64())
+        if whole and (whole < len(types) / 5 or _has_leading_zero(block)):
+            types = [pl.String() if dtype == pl.Int64 else dtype for dtype in types]
+        frame = self._parse(block, types)
+        if frame is None and (frame := self._parse(block, [pl.String()] * self.width)) is not None:
+            self.types = plain_numbers(frame, self.text, self.points).dtypes
+        if frame is None:
+            return None
+        texts = [column for column in frame if column.dtype == pl.String]
+        if self.separator == " " and (b"\t" in block or any(frame.null_count().row(0))):
+            return None
+        if frame.to_series(-1).has_nulls():
+            inside = sum(
+                text.str.count_matches(self.separator, literal=True).sum() for text in texts
+            )
+            if block.count(self.separator.encode()) - inside != frame.height * (self.width - 1):
+                return None
+        if texts:
+            if any((text.str.len_bytes() > LONGEST_CELL).any() for text in texts):
+                return None
+            quoted_or_return = b'"' in block or b"\r" in block
+            if quoted_or_return and any(text.str.contains('["\r\n]').any() for text in texts):
+                return None
+            if quoted_or_return or b" " in block:
+                frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+        self.line += frame.height
+        return frame
+
+    def _parse(self, block: bytes, types: list[pl.DataType]) -> pl.DataFrame | None:
+        try:
+            frame = pl.read_csv(
+                block,
+                has_header=False,
+                separator=self.separator,
+                schema={str(place): dtype for place, dtype in enumerate(types)},
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        frame.columns = self.layout.names
+        return frame
+
+    def _read_by_line(self, block: bytes) -> tuple[pl.DataFrame, bytes]:
+        """Return the block's rows, and the lines of a last row whose quote is still open."""
+        lines = block.splitlines(keepends=True)
+        reader = _records(lines, self.separator, strict=self.separator != "\t" or _quotes(block))
+        rows, done, after_gap = [], 0, False
+        try:
+            for row in reader:
+                number = self.line + done + 1
+                if reader.line_num > done + 1:
+                    self._refuse_merged_rows(lines[done : reader.line_num], number)
+                done = reader.line_num
+                if len(row) == self.width:
+                    rows.append(row)
+                    after_gap = False
+                elif not "".join(row).strip():
+                    after_gap = True
+                elif self._is_note(row, after_gap):
+                    self.notes.append(number)
+                else:
+                    rows.append(self._fit(row, number))
+        except csv.Error as error:
+            where = f"line {self.line + done + 1:,}"
+            if "limit" in str(error):
+                raise NearnetError(
+                    f"{where} has a cell over the limit of {LONGEST_CELL:,} characters, "
+                    "or a quote that is never closed"
+                ) from None
+            if "end of data" not in str(error):
+                raise NearnetError(f"{where} has a stray quote: {_shown(lines[done])}") from None
+        self.line += done
+        return self._frame(rows), b"".join(lines[done:])
+
+    def _is_note(self, row: list[str], after_gap: bool) -> bool:
+        is_footer = after_gap and len(row) == 1 and " " in row[0].strip()
+        return is_footer or row[0].startswith(("#", "```", "\x1a"))
+
+    def _fit(self, row: list[str], number: int) -> list[str]:
+        """Return a row that differs from the others only in empty cells, or raise."""
+        filled = [cell for cell in row if cell]
+        if self.separator == "\t" and len(filled) == self.width:
+            return filled
+        if len(row) >= self.least and not "".join(row[self.width :]).strip():
+            return row[: self.width] + [""] * (self.width - len(row))
+        if len(row) < self.least:
+            cause = f"it ends before column {quoted(self.layout.names[len(row)])}"
+        else:
+            cause = f"a cell that holds {quoted(self.separator)} needs quotes around it"
+        raise NearnetError(
+            f"line {number:,} has {counted(len(row), 'cell')} where the table has {self.width}; "
+            f"{cause}: {quoted(self.separator.join(row))}"
+        )
+
+    def _refuse_merged_rows(self, lines: list[bytes], number: int) -> None:
+        """Raise if the lines that a pair of quotes joined into one row are each a row."""
+        rows = list(_records((line.replace(b'"', b"") for line in lines), self.separator))
+        rows, numeric = [row for row in rows if row], self.layout.numeric
+        if any(len(row) != self.width for row in rows) or not (numeric or self.width > 2):
+            return
+        cells = (row[place] for row in rows for place in numeric)
+        if all(is_blank(cell) or re.search(r"\d", cell) for cell in cells):
+            raise NearnetError(
+                f"line {number:,} has a stray quote, which would merge the rows down to line "
+                f"{number + len(lines) - 1:,} into one: {_shown(lines[0])}"
+            )
+
+    def _frame(self, rows: list[list[str]]) -> pl.DataFrame:
+        frame = pl.DataFrame(rows, dict.fromkeys(self.layout.names, pl.String), orient="row")
+        return frame.select(pl.all().str.strip_chars().replace("", None))
+
+
+def _quotes(block: bytes) -> bool:
+    """Say whether tab-separated text quotes its cells. Many programs write quotes as plain text."""
+    return re.search(rb'(^|\t)"[^"\t\n]*"[^"\t\r\n]', block, re.MULTILINE) is None
+
+
+def _shown(line: bytes) -> str:
+    return quoted(line.decode().strip())
+
+
+def _has_leading_zero(block: bytes) -> bool:
+    """Say whether a 0 and another digit follow anything but a digit, a point or a date's marks."""
+    data = np.frombuffer(b"\n" + block[:2], np.uint8), np.frombuffer(block, np.uint8)
+    for part in (
+        whole[at : at + 2**18 + 2] for whole in data for at in range(0, len(whole), 2**18)
+    ):
+        zero_first = (part[1:-1] == ord("0")) & (part[2:] - np.uint8(ord("0")) < 10)
+        if (zero_first & (part[:-2] - np.uint8(ord("-")) > ord(":") - ord("-"))).any():
+            return True
+    return False

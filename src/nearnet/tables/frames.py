@@ -1,0 +1,176 @@
+"""Any table as a Polars frame, and its columns by name."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+
+from nearnet.base.errors import NearnetError
+from nearnet.base.types import Array, Data
+from nearnet.tables.limits import check_shape
+from nearnet.tables.phrases import listed, quoted
+
+
+def as_frame(X: Data) -> pl.DataFrame:
+    """Return a data frame, dictionary of columns, array or list of rows as a flat Polars frame."""
+    if isinstance(X, pl.DataFrame | pl.LazyFrame):
+        return _flatten(X.collect() if isinstance(X, pl.LazyFrame) else X)
+    if hasattr(X, "toarray"):
+        raise NearnetError("sparse input is not supported as a table: pass X.toarray()")
+    if hasattr(X, "column_names"):
+        return _flatten(pl.DataFrame(X))
+    if isinstance(X, list) and X and isinstance(X[0], Mapping):
+        X = {key: [row.get(key) for row in X] for key in {key: 0 for row in X for key in row}}
+    if isinstance(X, Mapping) or hasattr(X, "columns"):
+        keys, columns = [key for key, _ in X.items()], [column for _, column in X.items()]
+        numbered = keys == list(range(len(keys)))
+        names = positions(len(keys)) if numbered else distinct_names(map(str, keys))
+        return _flatten(pl.DataFrame(dict(zip(names, map(as_series, columns), strict=True))))
+    rows = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    if rows.ndim != 2:
+        raise NearnetError(
+            f"Expected a 2D table, got {rows.ndim}D input instead. Reshape your data into rows "
+            "of equal length"
+        )
+    check_shape(0, rows.shape[1])
+    return pl.DataFrame(dict(zip(positions(rows.shape[1]), map(as_series, rows.T), strict=True)))
+
+
+def as_series(values: Data) -> pl.Series:
+    """Return one column as a Polars series. Python objects of mixed types become text."""
+    if isinstance(values, pl.Series):
+        return values
+    if hasattr(values, "iloc") and values.ndim == 1:
+        if str(values.dtype) == "category":
+            return as_text(as_series(values.astype(object))).cast(pl.Categorical)
+        if not isinstance(values.dtype, np.dtype):
+            return pl.from_arrow(_arrow(values))  # type: ignore[return-value]
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.dtype.kind == "c":
+        raise NearnetError("Complex data not supported")
+    if array.dtype.kind in "mM":
+        return pl.Series(array.astype(f"{array.dtype.kind}8[us]"))
+    if array.dtype.kind in "biuf":
+        return pl.Series(array.astype(array.dtype.newbyteorder("="), copy=False))
+    if array.dtype.kind in "SU":
+        return pl.Series(array.astype(str, copy=False).tolist(), dtype=pl.String)
+    try:
+        return pl.Series(_arrow(array.tolist()))
+    except (ValueError, TypeError, OverflowError):
+        return pl.Series([None if cell is None else str(cell) for cell in array], dtype=pl.String)
+
+
+def _arrow(values: Data) -> Any:
+    import pyarrow
+
+    return pyarrow.array(values, from_pandas=True)
+
+
+def _flatten(frame: pl.DataFrame) -> pl.DataFrame:
+    """Give each field of a record, and each place in a vector of numbers, a column of its own."""
+    if not any(dtype.is_nested() for dtype in frame.dtypes):
+        return frame
+    columns = []
+    for column in frame:
+        if isinstance(column.dtype, pl.List) and column.dtype.inner.is_numeric():
+            lengths = column.list.len().drop_nulls().unique()
+            if len(lengths) == 1 and lengths[0] > 0:
+                column = column.list.to_array(lengths[0])
+        if isinstance(column.dtype, pl.Array) and column.dtype.inner.is_numeric():
+            check_shape(0, column.dtype.size)
+            column = column.arr.to_struct(positions(column.dtype.size))
+        if isinstance(column.dtype, pl.Struct):
+            fields = _flatten(column.struct.unnest())
+            columns += fields.select(cs.all().name.prefix(f"{column.name}.")).get_columns()
+        else:
+            columns.append(column)
+    names = distinct_names(column.name for column in columns)
+    return pl.DataFrame(dict(zip(names, columns, strict=True)))
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    if values.dtype == pl.String:
+        return values
+    if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary, pl.Duration):
+        cells = [None if cell is None else str(cell) for cell in values.to_list()]
+        return pl.Series(values.name, cells, pl.String)
+    return values.cast(pl.String)
+
+
+def map_distinct(text: pl.Series, convert: Callable[[str], Any], dtype: type) -> Array:
+    """Convert each cell in Python, but each distinct text only once. A null is the empty text."""
+    if len(text) <= 64:
+        return np.array([convert(cell or "") for cell in text.to_list()], dtype)
+    text = text.fill_null("")
+    distinct = text.unique()
+    results: Array = np.array([convert(cell) for cell in distinct.to_list()], dtype)
+    return results.take(text.cast(pl.Enum(distinct)).to_physical().to_numpy())
+
+
+def spread_sample(values: pl.Series, size: int = 300) -> list[Any]:
+    """Return up to about `size` cells that are not null, from all along the column."""
+    values = values.drop_nulls()
+    return values.gather_every(max(1, len(values) // size)).to_list()
+
+
+def positions(count: int) -> list[str]:
+    """Return the names of columns that have none."""
+    return [str(place) for place in range(1, count + 1)]
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Name a blank by its position, and number the repeats.
+
+    >>> distinct_names(["a", "", "a"])
+    ['a', 'column 2', 'a (2)']
+    """
+    copies: dict[str, int] = {}
+    for place, given in enumerate(names, 1):
+        name = given = given or f"column {place}"
+        while name in copies:
+            copies[given] += 1
+            name = f"{given} ({copies[given]})"
+        copies[name] = 1
+    return list(copies)
+
+
+def name_key(name: str) -> str:
+    """Return what is left of a column's name without its case and spacing."""
+    return re.sub(r"[\s_.\-\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def match_names(names: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
+    """Map each wanted name to the one of `names` that equals it, or else alone resembles it."""
+    present, wanted = set(names), list(wanted)
+    found = {name: name for name in wanted if name in present}
+    if len(found) < len(wanted):
+        alike: dict[str, list[str]] = {}
+        for name in present - found.keys():
+            alike.setdefault(name_key(name), []).append(name)
+        for name in wanted:
+            if name not in found and len(alike.get(name_key(name), ())) == 1:
+                found[name] = alike.pop(name_key(name))[0]
+    return found
+
+
+def find_column(names: Sequence[str], wanted: str | int) -> str:
+    """Return the column that a name, in any case or spacing, or a 1-based position refers to."""
+    wanted = str(wanted)
+    if found := match_names(names, [wanted]):
+        return found[wanted]
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    if list(names) == positions(len(names)):
+        hint = f"the columns have no names, so give a position from 1 to {len(names)}"
+    elif close := get_close_matches(wanted, names, n=1):
+        hint = f"did you mean {quoted(close[0])}? The columns are {listed(names, 30)}"
+    else:
+        hint = f"the columns are {listed(names, 30)}"
+    raise NearnetError(f"there is no column {quoted(wanted)}; {hint}")

@@ -1,0 +1,29 @@
+"""The largest input that nearnet takes. docs/input-files.md states these figures."""
+
+from nearnet.base.errors import NearnetError
+
+MOST_COLUMNS = 100_000
+MOST_CLASSES = 10_000
+MOST_CELLS = 1_000_000_000  # of a table that is held whole
+LONGEST_CELL = 1_000_000  # characters
+LONGEST_LINE = 64 * 2**20  # bytes
+FREE_EXPANSION = 256 * 2**20  # bytes that any compressed file may expand to
+MOST_EXPANSION = 200  # times its compressed size, beyond that
+
+
+def check_shape(rows: int, columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise NearnetError(f"there are {columns:,} columns, and the limit is {MOST_COLUMNS:,}")
+    if rows * columns > MOST_CELLS:
+        raise NearnetError(
+            f"{rows:,} rows of {columns:,} columns are over the limit of {MOST_CELLS:,} cells "
+            "for a table in memory"
+        )
+
+
+def check_expansion(compressed: int, expanded: int) -> None:
+    if expanded > max(FREE_EXPANSION, MOST_EXPANSION * compressed):
+        raise NearnetError(
+            f"it decompresses to over {FREE_EXPANSION >> 20} MB and over {MOST_EXPANSION} times "
+            "its size, which is the limit; if it is a real table, decompress it first"
+        )

@@ -1,0 +1,67 @@
+"""Applying formats to a frame itself, for a caller that has no Schema or overrules it."""
+
+from collections.abc import Iterable, Sequence
+from math import isnan
+
+import polars as pl
+
+from nearnet.base.errors import NearnetError
+from nearnet.tables.dates import ORDERS, read_dates
+from nearnet.tables.frames import match_names
+from nearnet.tables.kinds import guess_format, mention_formats
+from nearnet.tables.numerals import is_doubtful, marked_cells, read_number, read_numbers, table_mark
+from nearnet.tables.phrases import quoted
+
+
+def check_formats(decimal: str | None, date_order: str | None) -> None:
+    if decimal not in (None, ".", ","):
+        raise NearnetError(f'the decimal mark must be "." or ",", not {quoted(decimal)}')
+    if date_order not in (None, *ORDERS):
+        raise NearnetError(f'the date order must be "dmy" or "mdy", not {quoted(date_order)}')
+
+
+def blank_marks(frame: pl.DataFrame, marks: Sequence[str]) -> pl.DataFrame:
+    """Make each cell that equals one of `marks`, as text or as a number, missing."""
+    if not marks:
+        return frame
+    numbers = [number for number in map(read_number, marks) if not isnan(number)]
+    columns = []
+    for column in frame:
+        if column.dtype.is_numeric():
+            column = column.set(column.cast(pl.Float64).is_in(numbers).fill_null(False), None)
+        elif column.dtype == pl.String:
+            marked = column.str.strip_chars().is_in(list(marks))
+            marked |= column.cast(pl.Float64, strict=False).is_in(numbers)
+            column = column.set(marked.fill_null(False), None)
+        columns.append(column)
+    return pl.DataFrame(columns)
+
+
+def retype(
+    frame: pl.DataFrame, decimal: str | None, date_order: str | None, text: Iterable[str] = ()
+) -> pl.DataFrame:
+    """Convert each column of text, other than `text`, whose every cell has one clear reading."""
+    kept, columns = set(match_names(frame.columns, text).values()), frame.get_columns()
+    mark, converted = decimal or table_mark(columns), []
+    for place, values in enumerate(columns):
+        if values.dtype != pl.String or values.name in kept:
+            continue
+        column = guess_format(values, mark)
+        if column and column.kind == "date" and date_order:
+            numbers = read_dates(values, date_order)[0]
+            typed = (
+                (pl.Series(numbers, nan_to_null=True) * 86_400e3).round().cast(pl.Datetime("ms"))
+            )
+        elif column and column.kind == "number" and not column.unit:
+            if not column.format and any(is_doubtful(c) and "," in c for c in marked_cells(values)):
+                continue
+            numbers = read_numbers(values, column.format or ".")
+            typed = pl.Series(numbers, nan_to_null=True)
+        else:
+            continue
+        if len(column.unreadable(values, numbers)) == 0:
+            columns[place] = typed.alias(values.name)
+            converted.append(column)
+    if not decimal:
+        mention_formats(converted, frame)
+    return pl.DataFrame(columns)

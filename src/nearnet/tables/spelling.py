@@ -1,0 +1,132 @@
+"""The one rule for when two spellings are the same label or category, and which mean missing."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Context
+
+import numpy as np
+import polars as pl
+
+from nearnet.base.errors import notice
+from nearnet.base.types import Array, Data
+from nearnet.tables.frames import as_series, as_text, map_distinct
+from nearnet.tables.phrases import listed
+
+MISSING, UNSEEN = -1, -2
+
+TRUTHS = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "false": 0, "no": 0, "n": 0, "f": 0, "0": 0}
+
+_MISSING_MARK = re.compile(
+    r"|\?|NA|(?i:n/a|null|<na>|#(n/a|div/0!|value!|ref!|name\?|num!|null!|spill!|calc!))"
+    r"|nan|NaN|NAN|NaT|\\N"
+)
+_PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]\d{1,3})?", re.ASCII)
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
+
+
+def tidy(text: str) -> str:
+    """Return the text in one Unicode form, with single spaces and none at either end."""
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split())
+
+
+def is_missing(text: str) -> bool:
+    return _MISSING_MARK.fullmatch(tidy(text)) is not None
+
+
+def spelling(text: str) -> str:
+    """Return the form in which two cells are compared.
+
+    >>> [spelling(text) for text in (" +1.0", "1e+3", "007", "New  York")]
+    ['1', '1000', '007', 'New York']
+    """
+    text = tidy(text)
+    if not _PLAIN_NUMBER.fullmatch(text):
+        return text
+    exact = Context(prec=len(text))
+    return f"{exact.create_decimal(text).normalize(exact):zf}"
+
+
+def find_levels(text: pl.Series) -> tuple[str, ...]:
+    """Return a column's distinct values, commonest first, each in its commonest spelling."""
+    rows: Counter[str] = Counter()
+    typed: dict[str, str] = {}
+    counts = text.drop_nulls().alias("cell").value_counts()
+    for cell, count in counts.sort("count", "cell", descending=[True, False]).iter_rows():
+        key = spelling(cell)
+        rows[key] += count
+        typed.setdefault(key, cell.strip())
+    marks = [key for key in rows if is_missing(key)]
+    if _are_short_codes(rows.keys() - marks):
+        marks = [mark for mark in marks if mark != "NA"]
+    for mark in marks:
+        del rows[mark]
+    cases: dict[str, list[str]] = {}
+    for key, _ in rows.most_common():
+        cases.setdefault(key.casefold(), []).append(key)
+    merged = [keys for keys in cases.values() if len(keys) > 1 and _is_one_word(keys)]
+    for commonest, *others in merged:
+        rows[commonest] += sum(map(rows.pop, others))
+    if merged:
+        notice(f"{listed([text.name])}: spellings such as {listed(merged[0])} count as one value")
+    return tuple(typed[key] for key in sorted(rows, key=lambda key: (-rows[key], key)))
+
+
+def _are_short_codes(keys: Iterable[str]) -> bool:
+    """Say whether NA would be at home among these, as Namibia or North America."""
+    keys = set(keys) - {"NO", "YES", "OK"}
+    codes = [key for key in keys if re.fullmatch("[A-Z]{2,5}", key)]
+    return len(codes) > 0.8 * len(keys) and any(len(code) == 2 for code in codes)
+
+
+def _is_one_word(keys: Sequence[str]) -> bool:
+    """Say whether letter case is only typing habit here. In codes (hid, hId; Co, CO) it is not."""
+    habitual = all(key in (key.lower(), key.upper(), key.title(), key.capitalize()) for key in keys)
+    return habitual and (sum(map(str.isalpha, keys[0])) > 3 or keys[0].lower() in ("yes", "no"))
+
+
+class Lookup:
+    """Finds cells among known levels: as spelled, or else by the one level that they resemble."""
+
+    def __init__(self, levels: Sequence[str]) -> None:
+        keys = [spelling(level) for level in levels]
+        self._exact = {key: code for code, key in enumerate(keys)}
+        self._as_typed = {level: code for code, level in enumerate(levels)}
+        likenesses: list[Callable[[str], object]] = [str.casefold, _as_spreadsheets_save]
+        if all(key.casefold() in TRUTHS for key in keys):
+            likenesses.append(lambda key: TRUTHS.get(key.casefold()))
+        self._alike = []
+        for likeness in likenesses:
+            codes: dict[object, int] = {}
+            for code, form in enumerate(map(likeness, keys)):
+                codes[form] = UNSEEN if form in codes else code
+            self._alike.append((likeness, codes))
+
+    def code(self, cell: str) -> int:
+        if cell in self._as_typed:
+            return self._as_typed[cell]
+        key = spelling(cell)
+        if key in self._exact:
+            return self._exact[key]
+        if is_missing(key):
+            return MISSING
+        for likeness, codes in self._alike:
+            if likeness(key) in codes:
+                return codes[likeness(key)]
+        return UNSEEN
+
+    def codes(self, values: pl.Series) -> Array:
+        return map_distinct(as_text(values), self.code, np.int32)
+
+
+def _as_spreadsheets_save(key: str) -> str:
+    """Drop a number's leading zeros, and make its decimal comma a point."""
+    number = re.fullmatch(r"0*(\d+(,\d\d?)?)", key)
+    return spelling(number[1].replace(",", ".")) if number else key
+
+
+def group_codes(values: Data) -> Array:
+    """Return one int32 code for each distinct value, or -1 where the cell is missing."""
+    text = as_text(as_series(values))
+    return Lookup(find_levels(text)).codes(text)
