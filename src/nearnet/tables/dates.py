@@ -24,8 +24,8 @@ _DAY = 86_400
 
 # Python and Polars both use this pattern. A column has few distinct days and clock times.
 _PARTS = (
-    r"(?i)^\s*(?P<day>.*?)[\sT,]*(?:(?P<clock>\d\d?:\d\d(?::\d\d)?)(?P<fraction>\.\d+)?"
-    r"\s*(?P<half>[ap]m)?\s*(?:Z|UTC|GMT)?(?P<zone>[+-]\d\d:?(?:\d\d)?)?)?\s*$"
+    r"(?i)^\s*(?P<day>.*?)[\sT,]*(?:(?P<clock>[0-2]?\d:[0-5]\d(?::[0-6]\d)?)"
+    r"(?P<fraction>\.\d+)?\s*(?P<half>[ap]m)?\s*(?:Z|UTC|GMT)?(?P<zone>[+-]\d\d:?(?:\d\d)?)?)?\s*$"
 )
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(st|nd|rd|th)\b")
 _SHAPES = [

@@ -26,6 +26,13 @@ from nearnet.tables.phrases import counted, quoted
 from nearnet.tables.streams import text_blocks
 
 
+# Many programs that write tabs never quote a cell, so that its text may begin with a quotation.
+_PLAIN_QUOTES = re.compile(rb'(^|\t)"[^"\t]*" *[^"\t\r\n ]')
+_LONG_CELL = (
+    f"a cell over the limit of {LONGEST_CELL:,} characters, or a quote that is never closed"
+)
+
+
 def read_delimited(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
     blocks = text_blocks(path, options.encoding)
@@ -33,17 +40,22 @@ def read_delimited(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     end = first.find(b"\n", 2**18) + 1 or len(first)
     skipped = options.skip_rows or 0
     lines = first[: len(first) if skipped else end].splitlines(keepends=True)[: skipped + HEAD_ROWS]
-    parser = _Parser(lines[skipped:], skipped, options)
+    try:
+        parser = _Parser(lines[skipped:], skipped, options)
+    except csv.Error:
+        raise NearnetError(f"the first lines have {_LONG_CELL}") from None
     start = sum(map(len, lines[: parser.line]))
     frames = parser.frames(chain([first[start:]], blocks))
     for frame in data_rows(frames, parser.layout):
         yield plain_numbers(frame, parser.text, parser.points)
 
 
-def _records(lines: Iterable[bytes], separator: str, strict: bool = False) -> Any:
+def _records(lines: list[bytes], separator: str, strict: bool = False) -> Any:
     text: Iterable[str] = map(bytes.decode, lines)
     if separator == " ":
         text = (line.replace("\t", " ").strip() + "\n" for line in text)
+    elif strict and separator == "\t" and any(map(_PLAIN_QUOTES.search, lines)):
+        return csv.reader(text, delimiter=separator, quoting=csv.QUOTE_NONE)
     elif strict:
         # The strict reader refuses the spaces that people leave after a closing quote.
         padded = re.compile(rf'(?<=[^"{re.escape(separator)} ]") +(?={re.escape(separator)}|\s*$)')
@@ -161,7 +173,7 @@ class _Parser:
     def _read_by_line(self, block: bytes) -> tuple[pl.DataFrame, bytes]:
         """Return the block's rows, and the lines of a last row whose quote is still open."""
         lines = block.splitlines(keepends=True)
-        reader = _records(lines, self.separator, strict=self.separator != "\t" or _quotes(block))
+        reader = _records(lines, self.separator, strict=True)
         rows, done, after_gap = [], 0, False
         try:
             for row in reader:
@@ -181,10 +193,7 @@ class _Parser:
         except csv.Error as error:
             where = f"line {self.line + done + 1:,}"
             if "limit" in str(error):
-                raise NearnetError(
-                    f"{where} has a cell over the limit of {LONGEST_CELL:,} characters, "
-                    "or a quote that is never closed"
-                ) from None
+                raise NearnetError(f"{where} has {_LONG_CELL}") from None
             if "end of data" not in str(error):
                 raise NearnetError(f"{where} has a stray quote: {_shown(lines[done])}") from None
         self.line += done
@@ -212,7 +221,7 @@ class _Parser:
 
     def _refuse_merged_rows(self, lines: list[bytes], number: int) -> None:
         """Raise if the lines that a pair of quotes joined into one row are each a row."""
-        rows = list(_records((line.replace(b'"', b"") for line in lines), self.separator))
+        rows = list(_records([line.replace(b'"', b"") for line in lines], self.separator))
         rows, numeric = [row for row in rows if row], self.layout.numeric
         if any(len(row) != self.width for row in rows) or not (numeric or self.width > 2):
             return
@@ -226,11 +235,6 @@ class _Parser:
     def _frame(self, rows: list[list[str]]) -> pl.DataFrame:
         frame = pl.DataFrame(rows, dict.fromkeys(self.layout.names, pl.String), orient="row")
         return frame.select(pl.all().str.strip_chars().replace("", None))
-
-
-def _quotes(block: bytes) -> bool:
-    """Say whether tab-separated text quotes its cells. Many programs write quotes as plain text."""
-    return re.search(rb'(^|\t)"[^"\t\n]*"[^"\t\r\n]', block, re.MULTILINE) is None
 
 
 def _shown(line: bytes) -> str:

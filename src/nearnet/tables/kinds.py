@@ -48,7 +48,8 @@ def decide_column(
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         return LeftOut(name, "holds lists or other objects")
     if categorical or dtype in (pl.Categorical, pl.Enum):
-        return _decide_category(as_text(values), keep or categorical)
+        text = as_text(values.fill_nan(None) if dtype.is_float() else values)
+        return _decide_category(text, keep or categorical, literal=categorical)
     if dtype == pl.Boolean:
         column = Column(name, "boolean")
     elif dtype.is_numeric() or dtype == pl.Duration:
@@ -160,12 +161,12 @@ def _as_identifier(values: pl.Series, numbers: Array) -> Column | LeftOut | None
     return _decide_category(as_text(values), keep=False) if named else None
 
 
-def _decide_category(text: pl.Series, keep: bool) -> Column | LeftOut:
+def _decide_category(text: pl.Series, keep: bool, literal: bool = False) -> Column | LeftOut:
     name, rows = text.name, len(text)
     # Spelling every level of a million names would be slow, and they are left out anyway.
     if not keep and rows > 10_000 and text.n_unique() > 0.7 * rows:
         return _as_unique_text(text)
-    column = Column(name, "category", levels=find_levels(text))
+    column = Column(name, "category", levels=find_levels(text, literal))
     distinct, present = len(column.levels), int((column.lookup.codes(text) != MISSING).sum())
     if distinct == 0:
         return LeftOut(name, "empty")

@@ -114,7 +114,7 @@ def find_layout(rows: Sequence[Row], width: int, options: Options) -> Layout:
             notice("found no header, so the columns are numbered from 1; --header overrides")
         return Layout(positions(width), [], numbers[top], numeric)
     header = [" ".join(cell.replace("\ufeff", "").split()) for cell in rows[top]]
-    header += [""] * (width - len(header))
+    header = _widen(header, rows[top + 1 :], width)
     names = distinct_names(header)
     if renamed := [name for name, cell in zip(names, header, strict=True) if cell and name != cell]:
         notice(f"some columns share a name, so the later ones are called {listed(renamed)}")
@@ -124,6 +124,20 @@ def find_layout(rows: Sequence[Row], width: int, options: Options) -> Layout:
         notice(f"skipped a row of units under the header: {listed(filter(None, rows[below]))}")
         top = below
     return Layout(names, header, numbers[top] + 1, numeric)
+
+
+def _widen(header: list[str], below: Sequence[Row], width: int) -> list[str]:
+    """Pad a header that is shorter than the rows, where it is clear which names it lacks."""
+    full = [row for row in below if len(row) == width]
+    if not any(_filled(row[len(header) :]) for row in full):
+        return header + [""] * (width - len(header))
+    # R leaves out the name of its row numbers.
+    if len(header) == width - 1 and [row[0] for row in full] == positions(len(full)):
+        return ["", *header]
+    raise NearnetError(
+        f"the header has {counted(len(header), 'name')}, but the rows have {width} cells; name "
+        "every column, and put quotes around cells that hold the separator"
+    )
 
 
 def _find_top(rows: Sequence[Row], grid: _Grid, width: int, options: Options) -> tuple[int, bool]:

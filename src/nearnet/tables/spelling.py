@@ -48,8 +48,11 @@ def spelling(text: str) -> str:
     return f"{exact.create_decimal(text).normalize(exact):zf}"
 
 
-def find_levels(text: pl.Series) -> tuple[str, ...]:
-    """Return a column's distinct values, commonest first, each in its commonest spelling."""
+def find_levels(text: pl.Series, literal: bool = False) -> tuple[str, ...]:
+    """Return a column's distinct values, commonest first, each in its commonest spelling.
+
+    With `literal`, marks such as NA are values too.
+    """
     rows: Counter[str] = Counter()
     typed: dict[str, str] = {}
     counts = text.drop_nulls().alias("cell").value_counts()
@@ -57,7 +60,7 @@ def find_levels(text: pl.Series) -> tuple[str, ...]:
         key = spelling(cell)
         rows[key] += count
         typed.setdefault(key, cell.strip())
-    marks = [key for key in rows if is_missing(key)]
+    marks = [key for key in rows if not key or (is_missing(key) and not literal)]
     if _are_short_codes(rows.keys() - marks):
         marks = [mark for mark in marks if mark != "NA"]
     for mark in marks:

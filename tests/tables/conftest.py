@@ -1,0 +1,24 @@
+import logging
+
+import pytest
+
+from nearnet import read_table
+
+
+@pytest.fixture
+def notices(caplog):
+    """A function that returns everything that nearnet has said so far."""
+    caplog.set_level(logging.INFO, "nearnet")
+    return lambda: "\n".join(caplog.messages)
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Save text or bytes as a file, and read it back."""
+
+    def save_and_read(content, name="data.csv", **options):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path, **options)
+
+    return save_and_read

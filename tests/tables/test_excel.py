@@ -1,0 +1,66 @@
+from datetime import date
+
+import pytest
+import xlsxwriter
+
+from nearnet import read_table
+from nearnet.base.errors import NearnetError
+from nearnet.tables.schema import Schema
+
+ROWS = [["size", "kind"], [1.5, "a"], [2.5, "b"]]
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def save(corner=(0, 0), **sheets):
+        with xlsxwriter.Workbook(tmp_path / "b.xlsx", {"default_date_format": "d/m/yy"}) as book:
+            for name, rows in sheets.items():
+                sheet = book.add_worksheet(name)
+                for number, row in enumerate(rows):
+                    sheet.write_row(corner[0] + number, corner[1], row)
+        return tmp_path / "b.xlsx"
+
+    return save
+
+
+def test_the_table_is_found_under_a_title_on_a_later_sheet(workbook, notices):
+    path = workbook(
+        (2, 1), Notes=[[f"note {n}"] for n in range(30)], Data=[["Fruit"], [], *ROWS], Blank=[]
+    )
+    assert read_table(path).rows() == [(1.5, "a"), (2.5, "b")]
+    assert 'sheet "Data" and not "Notes"' in notices()
+    assert read_table(path, sheet="data", skip_rows=4).columns == ROWS[0]
+    assert read_table(path, sheet=1).width == 1
+    with pytest.raises(NearnetError, match='no sheet "Other", only "Notes", "Data"'):
+        read_table(path, sheet="Other")
+
+
+def test_expected_names_choose_the_sheet(workbook):
+    path = workbook(Prices=[["p", "q"], *[[1, 2]] * 20], Data=ROWS)
+    assert read_table(path, expect=["size"]).columns == ROWS[0]
+
+
+def test_numbers_that_turn_to_text_late_are_all_kept(workbook):
+    cells = [row / 7 for row in range(1199)] + [f"code {row}" for row in range(800)]
+    frame = read_table(workbook(Data=[["x", "kind"], *([cell, "a"] for cell in cells)]))
+    assert frame["x"].null_count() == 0
+    assert (float(frame["x"][1]), frame["x"][-1]) == (pytest.approx(1 / 7, rel=1e-15), "code 799")
+
+
+def test_cells_keep_their_values(workbook):
+    rows = [
+        ["tiny", "code", "long", "day", "flag"],
+        [1.25e-12, "007", "1234567890123456789", date(2027, 3, 4), True],
+        [0.123456789012345, "7", "1234567890123456788", date(2027, 4, 3), False],
+    ]
+    frame = read_table(workbook(Data=rows))
+    assert frame[:, :3].rows() == [tuple(row[:3]) for row in rows[1:]]
+    numbers = Schema.decide(frame[:, 3:]).replay(frame).numbers
+    assert numbers.tolist() == [[20881, 1], [20911, 0]]
+
+
+def test_a_damaged_or_empty_workbook_is_refused(workbook, read):
+    with pytest.raises(NearnetError, match="empty"):
+        read_table(workbook(Blank=[]))
+    with pytest.raises(NearnetError, match=r"cut\.xlsx: it cannot be read"):
+        read(workbook(Data=ROWS).read_bytes()[:900], name="cut.xlsx")
