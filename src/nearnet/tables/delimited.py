@@ -1,7 +1,7 @@
 """CSV, TSV and whitespace-separated text.
 
-Polars reads each block that is regular, at its full speed. It pads short rows and cannot name a
-line, so any other block goes to Python's csv module, which is slower and can.
+Polars reads each block that is regular. Any other goes to Python's csv module, which is slower, but
+takes odd quoting and can name the line that is wrong.
 """
 
 import csv
@@ -13,7 +13,6 @@ from math import isnan
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from nearnet.base.errors import NearnetError, notice
@@ -23,8 +22,8 @@ from nearnet.tables.limits import LONGEST_CELL
 from nearnet.tables.numerals import is_blank, proven_mark, read_number
 from nearnet.tables.options import SEPARATOR_NAMES, Options
 from nearnet.tables.phrases import counted, quoted
+from nearnet.tables.regular import read_regular
 from nearnet.tables.streams import text_blocks
-
 
 # Many programs that write tabs never quote a cell, so that its text may begin with a quotation.
 _PLAIN_QUOTES = re.compile(rb'(^|\t)"[^"\t]*" *[^"\t\r\n ]')
@@ -126,48 +125,17 @@ class _Parser:
             )
 
     def _read_regular(self, block: bytes) -> pl.DataFrame | None:
-        """Return the block's rows, or None if anything about them needs a closer look."""
-        types = self.types
-        # Polars would read 007 as 7. Text costs more to parse than a search for such a zero.
-        whole = types.count(pl.Int64())
-        if whole and (whole < len(types) / 5 or _has_leading_zero(block)):
-            types = [pl.String() if dtype == pl.Int64 else dtype for dtype in types]
-        frame = self._parse(block, types)
-        if frame is None and (frame := self._parse(block, [pl.String()] * self.width)) is not None:
-            self.types = plain_numbers(frame, self.text, self.points).dtypes
-        if frame is None:
+        if b"\r\r" in block[:4096]:
             return None
-        texts = [column for column in frame if column.dtype == pl.String]
-        if self.separator == " " and (b"\t" in block or any(frame.null_count().row(0))):
-            return None
-        if frame.to_series(-1).has_nulls():
-            inside = sum(
-                text.str.count_matches(self.separator, literal=True).sum() for text in texts
-            )
-            if block.count(self.separator.encode()) - inside != frame.height * (self.width - 1):
-                return None
-        if texts:
-            if any((text.str.len_bytes() > LONGEST_CELL).any() for text in texts):
-                return None
-            quoted_or_return = b'"' in block or b"\r" in block
-            if quoted_or_return and any(text.str.contains('["\r\n]').any() for text in texts):
-                return None
-            if quoted_or_return or b" " in block:
-                frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
-        self.line += frame.height
-        return frame
-
-    def _parse(self, block: bytes, types: list[pl.DataType]) -> pl.DataFrame | None:
-        try:
-            frame = pl.read_csv(
-                block,
-                has_header=False,
-                separator=self.separator,
-                schema={str(place): dtype for place, dtype in enumerate(types)},
-            )
-        except pl.exceptions.PolarsError:
-            return None
-        frame.columns = self.layout.names
+        frame = read_regular(block, self.separator, self.types)
+        retry = frame is None and set(self.types) != {pl.String}
+        if retry:
+            frame = read_regular(block, self.separator, [pl.String()] * self.width)
+        if frame is not None:
+            frame.columns = self.layout.names
+            self.line += frame.height
+            if retry:
+                self.types = plain_numbers(frame, self.text, self.points).dtypes
         return frame
 
     def _read_by_line(self, block: bytes) -> tuple[pl.DataFrame, bytes]:
@@ -239,15 +207,3 @@ class _Parser:
 
 def _shown(line: bytes) -> str:
     return quoted(line.decode().strip())
-
-
-def _has_leading_zero(block: bytes) -> bool:
-    """Say whether a 0 and another digit follow anything but a digit, a point or a date's marks."""
-    data = np.frombuffer(b"\n" + block[:2], np.uint8), np.frombuffer(block, np.uint8)
-    for part in (
-        whole[at : at + 2**18 + 2] for whole in data for at in range(0, len(whole), 2**18)
-    ):
-        zero_first = (part[1:-1] == ord("0")) & (part[2:] - np.uint8(ord("0")) < 10)
-        if (zero_first & (part[:-2] - np.uint8(ord("-")) > ord(":") - ord("-"))).any():
-            return True
-    return False
