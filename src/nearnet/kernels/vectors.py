@@ -224,6 +224,7 @@ absolute = _operation(1, _llvm_function("fabs"))
 sqrt = _operation(1, _llvm_function("sqrt"))
 floor = _operation(1, _llvm_function("floor"))
 rint = _operation(1, _llvm_function("rint"))
+power = _operation(2, _llvm_function("pow"))
 # a * b + c, fused where the processor can.
 fma = _operation(3, _llvm_function("fmuladd"))
 # Each gives its second operand if either is NaN.
@@ -273,6 +274,16 @@ def reinterpret(typer: Any, vector: Any, dtype: Any) -> Any:
     return result(vector, dtype), emit
 
 
+@primitive
+def slide(typer: Any, vector: Any, following: Any) -> Any:
+    """Drop the first lane of `vector`, and append the first lane of `following`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return pick_lanes(builder, values[0], range(1, vector.lanes + 1), values[1])
+
+    return vector(vector, following), emit
+
+
 # From a vector to a scalar
 
 
@@ -316,3 +327,14 @@ def lowest_bit(typer: Any, number: Any) -> Any:
         return builder.cttz(values[0], ir.IntType(1)(1))
 
     return types.int64(types.int64), emit
+
+
+@primitive
+def count_true(typer: Any, mask: Any) -> Any:
+    """The number of lanes in which a mask holds."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        packed = builder.bitcast(values[0], ir.IntType(mask.lanes))
+        return builder.ctpop(builder.zext(packed, ir.IntType(64)))
+
+    return types.int64(mask), emit

@@ -1,0 +1,60 @@
+"""Dot products of short integers, which processors do several times faster than those of floats.
+
+Numbers travel packed in 32-bit words: two int16, or four int8.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from nearnet.kernels.cpu import FEATURES, ISA, REGISTER_BYTES
+from nearnet.kernels.vector_type import INT32, call_llvm, pick_lanes, primitive
+
+_LANES = REGISTER_BYTES // 4
+
+HAS_TILES = ISA == "amx" and "+amx-int8" in FEATURES
+HAS_BYTE_PRODUCTS = REGISTER_BYTES == 64 and "+avx512vnni" in FEATURES
+
+
+def _add_pairs(builder: Any, sums: Any, left: Any, right: Any) -> Any:
+    halves = ir.VectorType(ir.IntType(16), 2 * _LANES)
+    left, right = builder.bitcast(left, halves), builder.bitcast(right, halves)
+    if ISA != "generic":
+        name = "llvm.x86.avx2.pmadd.wd" if ISA == "avx2" else "llvm.x86.avx512.pmaddw.d.512"
+        return builder.add(sums, call_llvm(builder, name, sums.type, left, right))
+    wide = ir.VectorType(INT32, 2 * _LANES)
+    products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
+    even, odd = (pick_lanes(builder, products, range(first, 2 * _LANES, 2)) for first in (0, 1))
+    return builder.add(sums, builder.add(even, odd))
+
+
+def _add_quads(builder: Any, sums: Any, left: Any, right: Any) -> Any:
+    return call_llvm(builder, "llvm.x86.avx512.vpdpbusd.512", sums.type, sums, left, right)
+
+
+@primitive
+def add_products(typer: Any, sums: Any, words: Any, word: Any, like: Any) -> Any:
+    """Add to each lane of `sums` the dot product of that lane of `words` with `word`.
+
+    The numbers are as wide as those of the array `like`. Of bytes, `words` holds unsigned ones.
+    """
+    add = _add_quads if like.dtype.bitwidth == 8 else _add_pairs
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        single = ir.Constant(ir.VectorType(INT32, 1), ir.Undefined)
+        right = pick_lanes(
+            builder, builder.insert_element(single, values[2], INT32(0)), [0] * _LANES
+        )
+        registers = [range(first, first + _LANES) for first in range(0, sums.lanes, _LANES)]
+        parts = [
+            add(builder, *(pick_lanes(builder, value, lanes) for value in values[:2]), right)
+            for lanes in registers
+        ]
+        while len(parts) > 1:
+            lanes = range(2 * parts[0].type.count)
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [pick_lanes(builder, low, lanes, high) for low, high in pairs]
+        return parts[0]
+
+    return sums(sums, words, types.int32, like), emit

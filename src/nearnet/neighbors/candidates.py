@@ -1,0 +1,136 @@
+"""The rows that the screen cannot rule out, for each query of a group.
+
+A row comes with a lower and an upper bound on its total. The k-th smallest upper bound sets the
+query's limit, and a row whose lower bound is over the limit cannot matter.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearnet.base.types import Array
+from nearnet.kernels import vectors as v
+from nearnet.kernels.jit import inline, kernel
+from nearnet.neighbors.distances import Dense, Formula, total_between
+from nearnet.neighbors.ranking import Found
+from nearnet.neighbors.sketch import Tolerance
+from nearnet.neighbors.smallest import forget, keep, room_for
+from nearnet.neighbors.tree import LEAF_ROWS
+
+
+class Candidates(NamedTuple):
+    """Each array has an entry for each query's *slot* in the group."""
+
+    k: int
+    tolerance: Tolerance
+    uppers: Array  # the k smallest upper bounds
+    margins: Array
+    reaches: Array  # the limit as a distance
+    limits: Array  # negative once a query has run out of room
+    counts: Array
+    rows: Array  # (slots, room)
+    bounds: Array  # (slots, room, 2)
+
+    @classmethod
+    def allocate(cls, slots: int, room: int, k: int, tolerance: Tolerance) -> "Candidates":
+        return cls(
+            k,
+            tolerance,
+            np.empty((slots, room_for(k)), np.float32),
+            np.empty(slots),
+            np.empty(slots, np.float32),
+            np.empty(slots + 16, np.float32),
+            np.empty(slots, np.int64),
+            np.empty((slots, room), np.int32),
+            np.empty((slots, room, 2), np.float32),
+        )
+
+
+@inline
+def open_slot(candidates: Candidates, slot: int, margin: float) -> None:
+    forget(candidates.uppers, slot, candidates.k)
+    candidates.margins[slot] = margin
+    candidates.reaches[slot] = candidates.limits[slot] = np.inf
+    candidates.counts[slot] = 0
+
+
+@inline
+def offer(candidates: Candidates, slot: int, row: int, lower: float, upper: float) -> None:
+    count = np.uint64(candidates.counts[slot])
+    candidates.rows[slot, count] = row
+    candidates.bounds[slot, count, 0], candidates.bounds[slot, count, 1] = lower, upper
+    candidates.counts[slot] += 1
+    keep(candidates.uppers, slot, candidates.k, upper)
+
+
+@inline
+def tighten(candidates: Candidates, slot: int) -> None:
+    """After some offers, lower the limit, and make room for those of another leaf."""
+    reach = candidates.tolerance.reach(candidates.uppers[slot, 0], candidates.margins[slot])
+    candidates.reaches[slot] = reach
+    candidates.limits[slot] = candidates.tolerance.norm.unroot(reach)
+    room = candidates.rows.shape[1] - LEAF_ROWS
+    if candidates.counts[slot] > room and _weed(candidates, slot) > room * 3 // 4:
+        candidates.limits[slot] = -1
+
+
+@inline
+def _weed(candidates: Candidates, slot: int) -> int:
+    rows, bounds, limit = candidates.rows[slot], candidates.bounds[slot], candidates.limits[slot]
+    count = np.uint64(0)
+    for i in range(candidates.counts[slot]):
+        lower = bounds[i, 0]
+        rows[count], bounds[count, 0], bounds[count, 1] = rows[i], lower, bounds[i, 1]
+        count += np.uint64(lower <= limit)
+    candidates.counts[slot] = count
+    return np.int64(count)
+
+
+@inline
+def close_slot(candidates: Candidates, slot: int, found: Found, query: int) -> None:
+    """Append a query's candidates to `found`, with their lower bounds and the likeliest first."""
+    front = found.starts[query]
+    back = found.starts[query + 1] = front + _weed(candidates, slot)
+    for i in range(candidates.counts[slot]):
+        is_likely = candidates.bounds[slot, i, 1] <= candidates.uppers[slot, 0]
+        back -= not is_likely
+        place = np.uint64(front if is_likely else back)
+        front += is_likely
+        found.rows[place] = candidates.rows[slot, i]
+        found.distances[place] = candidates.bounds[slot, i, 0]
+
+
+@kernel
+def measure_candidates(
+    rows: Dense,
+    queries: Dense,
+    formula: Formula,
+    k: int,
+    tolerance: Tolerance,
+    margins: Array,
+    found: Found,
+) -> None:
+    """Replace lower bounds by distances. The first k of a query rule out most of the others."""
+    size = start = 0
+    for query in range(len(found.starts) - 1):
+        end = found.starts[query + 1]
+        limit, stop = np.inf, min(start + k, end)
+        while start < end:
+            first = size
+            for i in range(start, stop):
+                if found.distances[i] <= limit:
+                    found.rows[size] = found.rows[i]
+                    v.prefetch(rows.values, (found.rows[i], 0))
+                    size += 1
+            farthest = 0.0
+            for i in range(first, size):
+                for column in range(16, min(rows.values.shape[1], 256), 16):
+                    v.prefetch(rows.values, (found.rows[min(i + 2, size - 1)], column))
+                total = total_between(rows, found.rows[i], queries, query, formula)
+                found.distances[i] = formula.report(total)
+                farthest = max(farthest, total)
+            if stop < end:
+                scaled = formula.norm.unroot(formula.norm.root(farthest) * tolerance.scale)
+                limit = formula.norm.unroot(tolerance.reach(scaled, margins[query]))
+            start, stop = stop, end
+        found.starts[query + 1] = size

@@ -1,0 +1,160 @@
+"""Taking a group of near queries through the tree together.
+
+A vector tests one box against sixteen queries, and a leaf is read once for all that reach it. So
+the same walk is a k-d tree search where boxes rule out most leaves, and a blocked matrix product
+where they rule out none.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearnet.base.types import Array
+from nearnet.kernels import vectors as v
+from nearnet.kernels.jit import inline, kernel
+from nearnet.neighbors.candidates import Candidates, close_slot, open_slot
+from nearnet.neighbors.float_leaves import Visit
+from nearnet.neighbors.ranking import Found
+from nearnet.neighbors.tree import LEAF_ROWS, Tree
+
+BLOCK = 16
+
+
+class Walk(NamedTuple):
+    """The queries, in order of their homes, and scratch space for one group of them."""
+
+    sketches: Array
+    homes: Array
+    margins: Array
+    across: Array  # (blocks, box columns, BLOCK): the group's sketches, turned sideways
+    stack: Array  # for each node to visit: its number, then for each block a bit for each query
+    slots: Array
+
+    @classmethod
+    def allocate(cls, tree: Tree, sketches: Array, homes: Array, group: int) -> "Walk":
+        blocks = -(-group // BLOCK)
+        return cls(
+            sketches,
+            homes,
+            np.empty(len(homes)),
+            np.zeros((blocks, len(tree.columns), BLOCK), np.float32),
+            np.empty((group + tree.depth + 2, 1 + blocks), np.int32),
+            np.empty(group, np.uint32),
+        )
+
+
+@kernel
+def screen_queries(
+    tree: Tree,
+    leaves: Any,
+    queries: Any,
+    walk: Walk,
+    candidates: Candidates,
+    found: Found,
+    most_pairs: int,
+) -> tuple[int, int]:
+    """Find candidates for one group after another, until `found` is full or time is up.
+
+    Returns how many queries were done, and how many pairs screened. A query that had no room for
+    its candidates gets none.
+    """
+    done = pairs = found.starts[0] = 0
+    while done < len(walk.homes) and pairs < most_pairs:
+        if found.starts[done] + candidates.rows.size > len(found.rows):
+            break
+        size = min(len(walk.slots), len(walk.homes) - done)
+        top = _open_group(tree, walk, candidates, done, size)
+        while top >= 0:
+            node = _narrow(tree, walk, candidates, done, top)
+            if node >= 0 and tree.children[node]:
+                _push_children(tree, walk, node, done + size // 2, top)
+                top += 1
+                continue
+            if node >= 0:
+                count, leaf = _list_slots(walk, top), np.uint64(tree.leaves[node])
+                filled = ~(-2 << (tree.sizes[node] - 1))
+                visit = Visit(np.int64(leaf), tree.rows[leaf], filled, done, walk.slots[:count])
+                leaves.screen(visit, queries, candidates)
+                pairs += count * LEAF_ROWS
+            top -= 1
+        for slot in range(size):
+            close_slot(candidates, slot, found, done + slot)
+        done += size
+    return done, pairs
+
+
+@inline
+def _open_group(tree: Tree, walk: Walk, candidates: Candidates, first: int, size: int) -> int:
+    """Stack the root for everyone, and above it each query's home, marked by a flipped number."""
+    top = 0
+    for column in range(walk.stack.shape[1]):
+        walk.stack[0, column] = 0
+    for slot in range(size):
+        query, block, lane = first + slot, slot // BLOCK, slot % BLOCK
+        magnitudes = v.splat(np.float32(0), 16)
+        for start in range(0, walk.sketches.shape[1], 16):
+            left = walk.sketches.shape[1] - start
+            magnitudes += v.absolute(v.load_first(walk.sketches, (query, start), 16, left))
+        walk.margins[query] = candidates.tolerance.margin(v.total(magnitudes))
+        open_slot(candidates, slot, walk.margins[query])
+        for i, column in enumerate(tree.columns):
+            walk.across[block, i, lane] = walk.sketches[query, column]
+        if walk.stack[top, 0] != ~walk.homes[query]:
+            top += 1
+            for column in range(walk.stack.shape[1]):
+                walk.stack[top, column] = 0 if column else ~walk.homes[query]
+        walk.stack[0, 1 + block] |= 1 << lane
+        walk.stack[top, 1 + block] |= 1 << lane
+    return top
+
+
+@inline
+def _narrow(tree: Tree, walk: Walk, candidates: Candidates, first: int, top: int) -> int:
+    """Drop from the top of the stack the queries that need not go there.
+
+    Returns the node, or -1 if none is left.
+    """
+    entry = walk.stack[np.uint64(top)]
+    node = np.uint64(max(entry[0], ~entry[0]))
+    anyone = 0
+    for block in range(len(walk.across)):
+        active = np.int64(entry[1 + block])
+        if not active:
+            continue
+        totals = v.splat(np.float32(0), BLOCK)
+        for column in range(len(tree.columns)):
+            values = v.load(walk.across, (block, column, 0), BLOCK)
+            inside = v.maximum(values, tree.boxes[node, 0, column])
+            inside = v.minimum(inside, tree.boxes[node, 1, column])
+            totals = candidates.tolerance.norm.estimate(totals, values - inside)
+        active &= v.bits(totals <= v.load(candidates.limits, block * BLOCK, BLOCK))
+        start = first + block * BLOCK
+        # A query has been to its home already, unless this is that first visit.
+        active &= ~v.bits(
+            v.load_first(walk.homes, start, BLOCK, len(walk.homes) - start) == entry[0]
+        )
+        entry[1 + block] = active
+        anyone |= active
+    return np.int64(node) if anyone else -1
+
+
+@inline
+def _push_children(tree: Tree, walk: Walk, node: int, leader: int, top: int) -> None:
+    """Put a node's children in its place, with the one on the leading query's side on top."""
+    is_upper = walk.sketches[leader, tree.cut_columns[node]] >= tree.cut_values[node]
+    below, above = walk.stack[np.uint64(top)], walk.stack[np.uint64(top + 1)]
+    for column in range(len(below)):
+        above[column] = below[column]
+    below[0], above[0] = tree.children[node] + (not is_upper), tree.children[node] + is_upper
+
+
+@inline
+def _list_slots(walk: Walk, top: int) -> int:
+    count = np.uint64(0)
+    for block in range(len(walk.across)):
+        active = np.int64(walk.stack[np.uint64(top), 1 + block])
+        while active:
+            walk.slots[count] = block * BLOCK + v.lowest_bit(active)
+            count += np.uint64(1)
+            active &= active - 1
+    return np.int64(count)
