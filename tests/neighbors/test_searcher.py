@@ -133,7 +133,9 @@ def test_any_order_and_sharding_gives_the_same_bits(problem, shard_count):
     whole = searcher_for(rows, Metric("euclidean"), "float").ballots(queries, k, codes)
     order = np.random.default_rng(k).permutation(len(rows))
     shards = [
-        Searcher(rows[part], Metric("euclidean"), 1).ballots(queries, min(k, len(part)), codes[part])
+        Searcher(rows[part], Metric("euclidean"), 1).ballots(
+            queries, min(k, len(part)), codes[part]
+        )
         for part in np.array_split(order, min(shard_count, len(rows)))
     ]
     for weights in ("uniform", "distance", lambda distances: np.arange(k, 0, -1)):
@@ -160,7 +162,9 @@ def test_beyond_the_range_of_squares_the_index_agrees_with_the_scan(magnitude):
     for count in (5, 300):
         rows = np.vstack([data[:count] * magnitude, data[count:]])
         found = searcher_for(rows, Metric("euclidean"), "float").nearest(None, 4)
-        np.testing.assert_array_equal(found, searcher_for(rows, Metric("euclidean")).nearest(None, 4))
+        np.testing.assert_array_equal(
+            found, searcher_for(rows, Metric("euclidean")).nearest(None, 4)
+        )
 
 
 @pytest.mark.parametrize("isa", [isa for isa in available_instruction_sets() if isa != ISA])

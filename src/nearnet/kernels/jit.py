@@ -5,8 +5,8 @@ an array costs no reference counting. Floating-point operations keep the order i
 written, and fuse only where the code says `fma`.
 """
 
+import inspect
 from collections.abc import Callable
-from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
@@ -33,14 +33,16 @@ def inline(function: Function) -> Function:
 
 
 def method(function: Function) -> Function:
-    """Let kernels call this method of a named tuple, inline. Subclasses may override it."""
-    _register_method(function.__name__)
-    return function
+    """Let kernels call this method of a named tuple, inline.
 
+    Mark it once: any named tuple's method of the same name and parameters can then be called.
+    """
 
-@cache
-def _register_method(name: str) -> None:
+    def choose(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, function.__name__, None)
+
+    choose.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
     options = {**OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
-    overload_method(numba.types.BaseNamedTuple, name, jit_options=options, strict=False)(
-        lambda self, *arguments: getattr(self.instance_class, name, None)
-    )
+    owner, name = numba.types.BaseNamedTuple, function.__name__
+    overload_method(owner, name, jit_options=options, strict=False)(choose)
+    return function

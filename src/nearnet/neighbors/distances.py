@@ -61,7 +61,6 @@ class Sparse(NamedTuple):
     values: Array
     factors: Array
 
-    @method
     def sum_terms(self, row: int, queries: "Sparse", query: int, formula: Formula) -> float:
         row_factor, query_factor = factor_of(self, row), factor_of(queries, query)
         mine, my_end = self.starts[row], self.starts[row + 1]

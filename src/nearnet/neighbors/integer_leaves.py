@@ -12,7 +12,7 @@ import numpy as np
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
 from nearnet.kernels.cpu import REGISTER_BYTES
-from nearnet.kernels.jit import inline, kernel, method
+from nearnet.kernels.jit import inline, kernel
 from nearnet.kernels.memory import aligned_empty
 from nearnet.kernels.products import add_products
 from nearnet.neighbors.candidates import Candidates, offer, tighten
@@ -70,7 +70,6 @@ class IntegerLeaves(NamedTuple):
         _round(sketches, rounded.words.view(self.like.dtype), rounded.facts, rounded.sums)
         return rounded
 
-    @method
     def screen(self, visit: Visit, queries: Rounded, candidates: Candidates) -> None:
         for start in range(0, len(visit.slots), _BATCH):
             for strip in range(_STRIPS):

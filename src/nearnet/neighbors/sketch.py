@@ -84,7 +84,7 @@ class Sketcher:
         floor = max(2.0**-50, (columns * 2.0**-125) ** (1 / norm.p))
         floor += formula.cosine * scale * (2 * SMALLEST_COSINE_DISTANCE) ** 0.5
         stretch = (1 + error) / (1 - error) * (1 + 2 * TIE)
-        tolerance = Tolerance(norm, scale, stretch, floor, 2 ** min(np.log2(_FAR) * norm.p, 100))
+        tolerance = Tolerance(norm, scale, stretch, floor, 2.0 ** min(np.log2(_FAR) * norm.p, 100))
         return cls(centre, gains * scale, tolerance, columns + int(not rows.factors.all()))
 
     def rows(self, rows: Dense, numbers: Array) -> Array:
