@@ -1,1 +1,41 @@
-"""Layers, losses, optimizers and training, with hand-written backward passes."""
+"""A small neural network library, with each backward rule written under its forward rule.
+
+Read `layers.py`, `activations.py`, `losses.py`, `optimizers.py` and then `model.py`.
+"""
+
+from nearnet.nn.activations import ReLU, Sigmoid, SiLU, Tanh
+from nearnet.nn.checking import check_gradients
+from nearnet.nn.history import History, accuracy
+from nearnet.nn.layers import Dropout, Layer, Linear, Scale
+from nearnet.nn.losses import BinaryCrossEntropy, CrossEntropy, softmax
+from nearnet.nn.model import Model
+from nearnet.nn.optimizers import SGD, Adam, Optimizer
+from nearnet.nn.parameters import Parameter
+from nearnet.nn.schedules import CosineDecay, InverseScaling
+from nearnet.nn.training import DivergenceError, Trainer
+
+__all__ = [
+    "SGD",
+    "Adam",
+    "BinaryCrossEntropy",
+    "CosineDecay",
+    "CrossEntropy",
+    "DivergenceError",
+    "Dropout",
+    "History",
+    "InverseScaling",
+    "Layer",
+    "Linear",
+    "Model",
+    "Optimizer",
+    "Parameter",
+    "ReLU",
+    "Scale",
+    "SiLU",
+    "Sigmoid",
+    "Tanh",
+    "Trainer",
+    "accuracy",
+    "check_gradients",
+    "softmax",
+]

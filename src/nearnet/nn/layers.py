@@ -1,0 +1,140 @@
+"""Layers with weights or chance in them.
+
+`forward(x)` maps a batch of rows to a batch of rows. `backward(grad)` is given the loss's gradient
+for that output. It sets the gradient of each parameter, and returns the gradient for `x`.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nearnet.base.errors import NearnetError
+from nearnet.base.types import Array, Data
+from nearnet.kernels.elementwise import as_floats, elementwise
+from nearnet.kernels.matmul import matmul
+from nearnet.kernels.noise import random_mask
+from nearnet.kernels.rows import SparseRows, is_sparse, sparse_gradient, sparse_product
+from nearnet.kernels.vectors import Vector
+from nearnet.nn.parameters import Parameter, parameters_of
+
+INITS = ("he", "glorot", "uniform", "zeros")
+
+
+class Layer:
+    """The base of layers. A model sets `random`, `training` and `is_first` on each of its own.
+
+    `saved` is where `forward` leaves what `backward` needs. It is left out of pickles.
+    """
+
+    random: np.random.Generator | None = None
+    training = False
+    is_first = False
+    saved: Any = None
+
+    def forward(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def backward(self, grad: Array) -> Array:
+        raise NotImplementedError
+
+    def parameters(self) -> list[Parameter]:
+        return parameters_of(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "saved": None}
+
+
+class Linear(Layer):
+    """y = x @ weight + bias, where weight is (n_in, n_out). `x` may be a sparse matrix.
+
+    `init` is "he" (normal, for ReLU), "glorot" (uniform, for tanh), "uniform" (weights and bias
+    from -1 to 1) or "zeros".
+    """
+
+    def __init__(self, n_in: int, n_out: int, bias: bool = True, init: str = "he") -> None:
+        if init not in INITS:
+            raise NearnetError(f"init is {init!r}; use one of {', '.join(INITS)}")
+        if min(n_in, n_out) < 1:
+            raise NearnetError(f"a layer needs inputs and outputs, not {n_in} and {n_out}")
+        self.n_in, self.n_out, self.init = n_in, n_out, init
+        self.weight = Parameter(partial(_draw, init, (n_in, n_out)), decay_factor=1.0)
+        bias_init = "uniform" if init == "uniform" else "zeros"
+        self.bias = Parameter(partial(_draw, bias_init, (n_out,))) if bias else None
+
+    def forward(self, x: Data) -> Array:
+        bias = None if self.bias is None else self.bias.value
+        if is_sparse(x):
+            x = SparseRows(x.tocsr(), np.arange(x.shape[0]))
+        self.saved = x
+        if isinstance(x, SparseRows):
+            return sparse_product(x, self.weight.value, bias)
+        return matmul(np.asarray(x), self.weight.value, bias=bias)
+
+    def backward(self, grad: Array) -> Array:
+        x, grad = self.saved, np.asarray(grad, self.weight.value.dtype)
+        if isinstance(x, SparseRows):
+            sparse_gradient(x, grad, self.weight.grad)
+        else:
+            matmul(np.asarray(x).T, grad, self.weight.grad, gradient=self.weight.grad)
+        if self.bias is not None:
+            _sum_rows(grad, self.bias)
+        # Nothing needs the gradient for the data, and it would be a third of this layer's work.
+        return grad[:, :0] if self.is_first else matmul(grad, self.weight.value.T)
+
+
+class Scale(Layer):
+    """y = x * weight, with one weight for each column, starting at 1."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.weight = Parameter(np.ones(width))
+
+    def forward(self, x: Array) -> Array:
+        self.saved = x
+        return _multiply(x, np.broadcast_to(self.weight.value, np.shape(x)))
+
+    def backward(self, grad: Array) -> Array:
+        _sum_rows(_multiply(grad, self.saved), self.weight)
+        return _multiply(grad, np.broadcast_to(self.weight.value, grad.shape))
+
+
+class Dropout(Layer):
+    """In training, zero each value with chance `p`, and scale the rest up to keep the mean."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        if not 0 <= p < 1:
+            raise NearnetError(f"dropout must be at least 0 and under 1, not {p}")
+        self.p = p
+
+    def forward(self, x: Array) -> Array:
+        self.saved = None
+        if not self.training or self.p == 0:
+            return x
+        x, keep = as_floats(x), 1 - self.p
+        self.saved = random_mask(np.random.default_rng(self.random), x, keep, 1 / keep)
+        return _multiply(x, self.saved)
+
+    def backward(self, grad: Array) -> Array:
+        return grad if self.saved is None else _multiply(grad, self.saved)
+
+
+@elementwise
+def _multiply(a: Vector, b: Vector) -> Vector:
+    return a * b
+
+
+def _sum_rows(terms: Array, parameter: Parameter) -> None:
+    """Set the gradient of a parameter that every row shares: `ones @ terms`."""
+    dtype, total = parameter.grad.dtype, parameter.grad[np.newaxis]
+    ones = np.ones((1, len(terms)), dtype)
+    matmul(ones, terms.astype(dtype, copy=False), total, gradient=total)
+
+
+def _draw(init: str, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+    if init == "he":
+        return random.normal(0, np.sqrt(2 / shape[0]), shape)
+    if init == "zeros":
+        return np.zeros(shape)
+    bound = np.sqrt(6 / sum(shape)) if init == "glorot" else 1.0
+    return random.uniform(-bound, bound, shape)

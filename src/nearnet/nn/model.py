@@ -1,0 +1,147 @@
+"""Layers, a loss and an optimizer, put together. `Model.step` is all of backpropagation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from nearnet.base.errors import NearnetError
+from nearnet.base.types import Array, Data
+from nearnet.kernels.operations import CACHE_LINE, aligned_zeros
+from nearnet.kernels.threads import thread_count
+from nearnet.nn.history import History, accuracy
+from nearnet.nn.inference import as_rows, check_finite, infer
+from nearnet.nn.losses import CrossEntropy, softmax
+from nearnet.nn.optimizers import Adam, Optimizer
+from nearnet.nn.parameters import parameters_of
+from nearnet.nn.training import Trainer, check_divergence
+
+
+class Model:
+    """A stack of layers that learns, by default with `CrossEntropy()` and `Adam()`.
+
+    `weights` holds every parameter in one flat array. Unless `dtype` is given, the model takes the
+    float type of the first data that it is trained on.
+    """
+
+    def __init__(
+        self,
+        layers: Sequence[Any],
+        loss: Any = None,
+        optimizer: Optimizer | None = None,
+        random_state: Any = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.layers = list(layers)
+        self.loss = CrossEntropy() if loss is None else loss
+        self.optimizer = Adam() if optimizer is None else optimizer
+        self.random = np.random.default_rng(random_state)
+        self.parameters = parameters_of(self.layers)
+        if not self.layers or len(set(map(id, self.layers))) < len(self.layers):
+            raise NearnetError("a model needs layers, and a new object for each place in the list")
+        if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
+            raise NearnetError(f"a model computes in float32 or float64, not {np.dtype(dtype)}")
+        for position, layer in enumerate(self.layers):
+            layer.random, layer.training, layer.is_first = self.random, False, position == 0
+        for parameter in self.parameters:
+            parameter.initialize(self.random)
+        self._is_typed = dtype is not None
+        self.optimizer.steps = 0
+        self._lay_out(dtype or np.float64)
+
+    def forward(self, X: Data, training: bool = False) -> Array:
+        """Return the logits, and leave in each layer what its `backward` needs."""
+        x = as_rows(X, self.layers, self.weights.dtype)
+        for layer in self.layers:
+            layer.training = training
+            x = layer.forward(x)
+        logits: Array = x
+        return logits
+
+    def backward(self, grad: Array) -> None:
+        """From the loss's gradient for the logits, find its gradient for every parameter."""
+        for layer in reversed(self.layers):
+            grad = layer.backward(grad)
+
+    def step(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Update the weights once from this batch, and return its loss before the update."""
+        logits = self.forward(self.prepare(X), training=True)
+        if sample_weight is None:
+            loss, weight = self.loss.forward(logits, y), float(len(logits))
+        else:
+            loss, weight = self.loss.forward(logits, y, sample_weight), np.sum(sample_weight)
+        self.backward(self.loss.backward())
+        loss += self.optimizer.step(weight)
+        check_divergence(loss, self.weights)
+        return float(loss)
+
+    def fit(
+        self,
+        X: Data,
+        y: ArrayLike,
+        epochs: int = 100,
+        *,
+        batch_size: int | None = None,
+        sample_weight: ArrayLike | None = None,
+        log_every: int | None = None,
+        verbose: bool | None = None,
+        n_jobs: int | None = None,
+    ) -> History:
+        """Train on from the present weights, on all rows at once or in shuffled batches.
+
+        Every `log_every` epochs, and after the last, the history gets an entry and a line is
+        printed. Without `log_every`, the history gets about ten entries and nothing is printed.
+        """
+        if log_every is not None and log_every < 1:
+            raise NearnetError(f"log_every must be at least 1, not {log_every}")
+        X, threads, history = self.prepare(X), thread_count(n_jobs), History()
+        trainer = Trainer(self, X, y, sample_weight, batch_size=batch_size, threads=threads)
+        verbose = log_every is not None if verbose is None else verbose
+        interval = log_every or max(1, epochs // 10)
+        for start in range(0, epochs, interval):
+            losses = trainer.run(min(interval, epochs - start))
+            score = accuracy(self.logits(X, threads), y, sample_weight)
+            history.log(start + len(losses), float(losses[-1]), score, verbose)
+        return history
+
+    def logits(self, X: Data, threads: int = 1) -> Array:
+        """Like `forward`, but a block of rows at a time, so that memory stays small."""
+        return infer(self.layers, X, self.weights.dtype, threads)
+
+    def predict_proba(self, X: Data, threads: int = 1) -> Array:
+        finish = getattr(self.loss, "probabilities", softmax)
+        return infer(self.layers, X, self.weights.dtype, threads, finish)
+
+    def prepare(self, X: Data) -> Data:
+        """Check training rows, and return them in the model's float type."""
+        if not self._is_typed:
+            X, self._is_typed = as_rows(X, self.layers, None), True
+            if X.dtype != self.weights.dtype:
+                self._lay_out(X.dtype)
+        return check_finite(as_rows(X, self.layers, self.weights.dtype))
+
+    def _lay_out(self, dtype: DTypeLike, state: Array | None = None) -> None:
+        """Move all gradients, weights and optimizer state into the rows of one array."""
+        # Each parameter starts on a cache line, in either float type.
+        line = CACHE_LINE // 4
+        sizes = [-(-parameter.value.size // line) * line for parameter in self.parameters]
+        memory = aligned_zeros((2 + self.optimizer.slots, sum(sizes)), dtype)
+        parts, start = [], 0
+        for parameter, size in zip(self.parameters, sizes, strict=True):
+            value = parameter.value
+            own = memory[:, start : start + value.size]
+            parameter.move_to(own[1].reshape(value.shape), own[0].reshape(value.shape))
+            parts.append((parameter, list(own.reshape(len(own), -1, (value.shape or [1])[-1]))))
+            start += size
+        if state is not None:
+            memory[2:] = state
+        self.weights = memory[1]
+        self.optimizer.attach(parts, memory[2:])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "weights": np.empty(0, self.weights.dtype)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._lay_out(self.weights.dtype, self.optimizer.state)
