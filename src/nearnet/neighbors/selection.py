@@ -1,6 +1,7 @@
 """The classifier that picks its own k and weighting."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -29,7 +30,8 @@ class KNeighborsClassifierCV(NeighborsEstimator):
     weights : sequence, default=("uniform", "distance")
         The weightings to try, each as `KNeighborsClassifier` takes it.
     scoring : str or callable, optional
-        A scikit-learn scorer, applied to all the left-out predictions together. None is accuracy.
+        A scikit-learn scorer, applied to all the left-out predictions together. None is
+        accuracy, with each row weighed by `class_weight`.
     p, metric, metric_params, n_jobs, class_weight
         As for `KNeighborsClassifier`.
 
@@ -107,7 +109,8 @@ class KNeighborsClassifierCV(NeighborsEstimator):
         return self.n_neighbors_, self.weights_
 
     def _score_choices(self, ks: Array, weightings: list[Weights]) -> Array:
-        if self.scoring in (None, "accuracy"):
+        weighted = self.scoring is None and self.class_weight is not None
+        if self.scoring in (None, "accuracy") and not weighted:
             ways = [(weights, True) for weights in weightings]
             return accuracies(self, None, self.codes_, ks, ways).ravel()
         outputs = self._outputs()
@@ -115,7 +118,11 @@ class KNeighborsClassifierCV(NeighborsEstimator):
             self._searcher().ballots(None, ks[-1], output.electorate.codes) for output in outputs
         ]
         y = self._labels([output.electorate.codes for output in outputs])
-        scorer = check_scoring(self, self.scoring)
+        scorer = check_scoring(self, self.scoring or "accuracy")
+        if weighted:
+            # Plain accuracy would pick k=1, where class weights have no effect.
+            row_weights = [output.class_weights[output.electorate.codes] for output in outputs]
+            scorer = partial(scorer, sample_weight=np.prod(row_weights, axis=0))
         choices = (_LeftOut(self, ballots, k, weights) for weights in weightings for k in ks)
         return np.array([scorer(choice, self.rows_, y) for choice in choices], float)
 
