@@ -6,8 +6,9 @@ takes odd quoting and can name the line that is wrong.
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from math import isnan
 from pathlib import Path
@@ -112,10 +113,11 @@ class _Parser:
 
     def frames(self, blocks: Iterable[bytes]) -> Iterator[pl.DataFrame]:
         unfinished = b""
-        for block in blocks:
-            frame = None if unfinished else self._read_regular(block)
-            if frame is None:
+        for block, frame in self._read_ahead(blocks):
+            if frame is None or unfinished:
                 frame, unfinished = self._read_by_line(unfinished + block)
+            else:
+                self.line += frame.height
             yield frame
         if unfinished:
             raise NearnetError(f"line {self.line + 1:,} opens a quote that is never closed")
@@ -124,19 +126,26 @@ class _Parser:
                 f"skipped {counted(len(self.notes), 'line')} of notes, from line {self.notes[0]}"
             )
 
-    def _read_regular(self, block: bytes) -> pl.DataFrame | None:
-        if b"\r\r" in block[:4096]:
-            return None
+    def _read_ahead(self, blocks: Iterable[bytes]) -> Iterator[tuple[bytes, pl.DataFrame | None]]:
+        """Work on the next blocks early, so that one's checks overlap with another's parsing."""
+        with ThreadPoolExecutor(2) as pool:
+            started: deque[Future[tuple[bytes, pl.DataFrame | None]]] = deque()
+            for block in blocks:
+                started.append(pool.submit(self._read_regular, block))
+                if len(started) > 2:
+                    yield started.popleft().result()
+            yield from (reading.result() for reading in started)
+
+    def _read_regular(self, block: bytes) -> tuple[bytes, pl.DataFrame | None]:
         frame = read_regular(block, self.separator, self.types)
         retry = frame is None and set(self.types) != {pl.String}
         if retry:
             frame = read_regular(block, self.separator, [pl.String()] * self.width)
         if frame is not None:
             frame.columns = self.layout.names
-            self.line += frame.height
             if retry:
                 self.types = plain_numbers(frame, self.text, self.points).dtypes
-        return frame
+        return block, frame
 
     def _read_by_line(self, block: bytes) -> tuple[pl.DataFrame, bytes]:
         """Return the block's rows, and the lines of a last row whose quote is still open."""

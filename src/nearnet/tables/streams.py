@@ -16,7 +16,7 @@ from nearnet.base.errors import NearnetError, notice
 from nearnet.tables.limits import LONGEST_LINE, check_expansion
 from nearnet.tables.phrases import listed
 
-BLOCK_BYTES = 16 * 2**20
+BLOCK_BYTES = 8 * 2**20
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
