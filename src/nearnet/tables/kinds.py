@@ -40,6 +40,10 @@ _SERIAL_NAME = re.compile(
 )
 
 
+def is_id_name(name: str) -> bool:
+    return _ID_NAME.fullmatch(name) is not None
+
+
 def decide_column(
     values: pl.Series, *, keep: bool, categorical: bool, mark: str, date_order: str
 ) -> Column | LeftOut:
@@ -142,7 +146,7 @@ def _as_identifier(values: pl.Series, numbers: Array) -> Column | LeftOut | None
     if len(whole) < 2 or (whole > np.floor(whole)).any():
         return None
     name, rows, span = values.name, len(whole), float(np.ptp(whole)) + 1
-    named = _ID_NAME.fullmatch(name)
+    named = is_id_name(name)
     if span < 0.9 * rows and not named:
         return None
     distinct = values.drop_nulls().n_unique()
@@ -174,7 +178,7 @@ def _decide_category(text: pl.Series, keep: bool, literal: bool = False) -> Colu
         if distinct == 1 and present == rows:
             return LeftOut(name, "the same in every row")
         nearly_unique = distinct > FEW_LEVELS and distinct > min(0.7 * rows, 0.95 * present)
-        named = _ID_NAME.fullmatch(name) and distinct > max(FEW_LEVELS, rows / 10)
+        named = is_id_name(name) and distinct > max(FEW_LEVELS, rows / 10)
         if nearly_unique or named or distinct == rows >= 8:
             return _as_unique_text(text)
     return replace(column, missing=1 - present / rows)

@@ -6,6 +6,8 @@ from math import isnan
 import polars as pl
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.types import Array
+from nearnet.tables.columns import Column
 from nearnet.tables.dates import ORDERS, read_dates
 from nearnet.tables.frames import match_names
 from nearnet.tables.kinds import guess_format, mention_formats
@@ -37,6 +39,23 @@ def blank_marks(frame: pl.DataFrame, marks: Sequence[str]) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
+def in_format(values: pl.Series, column: Column) -> pl.Series:
+    """Return the text in a form that reads only one way. Unreadable cells stay as they are."""
+    if values.dtype != pl.String:
+        return values
+    numbers = column.numbers(values)
+    if column.kind == "number" and len(column.unreadable(values, numbers)) == 0:
+        return _typed(column, numbers).alias(values.name)
+    # An exponent shows that a number's point is its decimal mark.
+    text = _typed(column, numbers).cast(pl.String).str.replace(r"^(-?\d+\.\d+)$", "${1}e0")
+    return text.zip_with(text.is_not_null(), values).alias(values.name)
+
+
+def _typed(column: Column, numbers: Array) -> pl.Series:
+    typed = pl.Series(numbers, nan_to_null=True)
+    return (typed * 86_400e3).round().cast(pl.Datetime("ms")) if column.kind == "date" else typed
+
+
 def retype(
     frame: pl.DataFrame, decimal: str | None, date_order: str | None, text: Iterable[str] = ()
 ) -> pl.DataFrame:
@@ -49,18 +68,14 @@ def retype(
         column = guess_format(values, mark)
         if column and column.kind == "date" and date_order:
             numbers = read_dates(values, date_order)[0]
-            typed = (
-                (pl.Series(numbers, nan_to_null=True) * 86_400e3).round().cast(pl.Datetime("ms"))
-            )
         elif column and column.kind == "number" and not column.unit:
             if not column.format and any(is_doubtful(c) and "," in c for c in marked_cells(values)):
                 continue
             numbers = read_numbers(values, column.format or ".")
-            typed = pl.Series(numbers, nan_to_null=True)
         else:
             continue
         if len(column.unreadable(values, numbers)) == 0:
-            columns[place] = typed.alias(values.name)
+            columns[place] = _typed(column, numbers).alias(values.name)
             converted.append(column)
     if not decimal:
         mention_formats(converted, frame)

@@ -1,0 +1,44 @@
+"""What `nearnet sweep` does: `sweep_k` on a raw table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from nearnet.base.errors import NearnetError
+from nearnet.neighbors.sweep import Curve, sweep_k
+from nearnet.tables.encoding import standard_features
+from nearnet.tables.frames import find_column
+from nearnet.tables.phrases import quoted
+from nearnet.tables.schema import Schema
+from nearnet.tables.targets import match_labels, read_labels
+
+
+def sweep_table(
+    frame: pl.DataFrame,
+    target: str,
+    test: pl.DataFrame | None = None,
+    *,
+    max_k: int = 50,
+    columns: Mapping[str, Any] | None = None,
+    **parameters: Any,
+) -> tuple[Curve, int]:
+    """Return the curve over standardised columns, and the number of labelled rows.
+
+    `columns` go to `Schema.decide`, and `parameters` to `sweep_k`.
+    """
+    classes, codes = read_labels(frame[target], quoted(target))
+    table, codes = frame.drop(target).filter(codes >= 0), codes[codes >= 0]
+    schema = Schema.decide(table, **columns or {})
+    held_out = []
+    if test is not None:
+        name = find_column(test.columns, target)
+        truth = match_labels(test[name], classes).codes
+        if truth.max() < 0:
+            raise NearnetError("the test file has no labelled rows")
+        features = standard_features(schema, table, test.drop(name).filter(truth >= 0))
+        held_out = [features, truth[truth >= 0]]
+    k = range(1, min(max_k, len(codes) - 1) + 1)
+    return sweep_k(standard_features(schema, table), codes, *held_out, k=k, **parameters), len(
+        codes
+    )

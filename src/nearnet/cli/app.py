@@ -1,0 +1,78 @@
+"""The `nearnet` program: its commands, and how any failure reaches the user."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from threading import current_thread, main_thread
+from typing import Annotated
+
+import typer
+
+from nearnet import __version__
+from nearnet.cli.demo import demo
+from nearnet.cli.evaluate import evaluate
+from nearnet.cli.export import export
+from nearnet.cli.messages import say, speaking
+from nearnet.cli.options import with_groups
+from nearnet.cli.predict import predict
+from nearnet.cli.sweep import sweep
+from nearnet.cli.train import train
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (train, predict, evaluate, sweep, export, demo):
+    app.command()(with_groups(command))
+
+
+@app.callback(invoke_without_command=True)
+def nearnet(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Classify the rows of a table with exact nearest neighbours and a neural network.
+
+    \b
+    Examples:
+      nearnet train customers.xlsx --target Churn -o churn.nearnet
+      nearnet predict churn.nearnet next_month.csv -o answers.xlsx
+    """
+    if version:
+        print(f"nearnet {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status: 1 for a failure, 2 for wrong usage."""
+    if current_thread() is main_thread() and arguments is None:
+        # Leaving by an exception removes half-written files.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        with speaking():
+            return app(arguments, prog_name="nearnet", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        say("error", f"{error.format_message().rstrip('.')}; see --help")
+        return error.exit_code
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+    except Exception as error:
+        if os.environ.get("NEARNET_TRACEBACK"):
+            raise
+        say("error", _describe(error))
+        return 1
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return "there is not enough memory"
+    if isinstance(error, ValueError | OSError | ImportError):
+        return str(error)
+    return f"unexpected {type(error).__name__}: {error} (NEARNET_TRACEBACK=1 shows where)"

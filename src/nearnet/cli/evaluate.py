@@ -1,0 +1,61 @@
+"""`nearnet evaluate`."""
+
+from pathlib import Path
+
+from nearnet.base.errors import notice
+from nearnet.base.progress import show_progress
+from nearnet.cli import options as shared
+from nearnet.cli.files import check_outputs, load_model
+from nearnet.cli.messages import say, show, show_json
+from nearnet.tables.phrases import counted, quoted
+
+
+def evaluate(
+    model: shared.ModelFile,
+    data: shared.Table,
+    *,
+    target: shared.Target = None,
+    report: shared.Report = None,
+    json: shared.Json = False,
+    jobs: shared.Jobs = None,
+    positive: shared.Positive = None,
+    threshold: shared.Threshold = None,
+    reading: shared.Reading,
+) -> None:
+    """Score a saved model on a file whose labels are known.
+
+    \b
+    Examples:
+      nearnet evaluate churn.nearnet last_month.csv --report last_month.html
+      nearnet evaluate fraud.nearnet audited.csv --threshold 0.2 --json
+    """
+    check_outputs([report], [model, data])
+
+    from nearnet.auto import assessment
+    from nearnet.auto.answers import options_for, overrule
+    from nearnet.report.terminal import scores_view
+    from nearnet.tables.reading import read_cells, source_name
+
+    classifier = load_model(model, jobs, positive, threshold)
+    with show_progress():
+        frame = read_cells(data, options_for(classifier, reading.options()))
+        frame = overrule(classifier, frame, reading.decimal, reading.date_order)
+        result = assessment.evaluate(classifier, frame, target, study=bool(report))
+    rows = result.scores.rows
+    if result.seen:
+        say(
+            "warning",
+            f"the model has seen {result.seen:,} of these {counted(rows, 'row')} in training, "
+            "which flatters the score",
+        )
+    if json:
+        about = {"rows": rows, "target": result.target, "classes": classifier.classes_}
+        show_json(about | {"seen": result.seen} | result.scores.as_dict())
+    else:
+        heading = f"Predicting {quoted(result.target)} in {counted(rows, 'row')}"
+        show(heading, "", scores_view(result.scores, result.target))
+    if report:
+        from nearnet.report.page import write_report
+
+        write_report(report, result, source=Path(source_name(data)).name)
+        notice(f"wrote the report to {report}")

@@ -1,0 +1,33 @@
+"""`nearnet export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from nearnet.base.errors import notice
+from nearnet.cli import options as shared
+from nearnet.cli.files import check_outputs
+
+
+def export(
+    model: shared.ModelFile,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The .onnx to write.")],
+    include_rows: Annotated[
+        bool, Option("--include-rows", help="Permit a graph that holds the training rows.")
+    ] = False,
+) -> None:
+    """Write a model as ONNX, to run without Python.
+
+    \b
+    Examples:
+      nearnet export network.nearnet -o network.onnx
+      nearnet export churn.nearnet -o churn.onnx --include-rows
+    """
+    check_outputs([output], [model])
+
+    from nearnet.storage.model_file import load
+    from nearnet.storage.onnx_export import export_onnx
+
+    export_onnx(load(model), output, include_rows=include_rows)
+    notice(f"wrote {output}")

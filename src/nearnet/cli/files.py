@@ -1,0 +1,65 @@
+"""The files that a command reads and writes."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from nearnet.base.errors import NearnetError
+
+
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace an input."""
+    taken: set[Path] = set()
+    for output in filter(None, outputs):
+        if output.is_char_device() or output.is_fifo():
+            continue
+        place = output.resolve()
+        for source in filter(None, inputs):
+            if _is_same_file(output, source):
+                raise NearnetError(f"{output} is an input, so it will not be overwritten")
+            if source.resolve() in place.parents and (place.exists() or place.suffix == ".parquet"):
+                raise NearnetError(f"{output} lies in the input folder {source}; write elsewhere")
+        if place in taken:
+            raise NearnetError(f"{output} is given for two outputs")
+        taken.add(place)
+        if place.is_dir():
+            raise NearnetError(f"cannot write {output}: it is a folder")
+        if not place.parent.is_dir():
+            raise NearnetError(f"cannot write {output}: its folder does not exist")
+        if not os.access(place.parent, os.W_OK):
+            raise NearnetError(f"cannot write {output}: its folder is read-only")
+
+
+def _is_same_file(output: Path, source: Path) -> bool:
+    with suppress(OSError):
+        found = os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat()
+        return os.path.samestat(output.stat(), found)
+    return False
+
+
+def unused_model_path(data: Path) -> Path | None:
+    """Name a new model in the current folder after its data, if the folder can be written."""
+    stem = "model" if str(data) == "-" else data.resolve().name.partition(".")[0] or "model"
+    paths = (Path(f"{stem}{f'-{n}' * (n > 1)}.nearnet") for n in count(1))
+    return next(path for path in paths if not path.exists()) if os.access(".", os.W_OK) else None
+
+
+def load_model(
+    path: Path, jobs: int | None, positive: str | None = None, threshold: float | None = None
+) -> Any:
+    """Load a model to predict with, under the command's threads and threshold."""
+    from nearnet.auto.answers import schema_of, with_threshold
+    from nearnet.storage.model_file import load
+
+    model = load(path, mmap=True)
+    schema_of(model)
+    model.n_jobs = jobs
+    return (
+        model
+        if positive is None and threshold is None
+        else with_threshold(model, positive, threshold)
+    )

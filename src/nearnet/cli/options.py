@@ -1,0 +1,137 @@
+"""Arguments and groups of options that several commands share."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, is_dataclass, replace
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from nearnet.tables.options import Options
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Table = Annotated[
+    Path,
+    Argument(
+        metavar="DATA",
+        help="CSV or other text, Excel, Parquet (a file or a folder), JSON Lines, ARFF, LIBSVM or "
+        ".npz; - is standard input.",
+    ),
+]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `nearnet train` saved.")]
+Target = Annotated[
+    str | None,
+    Option("--target", "-t", metavar="COLUMN", help="The labels: a name, or a position from 1."),
+]
+Report = Annotated[Path | None, Option(metavar="HTML", help="Also write a report with charts.")]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", help="Threads; by default, all.")]
+Seed = Annotated[
+    int, Option(metavar="N", min=0, max=2**32 - 1, help="The same seed, the same result.")
+]
+
+
+def in_panel(panel: str) -> Callable[..., Any]:
+    """Return a maker of options that `--help` lists under this heading."""
+    return lambda metavar, help, *names, **limits: Option(
+        *names, metavar=metavar, help=help, rich_help_panel=panel, **limits
+    )
+
+
+rare_class = in_panel("Looking for a rare class")
+Positive = Annotated[
+    str | None, rare_class("LABEL", "Of two classes, the one to look for; by default the rarer.")
+]
+Threshold = Annotated[
+    float | None, rare_class("P", "Predict that class from this probability up.", min=0, max=1)
+]
+
+_file = in_panel("Reading the file (worked out unless given)")
+
+
+@dataclass(frozen=True)
+class Reading:
+    format: Annotated[
+        str | None, _file("NAME", "csv, excel, parquet, json, arff, libsvm, npz.")
+    ] = None
+    separator: Annotated[str | None, _file("CHAR", "A character, tab or space.")] = None
+    header: Annotated[
+        bool | None, _file(None, "The first row holds names.", "--header/--no-header")
+    ] = None
+    skip_rows: Annotated[int | None, _file("N", "Rows above the table.", min=0)] = None
+    sheet: Annotated[str | None, _file("NAME", "A sheet's name or position.")] = None
+    encoding: Annotated[str | None, _file("NAME", "Such as utf-8 or cp1250.")] = None
+    decimal: Annotated[Literal[".", ","] | None, _file(".|,", "The decimal mark.")] = None
+    date_order: Annotated[Literal["dmy", "mdy"] | None, _file("dmy|mdy", "Day or month first.")] = (
+        None
+    )
+    missing: Annotated[list[str] | None, _file("MARK", "Also means missing, as -999.")] = None
+
+    def options(
+        self, expect: Sequence[str | None] = (), text: Sequence[str | None] = ()
+    ) -> Options:
+        given = {name: value for name, value in vars(self).items() if name != "date_order"}
+        return Options(
+            **given | {"missing": tuple(self.missing or ())},
+            expect=tuple(name for name in expect if name and not name.isdecimal()),
+            text=tuple(filter(None, text)),
+        )
+
+    def options_like(self, frame: "pl.DataFrame", text: Sequence[str | None] = ()) -> Options:
+        """Return the options for a second file, which should have the columns of `frame`."""
+        return replace(self.options(text=text), expect=tuple(frame.columns))
+
+
+column_option = in_panel("Columns (names or positions)")
+
+
+@dataclass(frozen=True)
+class Columns:
+    drop: Annotated[list[str] | None, column_option("A,B", "Leave these out.")] = None
+    keep: Annotated[
+        list[str] | None, column_option("A,B", "Use these, whatever they look like.")
+    ] = None
+    categorical: Annotated[list[str] | None, column_option("A,B", "Take these as categories.")] = (
+        None
+    )
+
+    def for_schema(self, frame: "pl.DataFrame", target: str, reading: Reading) -> dict[str, Any]:
+        """Return the arguments of `Schema.decide`. Positions count the file's columns."""
+        from nearnet.tables.frames import find_column, match_names
+
+        def find(given: str) -> list[str]:
+            names = [given] if match_names(frame.columns, [given]) else given.split(",")
+            return [find_column(frame.columns, name.strip()) for name in names]
+
+        chosen: dict[str, Any] = {
+            option: [name for given in lists or () for name in find(given) if name != target]
+            for option, lists in vars(self).items()
+        }
+        formats = {"decimal": reading.decimal, "date_order": reading.date_order}
+        return chosen | formats | {"missing": tuple(reading.missing or ())}
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter as options, and gather them again."""
+    own = inspect.signature(command, eval_str=True).parameters
+    groups = {name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def gathering(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in fields[name]})
+        command(**given)
+
+    flat = [
+        field.replace(kind=field.KEYWORD_ONLY)
+        for name, one in own.items()
+        for field in (fields[name].values() if name in groups else [one])
+    ]
+    gathering.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    gathering.__annotations__ = {field.name: field.annotation for field in flat}
+    return gathering

@@ -1,0 +1,178 @@
+"""`nearnet train`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import BadParameter, Option
+
+from nearnet.base.errors import notice
+from nearnet.base.progress import show_progress
+from nearnet.cli import options as shared
+from nearnet.cli.files import check_outputs, unused_model_path
+from nearnet.cli.messages import show, show_json
+from nearnet.report.wording import percent
+from nearnet.tables.phrases import counted, quoted
+
+if TYPE_CHECKING:
+    from nearnet.auto.training import Training
+
+_scoring = shared.in_panel("Scoring (on random rows held out, unless given)")
+
+
+def train(
+    data: shared.Table,
+    *,
+    target: shared.Target = None,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output", "-o", metavar="MODEL", help="Where to save; by default a new file here."
+        ),
+    ] = None,
+    report: shared.Report = None,
+    model: Annotated[
+        Literal["auto", "knn", "mlp"],
+        Option(metavar="auto|knn|mlp", help="Both models blended, the neighbours, or the network."),
+    ] = "auto",
+    k: Annotated[
+        int | None, Option("--k", "-k", metavar="N", min=1, help="Neighbours; else tuned.")
+    ] = None,
+    time_limit: Annotated[
+        float | None, Option(metavar="SECONDS", min=0.001, help="Train less, to end in this time.")
+    ] = None,
+    json: shared.Json = False,
+    seed: shared.Seed = 0,
+    jobs: shared.Jobs = None,
+    test: Annotated[Path | None, _scoring("DATA", "Score on this file.")] = None,
+    group: Annotated[
+        str | None, _scoring("COLUMN", "Keep a person's or site's rows together.")
+    ] = None,
+    time: Annotated[str | None, _scoring("COLUMN", "Score on the latest rows.")] = None,
+    class_weight: Annotated[
+        str | None, shared.rare_class("WEIGHTS", "balanced, or such as yes=5,no=1.")
+    ] = None,
+    positive: shared.Positive = None,
+    threshold: shared.Threshold = None,
+    id: Annotated[
+        str | None, shared.column_option("COLUMN", "Names the rows in the report and --explain.")
+    ] = None,
+    columns: shared.Columns,
+    reading: shared.Reading,
+) -> None:
+    """Learn to predict a column, say how well that works, and save the model.
+
+    \b
+    Examples:
+      nearnet train customers.xlsx --target Churn -o churn.nearnet
+      nearnet train visits.csv -t outcome --group patient --report visits.html
+      nearnet train payments.parquet -t fraud --class-weight balanced --time date
+    """
+    output = output or unused_model_path(data)
+    check_outputs([output, report], [data, test])
+    weights = _parse_weights(class_weight)
+
+    from nearnet.tables.reading import read_cells, source_name
+    from nearnet.tables.targets import choose_target, typed_labels
+
+    with show_progress():
+        frame = read_cells(data, reading.options(expect=[target], text=[id, group]))
+        target = choose_target(frame, target)
+        frame = frame.with_columns(typed_labels(frame[target]))
+        chosen = columns.for_schema(frame, target, reading)
+        held_out = test and read_cells(test, reading.options_like(frame, text=[id]))
+
+        from nearnet.auto import training
+        from nearnet.auto.classifier import TableClassifier
+        from nearnet.storage.model_file import save
+
+        classifier = TableClassifier(
+            model,
+            k=k,
+            class_weight=weights,
+            positive=positive,
+            threshold=threshold,
+            time_limit=time_limit,
+            random_state=seed,
+            n_jobs=jobs,
+            **chosen,
+        )
+        result = training.train(
+            frame,
+            target,
+            classifier,
+            test=held_out,
+            group=group,
+            time=time,
+            id=id,
+            study=bool(report),
+        )
+    if output:
+        save(result.model, output)
+    if json:
+        show_json(_as_dict(result) | {"model_file": output and str(output)})
+    else:
+        _show(result)
+    if report:
+        from nearnet.report.page import write_report
+
+        write_report(report, result, source=Path(source_name(data)).name)
+        notice(f"wrote the report to {report}")
+    _mention_model(result, output)
+
+
+def _parse_weights(text: str | None) -> dict[str, float] | str | None:
+    if text is None or text.lower() == "balanced":
+        return text and "balanced"
+    try:
+        pairs = (pair.rsplit("=", 1) for pair in text.split(","))
+        return {label.strip(): float(weight) for label, weight in pairs}
+    except ValueError:
+        raise BadParameter(
+            "give balanced, or pairs such as yes=5,no=1", param_hint="--class-weight"
+        ) from None
+
+
+def _as_dict(result: "Training") -> dict[str, Any]:
+    model = result.model
+    return {
+        "rows": result.rows,
+        "target": model.target_,
+        "classes": model.classes_,
+        "features": model.schema_.features,
+        "kinds": {column.name: column.kind for column in model.schema_.columns},
+        "dropped": model.schema_.dropped,
+        "model": model.describe(),
+        "method": result.method,
+        **result.evaluation.scores.as_dict(),
+        "other_accuracies": {name: one.accuracy for name, one in result.other_scores.items()},
+    }
+
+
+def _show(result: "Training") -> None:
+    from nearnet.report.terminal import scores_view
+
+    model, scores = result.model, result.evaluation.scores
+    used, unused = len(model.schema_.columns), len(model.schema_.left_out)
+    show(
+        f"Predicting {quoted(model.target_)} ({len(model.classes_):,} classes) from "
+        f"{counted(used, 'column')} of {counted(result.rows, 'row')}"
+        + (f", with {counted(unused, 'column')} left out" if unused else ""),
+        f"Model: {model.describe()}",
+        f"Scored on {counted(scores.rows, 'row')} unseen in training: {result.method}",
+        "",
+        scores_view(scores, model.target_),
+    )
+    if others := [f"{name} {percent(one.accuracy)}" for name, one in result.other_scores.items()]:
+        show("", f"Accuracy in other trials: {', '.join(others)}")
+
+
+def _mention_model(result: "Training", output: Path | None) -> None:
+    if output is None:
+        notice("the model was not saved, since this folder is read-only; give -o")
+    elif result.model.fitted_.predictor.neighbours is None:
+        notice(f"saved the model as {output}")
+    else:
+        notice(
+            f"saved the model as {output}; it holds the encoded training rows, so share it only "
+            "as you would the data (--model mlp holds none)"
+        )
