@@ -30,15 +30,14 @@ def sweep_table(
     classes, codes = read_labels(frame[target], quoted(target))
     table, codes = frame.drop(target).filter(codes >= 0), codes[codes >= 0]
     schema = Schema.decide(table, **columns or {})
-    held_out = []
+    tables, truths = [table], [codes]
     if test is not None:
         name = find_column(test.columns, target)
         truth = match_labels(test[name], classes).codes
         if truth.max() < 0:
             raise NearnetError("the test file has no labelled rows")
-        features = standard_features(schema, table, test.drop(name).filter(truth >= 0))
-        held_out = [features, truth[truth >= 0]]
+        tables.append(test.drop(name).filter(truth >= 0))
+        truths.append(truth[truth >= 0])
+    pairs = zip(standard_features(schema, *tables), truths, strict=True)
     k = range(1, min(max_k, len(codes) - 1) + 1)
-    return sweep_k(standard_features(schema, table), codes, *held_out, k=k, **parameters), len(
-        codes
-    )
+    return sweep_k(*(array for pair in pairs for array in pair), k=k, **parameters), len(codes)

@@ -23,7 +23,7 @@ def predict(
             "--output",
             "-o",
             metavar="FILE",
-            help="A .csv, .tsv, .jsonl, .parquet or .xlsx file; by default, CSV on standard output.",
+            help="A .csv, .tsv, .jsonl, .parquet or .xlsx file; else CSV on standard output.",
         ),
     ] = None,
     proba: Annotated[bool, Option("--proba", help="Add every class's probability.")] = False,
