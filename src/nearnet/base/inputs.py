@@ -46,11 +46,12 @@ def _is_well_formed(X: Data, dtypes: Sequence[type]) -> bool:
         and X.size > 0
         and X.dtype.type in dtypes
         and X.dtype.isnative
-        and (X.dtype.kind != "f" or _is_finite(X))
+        and (X.dtype.kind != "f" or is_finite(X))
     )
 
 
-def _is_finite(X: Array) -> bool:
+def is_finite(X: Array) -> bool:
+    """Check a matrix a block at a time, which needs little memory and stays in the cache."""
     rows_per_block = max(1, 2**17 // X.shape[1])
     if len(X) <= rows_per_block:
         return bool(np.isfinite(X).all())

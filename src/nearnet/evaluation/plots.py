@@ -25,7 +25,11 @@ GUIDE = "#64748b"
 
 
 def accuracy_against_k(
-    k: ArrayLike, accuracies: Curves, best_k: int | None = None, path: Destination = None
+    k: ArrayLike,
+    accuracies: Curves,
+    best_k: int | None = None,
+    path: Destination = None,
+    mark: str = "best k",
 ) -> "Figure":
     """Draw each named accuracy against the number of neighbours, and mark `best_k`."""
     figure = _canvas(7, 4)
@@ -33,7 +37,7 @@ def accuracy_against_k(
     _draw_curves(axes, k, accuracies)
     _show_percentages(axes)
     if best_k is not None:
-        axes.axvline(best_k, color=GUIDE, linestyle="--", linewidth=1, label=f"best k = {best_k}")
+        axes.axvline(best_k, color=GUIDE, linestyle="--", linewidth=1, label=f"{mark} = {best_k}")
     _add_legend(figure, axes)
     return figure.finish(path)
 

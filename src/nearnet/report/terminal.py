@@ -8,10 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from nearnet.evaluation.scores import Scores
-from nearnet.report.wording import decimal, percent, visible
+from nearnet.report.listings import Listing, class_figures, mix_ups, overall_figures
+from nearnet.report.wording import visible
 
 MOST_CLASSES_LISTED = 30
-MOST_MIX_UPS_LISTED = 10
 
 
 def scores_view(scores: Scores, target: str) -> RenderableType:
@@ -31,19 +31,16 @@ def plain_table(headings: Sequence[str], rows: Iterable[Sequence[str]], names: i
     return table
 
 
+def _table(listing: Listing) -> Table:
+    return plain_table(listing.headings, listing.rows, listing.names)
+
+
 def _overall(scores: Scores) -> Table:
-    low, high = map(percent, scores.accuracy_interval)
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
     table.add_column(justify="right", style="bold", no_wrap=True)
     table.add_column(style="dim", overflow="fold")
-    for name, figure, remark in (
-        ("Accuracy", percent(scores.accuracy), f"95% interval {low} to {high}"),
-        ("Baseline", percent(scores.baseline), f'always answering "{scores.baseline_class}"'),
-        ("Balanced accuracy", percent(scores.balanced_accuracy), "every class counts equally"),
-        ("Log loss", decimal(scores.log_loss), "lower is better"),
-        ("AUC", decimal(scores.auc), "0.5 is chance, 1 is perfect"),
-    ):
+    for name, figure, remark in overall_figures(scores):
         table.add_row(name, figure, Text(visible(remark)))
     return table
 
@@ -52,13 +49,7 @@ def _per_class(scores: Scores, target: str) -> RenderableType:
     listed = list(scores.per_class)
     if len(listed) > MOST_CLASSES_LISTED:
         listed = scores.weakest_first()[:MOST_CLASSES_LISTED]
-    table = plain_table(
-        [target, "Rows", "Precision", "Recall", "F1"],
-        [
-            [one.label, f"{one.rows:,}", *map(percent, (one.precision, one.recall, one.f1))]
-            for one in listed
-        ],
-    )
+    table = _table(class_figures(listed, target))
     if len(listed) == len(scores.per_class):
         return table
     heading = f"The {len(listed)} weakest of {len(scores.per_class):,} classes (--json has all)"
@@ -85,14 +76,10 @@ class _Confusion:
                     yield "Confusion matrix: true class down, predicted class across"
                     yield matrix
                     return
-        mix_ups = self.scores.mix_ups(MOST_MIX_UPS_LISTED)
-        yield "The commonest confusions" if mix_ups else "No class was taken for another"
-        if mix_ups:
-            yield plain_table(
-                [self.target, "Predicted", "Rows"],
-                [[true.label, predicted.label, f"{rows:,}"] for true, predicted, rows in mix_ups],
-                names=2,
-            )
+        commonest = mix_ups(self.scores, self.target)
+        yield "The commonest confusions" if commonest.rows else "No class was taken for another"
+        if commonest.rows:
+            yield _table(commonest)
 
     def _matrix(self, rows: Sequence[str], columns: Sequence[str]) -> Table:
         counts = self.scores.confusion.tolist()

@@ -1,0 +1,120 @@
+"""`nearnet demo`: the two Iris experiments, as tables and plots."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from nearnet.base.types import Array
+    from nearnet.nn import History
+
+K = 10
+SPLIT_SEED = 42
+
+
+def demo(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where the plots go.")
+    ] = Path("nearnet-demo"),
+) -> None:
+    """Run both Iris experiments, neighbours and network, and save their plots.
+
+    Example: nearnet demo -o plots
+    """
+    from rich.console import Console
+
+    output.mkdir(parents=True, exist_ok=True)
+    console = Console(markup=False, highlight=False, emoji=False)
+    plots = [*_show_neighbours(console, output), *_show_network(console, output)]
+    console.print("\nPlots", style="bold")
+    console.print(*plots, sep="\n", soft_wrap=True)
+
+
+def _show_neighbours(console: "Console", folder: Path) -> list[Path]:
+    from sklearn import neighbors
+    from sklearn.datasets import load_iris
+    from sklearn.model_selection import train_test_split
+
+    from nearnet import KNeighborsClassifier, sweep_k
+    from nearnet.evaluation.plots import decision_regions
+    from nearnet.report.terminal import plain_table
+    from nearnet.report.wording import decimal
+
+    iris = load_iris()
+    X_train, X_test, y_train, y_test = train_test_split(
+        iris.data[:, :2], iris.target, test_size=0.2, random_state=SPLIT_SEED
+    )
+    console.print(f"1. Nearest neighbours on Iris's first two features, k = {K}\n", style="bold")
+    ours = KNeighborsClassifier(K).fit(X_train, y_train)
+    theirs = neighbors.KNeighborsClassifier(K).fit(X_train, y_train)
+    scores = [
+        [name, _tally(model.predict(X_train) == y_train), _tally(model.predict(X_test) == y_test)]
+        for name, model in (("nearnet", ours), ("scikit-learn", theirs))
+    ]
+    console.print(plain_table(["Accuracy", "Training", "Test"], scores))
+    console.print(
+        "\nRows often tie for tenth place. nearnet shares the vote among them;\n"
+        "scikit-learn takes whichever its search meets first.\n"
+    )
+
+    curve = sweep_k(X_train, y_train, X_test, y_test, k=range(1, len(X_train)))
+    assert curve.test is not None
+    entries = [
+        [f"{k:>4}", decimal(train), decimal(test)]
+        for k, train, test in zip(curve.k, curve.train, curve.test, strict=True)
+    ]
+    lines = [[cell for entry in entries[start::30] for cell in entry] for start in range(30)]
+    console.print(plain_table(["k", "Train", "Test"] * 4, lines, names=0))
+    console.print(f"\nLeave-one-out on the training rows picks k = {curve.best_k}.")
+
+    plots = [folder / "accuracy-against-k.png", folder / "decision-regions.png"]
+    curve.plot(plots[0])
+    names = iris.target_names, iris.feature_names
+    decision_regions(ours.predict, X_train, y_train, *names, plots[1])
+    return plots
+
+
+def _show_network(console: "Console", folder: Path) -> list[Path]:
+    from nearnet.report.terminal import plain_table
+    from nearnet.report.wording import decimal
+
+    console.print("\n2. A 4-100-3 network on all four features, SGD at 0.001\n", style="bold")
+    history, right = train_network(seed=0)
+    lines = [
+        [str(epoch), decimal(loss), decimal(accuracy)]
+        for epoch, loss, accuracy in zip(
+            history.epochs, history.loss, history.accuracy, strict=True
+        )
+    ]
+    console.print(plain_table(["Epoch", "Loss", "Accuracy"], lines, names=0))
+    console.print(f"\nTest accuracy {_tally(right)}")
+    history.plot(plot := folder / "learning-curves.png")
+    return [plot]
+
+
+def train_network(seed: int) -> tuple["History", "Array"]:
+    """Run the second experiment. Return its history, and which test rows it gets right."""
+    from sklearn.datasets import load_iris
+    from sklearn.model_selection import train_test_split
+
+    from nearnet import nn
+
+    X, y = load_iris(return_X_y=True)
+    X_train, X_test, y_train, y_test = train_test_split(
+        X, y, test_size=0.3, stratify=y, random_state=SPLIT_SEED
+    )
+    model = nn.Model(
+        [nn.Linear(4, 100, init="uniform"), nn.ReLU(), nn.Linear(100, 3, init="uniform")],
+        loss=nn.CrossEntropy(),
+        optimizer=nn.SGD(lr=1e-3),
+        random_state=seed,
+    )
+    history = model.fit(X_train, y_train, epochs=500, log_every=50, verbose=False)
+    return history, model.forward(X_test).argmax(axis=1) == y_test
+
+
+def _tally(right: "Array") -> str:
+    return f"{right.mean():.3f} ({right.sum()}/{len(right)})"

@@ -1,0 +1,114 @@
+"""Results as rows of text, for the terminal and the page alike."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from nearnet.evaluation.scores import ClassScores, Scores, chance_of
+from nearnet.report.wording import decimal, percent
+
+if TYPE_CHECKING:
+    from nearnet.auto.assessment import Evaluation, Importance
+    from nearnet.auto.training import Suspect
+    from nearnet.tables.schema import Column, Schema
+
+MOST_MIX_UPS = 10
+MOST_MISTAKES = 15
+
+
+class Listing(NamedTuple):
+    """A table whose first `names` columns are text and the rest figures. Bars go from 0 to 1."""
+
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    names: int = 1
+    bars: Sequence[float] = ()
+
+
+def overall_figures(scores: Scores) -> list[tuple[str, str, str]]:
+    """Return the name, value and meaning of each figure that sums up all the rows."""
+    low, high = map(percent, scores.accuracy_interval)
+    return [
+        ("Accuracy", percent(scores.accuracy), f"95% interval {low} to {high}"),
+        ("Baseline", percent(scores.baseline), f'always answering "{scores.baseline_class}"'),
+        ("Balanced accuracy", percent(scores.balanced_accuracy), "every class counts equally"),
+        ("Log loss", decimal(scores.log_loss), "lower is better"),
+        ("AUC", decimal(scores.auc), "0.5 is chance, 1 is perfect"),
+    ]
+
+
+def other_scores(named: Mapping[str, Scores]) -> Listing:
+    rows = [
+        [name.capitalize(), f"{one.rows:,}", percent(one.accuracy), decimal(one.log_loss)]
+        for name, one in named.items()
+    ]
+    return Listing(["For comparison", "Rows", "Accuracy", "Log loss"], rows)
+
+
+def class_figures(classes: Iterable[ClassScores], target: str) -> Listing:
+    rows = [
+        [one.label, f"{one.rows:,}", *map(percent, (one.precision, one.recall, one.f1))]
+        for one in classes
+    ]
+    return Listing([target, "Rows", "Precision", "Recall", "F1"], rows)
+
+
+def mix_ups(scores: Scores, target: str) -> Listing:
+    commonest = scores.mix_ups(MOST_MIX_UPS)
+    rows = [[true.label, predicted.label, f"{count:,}"] for true, predicted, count in commonest]
+    return Listing([target, "Predicted", "Rows"], rows, names=2)
+
+
+def confident_mistakes(evaluation: "Evaluation", row_heading: str) -> Listing:
+    wrong = np.flatnonzero(evaluation.predicted != evaluation.truth)
+    confidences = chance_of(evaluation.predicted, evaluation.probabilities)
+    rows = [
+        [
+            str(evaluation.row_ids[row]),
+            evaluation.labels[evaluation.truth[row]],
+            evaluation.labels[evaluation.predicted[row]],
+            percent(confidences[row]),
+        ]
+        for row in wrong[np.argsort(-confidences[wrong], kind="stable")[:MOST_MISTAKES]]
+    ]
+    return Listing([row_heading, evaluation.target, "Predicted", "Confidence"], rows, names=3)
+
+
+def suspect_labels(suspects: Iterable["Suspect"], target: str, row_heading: str) -> Listing:
+    rows = [[str(one.row), one.label, one.predicted, percent(one.confidence)] for one in suspects]
+    return Listing([row_heading, target, "Looks like", "Confidence"], rows, names=3)
+
+
+def column_importance(columns: Sequence["Importance"]) -> Listing:
+    # Log loss also notices a column that only matters for a rare class.
+    ranked = sorted(columns, key=lambda one: -one.log_loss_added)
+    rows = [
+        [
+            one.column,
+            f"{100 * one.accuracy_lost:z.1f} ± {100 * one.spread:.1f}",
+            f"{one.log_loss_added:z.3f}",
+        ]
+        for one in ranked
+    ]
+    longest = max(ranked[0].log_loss_added, 0.01)
+    bars = [max(one.log_loss_added, 0) / longest for one in ranked]
+    return Listing(["Column", "Accuracy lost, points", "Log loss added"], rows, bars=bars)
+
+
+def columns_used(schema: "Schema") -> Listing:
+    rows = [
+        [column.name, _read_as(column), percent(column.missing or None)]
+        for column in schema.columns
+    ]
+    return Listing(["Column", "Read as", "Missing"], rows, names=2)
+
+
+def columns_left_out(schema: "Schema") -> Listing:
+    return Listing(["Column", "Why"], list(schema.dropped.items()), names=2)
+
+
+def _read_as(column: "Column") -> str:
+    if column.kind == "category":
+        return f"{len(column.levels):,} {'category' if len(column.levels) == 1 else 'categories'}"
+    return {"number": "numbers", "boolean": "true or false", "date": "dates"}[column.kind]
