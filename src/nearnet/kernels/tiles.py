@@ -59,7 +59,7 @@ class Memory:
         return self.builder.icmp_signed("<", limit.type(list(range(counts.lanes))), limit)
 
     def each_width(self, columns: Any) -> Iterator[list[Any]]:
-        """Emit a branch for each number of registers that `columns` may fill, giving their masks."""
+        """Emit a branch for each number of registers that `columns` may fill; give its masks."""
         builder, lanes = self.builder, self.vector.lanes
         for full in range(TILE_REGISTERS):
             rest = builder.sub(columns, _WORD(full * lanes))

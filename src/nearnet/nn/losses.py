@@ -188,7 +188,7 @@ def _probabilities(logits: Array, normalisers: Array, row: int, start: int) -> A
 
 
 def _normalisers(logits: Array) -> Array:
-    """For each row, the top logit and sum(e**(logits - top)). With top taken off, none overflows."""
+    """For each row, the top logit and sum(e**(logits - top)), which cannot overflow."""
     out = new_array((len(logits), 2), logits.dtype)
     _find_normalisers(logits, out)
     return out

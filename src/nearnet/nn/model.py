@@ -36,14 +36,14 @@ class Model:
         self.layers = list(layers)
         self.loss = CrossEntropy() if loss is None else loss
         self.optimizer = Adam() if optimizer is None else optimizer
-        self.random = np.random.default_rng(random_state)
         self.parameters = parameters_of(self.layers)
         if not self.layers or len(set(map(id, self.layers))) < len(self.layers):
             raise NearnetError("a model needs layers, and a new object for each place in the list")
         if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
             raise NearnetError(f"a model computes in float32 or float64, not {np.dtype(dtype)}")
         for position, layer in enumerate(self.layers):
-            layer.random, layer.training, layer.is_first = self.random, False, position == 0
+            layer.training, layer.is_first = False, position == 0
+        self.reseed(random_state)
         for parameter in self.parameters:
             parameter.initialize(self.random)
         self._is_typed = dtype is not None
@@ -112,6 +112,12 @@ class Model:
     def predict_proba(self, X: Data, threads: int = 1) -> Array:
         finish = getattr(self.loss, "probabilities", softmax)
         return infer(self.layers, X, self.weights.dtype, threads, finish)
+
+    def reseed(self, random_state: Any) -> None:
+        """Replace the generator that shuffles the batches and serves the layers."""
+        self.random = np.random.default_rng(random_state)
+        for layer in self.layers:
+            layer.random = self.random
 
     def prepare(self, X: Data) -> Data:
         """Check training rows, and return them in the model's float type."""

@@ -57,7 +57,7 @@ class Optimizer:
         return float(penalties.sum())
 
     def plan(self, batch_weights: Array) -> Array:
-        """Count the coming steps as taken, and give their settings: (steps, parameters, numbers)."""
+        """Count the coming steps as taken, and give each parameter its numbers for each."""
         steps = np.arange(self.steps, self.steps + len(batch_weights))
         constants = self.constants(steps, batch_weights)
         factors = np.array([(p.lr_factor, p.decay_factor) for p, _ in self._parts]).reshape(-1, 2)

@@ -72,12 +72,12 @@ class Trainer:
         if batch_size is not None and batch_size < 1:
             raise NearnetError(f"batch_size must be at least 1, not {batch_size}")
         self._weights = None if sample_weight is None else check_weights(sample_weight, count)
-        self._rows = np.arange(count) if rows is None else np.arange(count)[np.asarray(rows)]
-        self.batch_size = min(batch_size or count, len(self._rows))
-        self.steps_per_epoch = -(-len(self._rows) // self.batch_size)
+        self.rows = np.arange(count) if rows is None else np.arange(count)[np.asarray(rows)]
+        self.batch_size = min(batch_size or count, len(self.rows))
+        self.steps_per_epoch = -(-len(self.rows) // self.batch_size)
         self._shuffle = shuffle and self.steps_per_epoch > 1
         self._sizes = np.full(self.steps_per_epoch, self.batch_size)
-        self._sizes[-1] -= self.steps_per_epoch * self.batch_size - len(self._rows)
+        self._sizes[-1] -= self.steps_per_epoch * self.batch_size - len(self.rows)
 
         work = (model.weights.size + 500) * (3 * self.batch_size + 30)
         self._capacity = int(
@@ -96,7 +96,7 @@ class Trainer:
         means = np.empty(epochs)
         for group in blocks(epochs, self.epochs_at_once):
             losses, _ = self.run_steps(group.stop - group.start)
-            means[group] = (losses * self._sizes).sum(axis=1) / len(self._rows)
+            means[group] = (losses * self._sizes).sum(axis=1) / len(self.rows)
             check_divergence(means[group].sum(), self.model.weights)
         return means
 
@@ -105,14 +105,14 @@ class Trainer:
         # The last batch of an epoch is padded to full size. The padding is never trained on.
         orders = np.zeros((epochs, self.steps_per_epoch * self.batch_size), np.int64)
         if self._shuffle:
-            shuffle_into(self._rows, draw_keys(self.model.random, epochs), orders)
+            shuffle_into(self.rows, draw_keys(self.model.random, epochs), orders)
         else:
-            orders[:, : len(self._rows)] = self._rows
+            orders[:, : len(self.rows)] = self.rows
         batches, sizes = orders.reshape(-1, self.batch_size), np.tile(self._sizes, epochs)
         weights, totals = None, sizes
         if self._weights is not None:
             weights = self._weights[orders]
-            weights[:, len(self._rows) :] = 0
+            weights[:, len(self.rows) :] = 0
             weights = weights.reshape(batches.shape)
             totals = weights.sum(axis=1)
         losses = np.empty(len(batches))
