@@ -62,6 +62,11 @@ def long_file(changes, rows=6000):
         "```csv\n" + CLEAN + "```\n",
         CLEAN + "\nSource: the orchard\n",
         CLEAN + "Total,6.25,\n",
+        CLEAN + ",,\nTotal,6.25,\nMean,2.1,\nSource: the orchard,,\n",
+        CLEAN + "(4 rows)\n",
+        "".join(
+            f"| {line} |\n" for line in CLEAN.replace("kind", "kind\n---,---,---").split()
+        ).replace(",", " | "),
         CLEAN.replace("kind\n", "kind\ncm,kg,\n"),
         CLEAN.replace("3,,", "size,weight,kind\n3,,"),
         *(CLEAN.replace(",,", f",{mark},") for mark in (" ", "?", "NA", "#DIV/0!", "n/a", "-")),
@@ -107,6 +112,8 @@ def test_options_override_each_guess(read):
         ("a,a,b\n1,2,x\n", ["a", "a (2)", "b"], 1),
         ("2019,2020,kind\n" + "5,3,a\n4,7,b\n" * 8, ["2019", "2020", "kind"], 16),
         ("0,1,2,3\n0.5,0.1,0.2,1\n0.4,0.3,0.9,0\n", ["0", "1", "2", "3"], 2),
+        ("age,sick\n5,sick\n7,well\n9,sick\n", ["age", "sick"], 3),
+        ("3+,a\n1,b\n2,b\n3+,a\n0,a\n1,b\n", ["1", "2"], 6),
         ("town\nNew York\nParis\nRome\n", ["town"], 3),
         ("x\n1.5\n2.5\n", ["x"], 2),
         ('"a","b"\n"1",1.5,"x"\n"2",2.5,"y"\n', ["column 1", "a", "b"], 2),
@@ -123,6 +130,12 @@ def test_late_cells_still_decide_the_type(read, blocks):
     assert read(long_file({5001: "007,1.5,k0"}))["size"][4998:5000].to_list() == ["48", "007"]
     assert read(long_file({5001: "1,heavy,k0"}))["weight"][4998:5000].to_list() == ["0.5", "heavy"]
     assert read(long_file({5001: "1,NA,k0"}))["weight"][4998:5000].to_list() == [0.5, None]
+
+
+def test_points_between_thousands_are_not_taken_for_decimals(read):
+    assert read('a,b\n12.500,"1,5"\n3.001,"2,25"\n')["a"].to_list() == [12500, 3001]
+    assert read("a;b\n12.500;x\n987;y\n")["a"].to_list() == [12500, 987]
+    assert read("a;b\n12.501;x\n987;y\n")["a"].to_list() == [12.501, 987]
 
 
 def test_identifiers_keep_every_digit(read):

@@ -59,6 +59,25 @@ def test_cells_keep_their_values(workbook):
     assert numbers.tolist() == [[20881, 1], [20911, 0]]
 
 
+def test_numbers_typed_as_text_keep_their_own_marks(workbook):
+    rows = [["real", "typed", "mixed"], [1.234, "1.234", "2,5"], [5.678, "987", 1.125]]
+    assert read_table(workbook(Data=rows)).rows() == [(1.234, 1234, 2.5), (5.678, 987, 1.125)]
+
+
+def test_a_stray_far_cell_is_refused_but_far_formatting_is_not(tmp_path):
+    def save(stray):
+        with xlsxwriter.Workbook(tmp_path / "far.xlsx") as book:
+            sheet = book.add_worksheet()
+            for number, row in enumerate(ROWS):
+                sheet.write_row(number, 0, row)
+            sheet.write("XFD20000", stray, book.add_format({"bold": True}))
+        return tmp_path / "far.xlsx"
+
+    assert read_table(save(None)).height == 2
+    with pytest.raises(NearnetError, match="reaches to cell XFD20000"):
+        read_table(save("x"))
+
+
 def test_a_damaged_or_empty_workbook_is_refused(workbook, read):
     with pytest.raises(NearnetError, match="empty"):
         read_table(workbook(Blank=[]))

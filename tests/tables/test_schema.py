@@ -101,6 +101,11 @@ def test_a_word_among_numbers_is_not_lost_in_silence():
     assert np.isnan(schema.replay({"x": ["about 5"]}).numbers[0, 0])
 
 
+def test_a_multiplier_is_not_taken_for_a_unit():
+    with pytest.warns(NearnetWarning, match='"12k"'):
+        Schema.decide({"x": [f"{row * row}" for row in range(50)] + ["12k", "15k"]})
+
+
 def test_a_row_alone_is_read_as_inside_the_table():
     whole = SCHEMA.replay(TABLE)
     assert [column.kind for column in SCHEMA.columns] == ["number", "category", "date", "boolean"]

@@ -146,6 +146,7 @@ def options_for(model: Any, options: Options) -> Options:
     """Tell the reader which names the model expects, and which columns must stay as typed."""
     schema = schema_of(model)
     text = [one.name for one in (*schema.categorical, *schema.left_out)]
+    text += [one.name for one in schema.numeric if one.format == ","]
     return replace(options, expect=schema.names, text=(*options.text, *text))
 
 

@@ -8,10 +8,12 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from nearnet.base.errors import notice
 from nearnet.base.types import Array
 from nearnet.tables.dates import SPREADSHEET_EPOCH, read_dates
 from nearnet.tables.frames import as_text, map_distinct
 from nearnet.tables.numerals import is_blank, marked_cells, proven_mark, read_numbers
+from nearnet.tables.phrases import quoted
 from nearnet.tables.spelling import TRUTHS, Lookup, spelling
 
 Kind = Literal["number", "boolean", "date", "category"]
@@ -48,7 +50,9 @@ class Column:
             numbers = (values if values.dtype.is_float() else values.cast(pl.Float64)).to_numpy()
             return self._from_serials(numbers) if self.kind == "date" else numbers
         if self.kind == "date" or values.dtype == pl.Duration:
-            numbers = read_dates(values, self.format)[0]
+            numbers, order = read_dates(values, self.format)
+            if self.format not in ("", order):
+                notice(f"the dates in {quoted(self.name)} are {order} here, not {self.format}")
             if values.dtype == pl.String and np.isnan(numbers).sum() > values.null_count():
                 serials = self._from_serials(values.cast(pl.Float64, strict=False).to_numpy())
                 numbers = np.where(np.isnan(numbers), serials, numbers)

@@ -106,7 +106,7 @@ class _Parser:
         self.text = set(match_names(layout.names, options.text).values())
         body = [row for row in rows[layout.start :] if len(row) == self.width]
         cells = (cell for row in body[:20] for cell in row[:200])
-        mark = options.decimal or ("." if self.separator == "," else proven_mark(cells))
+        mark = options.decimal or proven_mark(cells) or ("." if self.separator == "," else "")
         self.points = mark == "."
         self.types = plain_numbers(self._frame(body), self.text, self.points).dtypes
         self.notes: list[int] = []
@@ -177,7 +177,7 @@ class _Parser:
         return self._frame(rows), b"".join(lines[done:])
 
     def _is_note(self, row: list[str], after_gap: bool) -> bool:
-        is_footer = after_gap and len(row) == 1 and " " in row[0].strip()
+        is_footer = len(row) == 1 and " " in row[0].strip() and (after_gap or row[0][-1] == ")")
         return is_footer or row[0].startswith(("#", "```", "\x1a"))
 
     def _fit(self, row: list[str], number: int) -> list[str]:

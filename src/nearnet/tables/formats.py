@@ -85,7 +85,7 @@ def read_json(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     blocks = text_blocks(path, options.encoding)
     first = next(blocks, b"")
     if first.lstrip().startswith(b"["):
-        yield as_frame(json.loads(b"".join([first, *blocks])))
+        yield as_frame(json.loads(b"".join([first, *blocks])) or pl.DataFrame())
         return
     seen, line = pl.DataFrame(), 0
     for block in chain([first], blocks):

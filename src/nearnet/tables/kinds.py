@@ -17,6 +17,7 @@ from nearnet.tables.dates import is_date, read_dates
 from nearnet.tables.frames import as_text, spread_sample
 from nearnet.tables.numerals import (
     CODE,
+    groups_by_point,
     is_blank,
     is_doubtful,
     marked_cells,
@@ -25,7 +26,7 @@ from nearnet.tables.numerals import (
     shared_unit,
 )
 from nearnet.tables.phrases import counted, listed, quoted
-from nearnet.tables.spelling import MISSING, find_levels, tidy
+from nearnet.tables.spelling import MISSING, find_levels, mention_lookalikes, tidy
 
 FEW_LEVELS = 20
 
@@ -81,6 +82,8 @@ def decide_column(
         return other
     if len(odd):
         warnings.warn(unreadable_message(column, len(odd), words), NearnetWarning, stacklevel=2)
+    if infinite := int(np.isinf(numbers).sum()):
+        notice(f"{quoted(name)} is infinite in {counted(infinite, 'row')}, which counts as missing")
     return summarise(column, numbers, keep)
 
 
@@ -102,6 +105,10 @@ def mention_formats(columns: Iterable[Column], frame: pl.DataFrame) -> None:
         if not column.format and (cell := next(filter(is_doubtful, marked_cells(values)), None)):
             reading = "a decimal point" + (" and thousands commas" if "," in cell else "")
             reading += " (--decimal overrides)"
+        if column.unit or values.head(1000).str.ends_with("%").any():
+            assumed.setdefault(f"the unit {column.unit or '%, as hundredths'}", []).append(
+                column.name
+            )
         if reading:
             assumed.setdefault(reading, []).append(column.name)
     for reading, names in assumed.items():
@@ -120,13 +127,16 @@ def guess_format(text: pl.Series, mark: str) -> Column | None:
         return Column(text.name, "boolean")
     if 2 * sum(map(is_date, cells[:40])) > len(cells[:40]):
         return Column(text.name, "date")
-    unit = shared_unit(cells) if sum(map(bool, map(shared_unit, zip(cells[:40])))) > 1 else ""
+    unit = shared_unit(cells[:100])
     if 2 * sum(not isnan(read_number(cell, unit=unit)) for cell in cells[:40]) < len(cells[:40]):
         return None
     marked = marked_cells(text)
     if not marked and text.str.contains(CODE).any():
         return None
-    return Column(text.name, "number", proven_mark(marked) or mark, unit)
+    mark = proven_mark(marked) or mark
+    return Column(
+        text.name, "number", mark or ("," if marked and groups_by_point(cells) else ""), unit
+    )
 
 
 def _are_stray_words(words: list[str], count: int, numbers: Array) -> bool:
@@ -175,12 +185,16 @@ def _decide_category(text: pl.Series, keep: bool, literal: bool = False) -> Colu
     if distinct == 0:
         return LeftOut(name, "empty")
     if not keep:
+        if present == 1 and rows >= FEW_LEVELS:
+            return LeftOut(name, "empty but for one row")
         if distinct == 1 and present == rows:
             return LeftOut(name, "the same in every row")
         nearly_unique = distinct > FEW_LEVELS and distinct > min(0.7 * rows, 0.95 * present)
         named = is_id_name(name) and distinct > max(FEW_LEVELS, rows / 10)
         if nearly_unique or named or distinct == rows >= 8:
             return _as_unique_text(text)
+    if distinct <= 100:
+        mention_lookalikes(column.levels, quoted(name))
     return replace(column, missing=1 - present / rows)
 
 

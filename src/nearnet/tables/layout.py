@@ -20,7 +20,8 @@ from nearnet.tables.spelling import tidy
 HEAD_ROWS = 200
 MOST_TITLE_ROWS = 40
 
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal)\W*")
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal|average|mean)\W*")
+_NOTE = re.compile(r"^[*#]|^\D.*: |^\D\S*( \S+){4}")
 
 Row = Sequence[str]
 
@@ -54,23 +55,31 @@ class _Grid:
         return sum(_is_value(self.rows[index][column]) for column in self.numeric)
 
     def words(self, index: int) -> int:
-        """Count the row's words that stand over numbers or dates."""
-        cells = (self.rows[index][column] for column in self.numeric)
-        return sum(not is_blank(cell) and not _is_value(cell) for cell in cells)
+        """Count the row's words that stand over numbers or dates, and do not come again."""
+        row = self.rows[index]
+        odd = [one for one in self.numeric if not is_blank(row[one]) and not _is_value(row[one])]
+        return len(odd) - self._recurring(index, odd)
 
     def echoes(self, index: int) -> int:
         """Count the row's words that come again below, as a category does and a name does not."""
-        row, below = self.rows[index], self.rows[index + 1 :]
-        below = [other for other in below if other != row]
+        return self._recurring(index, self.worded)
+
+    def _recurring(self, index: int, columns: list[int]) -> int:
+        row = self.rows[index]
+        below = [other for other in self.rows[index + 1 :] if other != row]
         return sum(
             bool(row[column]) and any(other[column] == row[column] for other in below)
-            for column in self.worded
+            for column in columns
         )
 
     def is_header(self, index: int) -> bool:
         row, words, echoes = self.rows[index], self.words(index), self.echoes(index)
-        if not self.numeric or words:
-            return words > echoes or not echoes
+        if words:
+            return words > echoes or not echoes or not self.values(index)
+        if not self.numeric:
+            return echoes == 0 or (
+                index + 1 < len(self.rows) and 3 * echoes < self.echoes(index + 1)
+            )
         # Names that are numbers run in order: 0, 1, 2, or years, or wavelengths.
         numbers = [read_number(row[column]) for column in self.numeric]
         if len(numbers) < 2 or echoes or not all(a < b for a, b in pairwise(numbers)):
@@ -116,14 +125,20 @@ def find_layout(rows: Sequence[Row], width: int, options: Options) -> Layout:
     header = [" ".join(cell.replace("\ufeff", "").split()) for cell in rows[top]]
     header = _widen(header, rows[top + 1 :], width)
     names = distinct_names(header)
+    if options.header is None and grid.values(top) > grid.words(top):
+        notice(f"taking {listed(names, 3)} as the header; --no-header overrides")
     if renamed := [name for name, cell in zip(names, header, strict=True) if cell and name != cell]:
         notice(f"some columns share a name, so the later ones are called {listed(renamed)}")
     below = top + 1
-    is_units = below + 1 < len(rows) and grid.words(below) and not grid.values(below)
-    if is_units and not grid.echoes(below) and options.skip_rows is None:
+    if below + 1 < len(rows) and options.skip_rows is None and _is_units(rows[below], grid, below):
         notice(f"skipped a row of units under the header: {listed(filter(None, rows[below]))}")
         top = below
     return Layout(names, header, numbers[top] + 1, numeric)
+
+
+def _is_units(row: Row, grid: _Grid, index: int) -> bool:
+    is_rule = re.fullmatch(r"[-=:+ ]*[-=]{3}[-=:+ ]*", "".join(row))
+    return bool(is_rule or (grid.words(index) and not grid.values(index) + grid.echoes(index)))
 
 
 def _widen(header: list[str], below: Sequence[Row], width: int) -> list[str]:
@@ -174,12 +189,14 @@ def _is_title(row: Row, usual: int, width: int) -> bool:
 
 
 def data_rows(frames: Iterable[pl.DataFrame], layout: Layout) -> Iterator[pl.DataFrame]:
-    """Take out empty rows, padding columns, repeats of the header and a closing row of totals."""
-    held, repeats = None, 0
+    """Take out empty rows, padding columns, repeats of the header and closing totals or notes."""
+    held, repeats, empty = None, 0, 0
     padding = [name for name, cell in zip(layout.names, layout.header, strict=False) if not cell]
     for frame in frames:
         if all(column.has_nulls() for column in frame):
-            frame = frame.filter(~pl.all_horizontal(pl.all().is_null()))
+            filled = ~frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
+            empty += filled[: filled.arg_true().last() or 0].not_().sum()
+            frame = frame.filter(filled)
         if layout.header and set(frame.dtypes) == {pl.String}:
             named = [(place, cell) for place, cell in enumerate(layout.header) if cell][:50]
             again = pl.all_horizontal(pl.nth(place).eq_missing(cell) for place, cell in named)
@@ -196,23 +213,36 @@ def data_rows(frames: Iterable[pl.DataFrame], layout: Layout) -> Iterator[pl.Dat
             )
     if held is None:
         raise NearnetError("it has a header but no rows")
+    if empty:
+        notice(f"skipped {counted(empty, 'empty row')}")
     if repeats:
         notice(f"skipped {counted(repeats, 'row')} that only repeated the header")
-    yield _without_total(held)
+    yield _without_footer(held)
 
 
-def _without_total(frame: pl.DataFrame) -> pl.DataFrame:
+def _without_footer(frame: pl.DataFrame) -> pl.DataFrame:
+    skipped = []
+    while frame.height > 1 and len(skipped) < MOST_TITLE_ROWS and (word := _footer_word(frame)):
+        skipped.append(word)
+        frame = frame.head(-1)
+    if skipped:
+        notice(f"skipped {counted(len(skipped), 'row')} below the table: {listed(skipped[::-1])}")
+    return frame
+
+
+def _footer_word(frame: pl.DataFrame) -> str | None:
+    """Return the first cell of the last row, if that row is a total or a note."""
     last = frame.row(-1)
     place, word = next((place, cell) for place, cell in enumerate(last) if cell is not None)
-    if not (isinstance(word, str) and _TOTAL.fullmatch(tidy(word))):
-        return frame
-    others = [cell for cell in last[place + 1 :] if cell is not None]
-    if (frame.to_series(place) == word).sum() > 1 or not all(map(_is_value, map(str, others))):
-        return frame
-    if frame.height == 1 or not (None in last or _is_value(frame.item(0, place) or "")):
-        return frame
-    notice(f"skipped the last row, {quoted(word)}, which sums up the others")
-    return frame.head(-1)
+    if not isinstance(word, str) or (frame.to_series(place) == word).sum() > 1:
+        return None
+    others = [str(cell) for cell in last[place + 1 :] if cell is not None]
+    under_values = _is_value(frame.item(0, place) or "")
+    if _TOTAL.fullmatch(tidy(word)):
+        is_footer = all(map(_is_value, others)) and (None in last or under_values)
+    else:
+        is_footer = not others and frame.width > 2 and bool(_NOTE.search(word))
+    return word if is_footer else None
 
 
 def plain_numbers(frame: pl.DataFrame, text: Iterable[str], points: bool) -> pl.DataFrame:

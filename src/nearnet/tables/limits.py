@@ -5,6 +5,7 @@ from nearnet.base.errors import NearnetError
 MOST_COLUMNS = 100_000
 MOST_CLASSES = 10_000
 MOST_CELLS = 1_000_000_000  # of a table that is held whole
+MOST_SHEET_CELLS = 200_000_000  # of a worksheet, from A1 to its furthest row and column
 LONGEST_CELL = 1_000_000  # characters
 LONGEST_LINE = 64 * 2**20  # bytes
 FREE_EXPANSION = 256 * 2**20  # bytes that any compressed file may expand to

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import nan
 
 import numpy as np
@@ -26,9 +26,7 @@ _DIGITS = {
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?"),
 }
 _OTHER_MARK = {".": ",", ",": "."}
-_NO_NUMBER = re.compile(
-    r"[-\u2013\u2014.*]+|na|n\.a\.?|nan|none|nil|missing|unknown|[+-]?inf(inity)?"
-)
+_NO_NUMBER = re.compile(r"[-\u2013\u2014.*]+|na|n\.a\.?|nan|none|nil|missing|unknown")
 
 
 def is_blank(cell: str) -> bool:
@@ -111,7 +109,16 @@ def marked_cells(text: pl.Series, size: int = 50) -> list[str]:
     return [cell for cell in cells if cell and re.search(r"[.,]\d", cell)][:size]
 
 
-def shared_unit(cells: Iterable[str]) -> str:
-    """Return the unit that follows these numbers, if there is just one."""
-    units = {parts[2].lower() for parts in map(_undress, cells) if parts and parts[2]} - {"%"}
-    return units.pop() if len(units) == 1 else ""
+def groups_by_point(cells: Sequence[str]) -> bool:
+    """Say whether cells such as 12.500 stand beside 987, which no decimal format would write."""
+    pointed = [cell for cell in cells if "." in cell]
+    has_short = any(re.fullmatch(r"-?[1-9]\d{0,2}", cell) for cell in cells)
+    has_zero = any(cell.endswith("0") for cell in pointed)
+    return has_short and has_zero and all(map(is_doubtful, pointed))
+
+
+def shared_unit(cells: Sequence[str]) -> str:
+    """Return the unit that follows nearly all of these numbers. In 900 and 12k, k is no unit."""
+    units = [parts[2].lower() for parts in map(_undress, cells) if parts and parts[2] != "%"]
+    unit = max(set(units), key=units.count, default="")
+    return unit if units.count(unit) > max(1, 0.9 * len(units)) else ""

@@ -168,7 +168,7 @@ def _as_file(source: Source) -> Iterator[Path]:
 
 
 def _find_format(path: Path) -> str:
-    """Go by the content, since extensions are often missing or wrong."""
+    """Go by the content first, since extensions are often missing or wrong."""
     if path.is_dir():
         return "parquet"
     with path.open("rb") as file:
@@ -186,4 +186,7 @@ def _find_format(path: Path) -> str:
     start = next(byte_chunks(path, 2**17), b"")
     # Without its byte-order mark and zero bytes, the start of UTF-16 text reads as ASCII too.
     start = start.lstrip(b"\xef\xbb\xbf\xff\xfe").replace(b"\0", b"").replace(b"\r", b"\n")
-    return next((name for name, opening in _OPENINGS.items() if re.match(opening, start)), "csv")
+    if re.match(rb"(?i)\s*<(!doctype|html|\?xml|table|meta)\b", start):
+        raise NearnetError("it is a web page or XML; open it and save the table as CSV or .xlsx")
+    usual = "json" if path.suffix.lower() in (".json", ".jsonl", ".ndjson") else "csv"
+    return next((name for name, opening in _OPENINGS.items() if re.match(opening, start)), usual)

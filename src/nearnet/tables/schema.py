@@ -13,7 +13,7 @@ from nearnet.base.types import Array, Data
 from nearnet.tables.columns import Column, LeftOut
 from nearnet.tables.drift import Usual, watching
 from nearnet.tables.frames import as_frame, find_column, match_names, positions
-from nearnet.tables.kinds import decide_column, mention_formats, summarise
+from nearnet.tables.kinds import decide_column, is_id_name, mention_formats, summarise
 from nearnet.tables.limits import check_shape
 from nearnet.tables.numerals import table_mark
 from nearnet.tables.phrases import counted, listed
@@ -60,8 +60,8 @@ class Schema:
         """Decide the kind and format of each column of `X`, which holds no target."""
         check_formats(decimal, date_order)
         marks = (missing,) if isinstance(missing, str) else tuple(map(str, missing))
-        is_plain = _is_float_array(X) and not categorical and not marks
-        table = X if is_plain else blank_marks(as_frame(X), marks)
+        is_plain = _is_number_array(X) and not categorical and not marks
+        table = _as_floats(X) if is_plain else blank_marks(as_frame(X), marks)
         names = table.columns if isinstance(table, pl.DataFrame) else positions(table.shape[1])
         check_shape(0, len(names))
         if 0 in table.shape:
@@ -75,7 +75,7 @@ class Schema:
 
         def decide_one(place: int, name: str) -> Column | LeftOut:
             if name in dropped:
-                return LeftOut(name, "asked to be left out")
+                return LeftOut(name, "asked to be left out", is_id_name(name))
             if not isinstance(table, pl.DataFrame):
                 return summarise(Column(name, "number"), table[:, place].copy(), name in kept)
             return decide_column(
@@ -173,8 +173,8 @@ class Schema:
         if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] != len(self.names):
             raise self._wrong_width(X.shape[1])
         cells: list[pl.Series] = []
-        if _is_float_array(X) and self._takes_arrays_as_they_are:
-            numbers = X[:, self._places] if self.left_out else X
+        if _is_number_array(X) and self._takes_arrays_as_they_are:
+            numbers = _as_floats(X[:, self._places] if self.left_out else X)
             typed = Typed(_without_infinities(numbers), np.empty((len(X), 0), np.int32))
         else:
             frame = blank_marks(as_frame(X), self.missing_marks)
@@ -205,8 +205,13 @@ def _find(names: Sequence[str], given: Names) -> set[str]:
     return {find_column(names, name) for name in wanted}
 
 
-def _is_float_array(X: Data) -> bool:
-    return isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype in (np.float32, np.float64)
+def _is_number_array(X: Data) -> bool:
+    return isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "iuf"
+
+
+def _as_floats(X: Array) -> Array:
+    """Return float32 where that holds every value, and otherwise float64."""
+    return np.asarray(X, np.float32 if np.can_cast(X.dtype, np.float32) else np.float64)
 
 
 def _without_infinities(numbers: Array) -> Array:

@@ -89,6 +89,19 @@ def _is_one_word(keys: Sequence[str]) -> bool:
     return habitual and (sum(map(str.isalpha, keys[0])) > 3 or keys[0].lower() in ("yes", "no"))
 
 
+def rough(level: str) -> str:
+    """Return a form that levels share if one may be a slip for the other."""
+    return spelling(level).casefold().strip(".!'\" ")
+
+
+def mention_lookalikes(levels: Iterable[str], name: str) -> None:
+    alike: dict[str, list[str]] = {}
+    for level in levels:
+        alike.setdefault(rough(level), []).append(level)
+    if groups := [listed(group) for group in alike.values() if len(group) > 1]:
+        notice(f"{name} has values that look alike but are kept apart: {'; '.join(groups[:5])}")
+
+
 class Lookup:
     """Finds cells among known levels: as spelled, or else by the one level that they resemble."""
 

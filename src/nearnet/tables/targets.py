@@ -12,7 +12,16 @@ from nearnet.tables.frames import as_series, as_text, find_column, map_distinct,
 from nearnet.tables.limits import MOST_CLASSES
 from nearnet.tables.numerals import is_blank, read_numbers
 from nearnet.tables.phrases import counted, listed, quoted
-from nearnet.tables.spelling import MISSING, UNSEEN, Lookup, find_levels, is_missing, spelling
+from nearnet.tables.spelling import (
+    MISSING,
+    UNSEEN,
+    Lookup,
+    find_levels,
+    is_missing,
+    mention_lookalikes,
+    rough,
+    spelling,
+)
 
 _USUAL_NAMES = ({"target", "label", "labels", "class"}, {"y", "outcome", "species", "diagnosis"})
 
@@ -78,7 +87,7 @@ def read_labels(y: Data, name: str = "the target") -> Labels:
     else:
         levels = sorted(find_levels(as_text(column)))
         classes, codes = np.array(levels, dtype=object), Lookup(levels).codes(column)
-        _mention_lookalikes(levels, name)
+        mention_lookalikes(levels, name)
     if len(classes) < 2:
         found = f"only one class, {quoted(classes[0])}" if len(classes) else "no labels"
         raise NearnetError(f"{name} has {found}; a classifier needs at least two classes")
@@ -102,20 +111,6 @@ def _refuse_amounts(present: pl.Series, name: str) -> None:
         raise NearnetError(f"{name} has {count:,} classes, and the limit is {MOST_CLASSES:,}")
 
 
-def _rough(label: str) -> str:
-    return spelling(label).casefold().strip(".!'\" ")
-
-
-def _mention_lookalikes(levels: list[str], name: str) -> None:
-    alike: dict[str, list[str]] = {}
-    for level in levels:
-        alike.setdefault(_rough(level), []).append(level)
-    if groups := [listed(group) for group in alike.values() if len(group) > 1]:
-        notice(
-            f"{name} has labels that look alike but are separate classes: {'; '.join(groups[:5])}"
-        )
-
-
 def _mention_unlabelled(codes: Array, name: str) -> None:
     if count := int((codes == MISSING).sum()):
         notice(f"skipped {counted(count, 'row')} with no label in {name}")
@@ -130,8 +125,8 @@ def match_labels(y: Data, classes: Array) -> Labels:
     if (strange := codes == UNSEEN).any():
         others = text.filter(strange)
         extra = find_levels(others.head(10 * MOST_CLASSES))
-        absent = {_rough(known[code]) for code in np.setdiff1d(range(len(known)), codes)}
-        respelled = any(_rough(label) in absent for label in extra)
+        absent = {rough(known[code]) for code in np.setdiff1d(range(len(known)), codes)}
+        respelled = any(rough(label) in absent for label in extra)
         if respelled or 2 * len(others) > (codes != MISSING).sum() or len(extra) > MOST_CLASSES:
             raise NearnetError(
                 f"the labels {listed(extra)} are not among the model's classes, {listed(known)}"
