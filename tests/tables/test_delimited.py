@@ -114,6 +114,7 @@ def test_options_override_each_guess(read):
         ("0,1,2,3\n0.5,0.1,0.2,1\n0.4,0.3,0.9,0\n", ["0", "1", "2", "3"], 2),
         ("age,sick\n5,sick\n7,well\n9,sick\n", ["age", "sick"], 3),
         ("3+,a\n1,b\n2,b\n3+,a\n0,a\n1,b\n", ["1", "2"], 6),
+        ("red,a\nblue,b\nred,a\nblue,b\n", ["1", "2"], 4),
         ("town\nNew York\nParis\nRome\n", ["town"], 3),
         ("x\n1.5\n2.5\n", ["x"], 2),
         ('"a","b"\n"1",1.5,"x"\n"2",2.5,"y"\n', ["column 1", "a", "b"], 2),

@@ -65,12 +65,14 @@ class _Grid:
         return self._recurring(index, self.worded)
 
     def _recurring(self, index: int, columns: list[int]) -> int:
-        row = self.rows[index]
-        below = [other for other in self.rows[index + 1 :] if other != row]
-        return sum(
-            bool(row[column]) and any(other[column] == row[column] for other in below)
-            for column in columns
-        )
+        row, below = self.rows[index], self.rows[index + 1 :]
+        alike = [
+            other for other in below if any(a and a == b for a, b in zip(row, other, strict=True))
+        ]
+        # Files that were joined end to end repeat their header, whole.
+        if self.numeric and not self.values(index) and all(other == row for other in alike):
+            return 0
+        return sum(any(row[one] and row[one] == other[one] for other in alike) for one in columns)
 
     def is_header(self, index: int) -> bool:
         row, words, echoes = self.rows[index], self.words(index), self.echoes(index)
