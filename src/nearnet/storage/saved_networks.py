@@ -1,0 +1,154 @@
+"""Records that stand in for the networks, with all that is needed to carry on training."""
+
+from dataclasses import dataclass
+from inspect import signature
+from typing import Any, Self
+
+import numpy as np
+
+from nearnet import nn
+from nearnet.base.types import Array
+from nearnet.nn.classifier import MLPClassifier
+from nearnet.nn.losses import Loss
+from nearnet.storage.checks import check_fitted, check_floats, check_names, require
+from nearnet.storage.records import refusal
+
+
+@dataclass(frozen=True)
+class SavedPerceptron:
+    """`fitted` has scikit-learn's fitted attributes, and `solver` the optimizer's memory."""
+
+    parameters: dict[str, Any]
+    fitted: dict[str, Any]
+    solver: dict[str, Any]
+
+    @classmethod
+    def of(cls, model: MLPClassifier) -> Self:
+        check_fitted(model, "coefs_")
+        fitted = {name: value for name, value in vars(model).items() if _is_fitted_name(name)}
+        return cls(model.get_params(deep=False), fitted, getattr(model, "_solver_state", {}))
+
+    def restore(self) -> MLPClassifier:
+        require(all(map(_is_fitted_name, self.fitted)), "an attribute has a private name")
+        model = MLPClassifier(**self.parameters)
+        model._validate_params()
+        vars(model).update(self.fitted, _solver_state=self.solver)
+        width, classes = self.fitted["n_features_in_"], len(model.classes_)
+        check_names(self.fitted.get("feature_names_in_"), width)
+        for weight, bias in zip(model.coefs_, model.intercepts_, strict=True):
+            check_floats(weight, "coefs_", width, None)
+            check_floats(bias, "intercepts_", width := weight.shape[1])
+        fits = {
+            "softmax": width == classes,
+            "logistic": width == classes or width == 1 >= classes - 1,
+        }
+        require(
+            model.coefs_ and model.classes_.ndim == 1 and width == model.n_outputs_,
+            "the last layer does not fit the outputs",
+        )
+        require(fits[model.out_activation_], "the last layer does not fit the classes")
+        return model
+
+
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+@dataclass(frozen=True)
+class Part:
+    """A built-in layer, loss, optimizer or schedule, as its name in `nn` and its arguments.
+
+    `weights` maps a layer's attributes to places among the model's, which layers may share.
+    """
+
+    name: str
+    arguments: dict[str, Any]
+    weights: dict[str, int]
+
+    @classmethod
+    def of(cls, part: Any, role: str, places: dict[nn.Parameter, int]) -> Self:
+        kind = type(part)
+        if getattr(nn, kind.__name__, None) is not kind:
+            raise refusal(role, part)
+        names = [*signature(kind).parameters]
+        if isinstance(part, nn.Optimizer):
+            names = [*names, "l2", "weight_decay"]
+        arguments = {name: vars(part)[name] for name in names if name in vars(part)}
+        weights = {
+            name: places[value]
+            for name, value in vars(part).items()
+            if isinstance(value, nn.Parameter)
+        }
+        if isinstance(part, nn.Linear):
+            arguments["bias"] = part.bias is not None
+        return cls(kind.__name__, arguments, weights)
+
+    def build(self, base: Any, parameters: list[nn.Parameter]) -> Any:
+        kind = getattr(nn, self.name)
+        require(issubclass(kind, base), f"{self.name} is out of place")
+        part = kind(**self.arguments)
+        own = {name: one for name, one in vars(part).items() if isinstance(one, nn.Parameter)}
+        require(own.keys() == self.weights.keys(), f"{self.name} has other weights")
+        for name, place in self.weights.items():
+            check_floats(parameters[place].value, f"{self.name}.{name}", *own[name].value.shape)
+            setattr(part, name, parameters[place])
+        return part
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A parameter, and what the optimizer remembers of it: one array like `value` for each slot."""
+
+    value: Array
+    memory: Array
+    lr_factor: float
+    decay_factor: float
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """`dtype` is None until the model has met data."""
+
+    layers: list[Part]
+    loss: Part
+    optimizer: Part
+    schedule: Part | None
+    weights: list[Weights]
+    steps: int
+    random: np.random.Generator
+    dtype: str | None
+
+    @classmethod
+    def of(cls, model: nn.Model) -> Self:
+        places = {parameter: place for place, parameter in enumerate(model.parameters)}
+        optimizer = model.optimizer
+        return cls(
+            [Part.of(layer, f"layers.{n}", places) for n, layer in enumerate(model.layers)],
+            Part.of(model.loss, "loss", {}),
+            Part.of(optimizer, "optimizer", {}),
+            optimizer.schedule and Part.of(optimizer.schedule, "optimizer.schedule", {}),
+            [
+                Weights(one.value, np.array(memory), one.lr_factor, one.decay_factor)
+                for one, (_, _, *memory) in optimizer._parts
+            ],
+            optimizer.steps,
+            model.random,
+            model.weights.dtype.name if model._is_typed else None,
+        )
+
+    def restore(self) -> nn.Model:
+        parameters = [
+            nn.Parameter(one.value, lr_factor=one.lr_factor, decay_factor=one.decay_factor)
+            for one in self.weights
+        ]
+        layers = [layer.build(nn.Layer, parameters) for layer in self.layers]
+        optimizer = self.optimizer.build(nn.Optimizer, [])
+        if self.schedule:
+            optimizer.schedule = self.schedule.build((nn.CosineDecay, nn.InverseScaling), [])
+        model = nn.Model(layers, self.loss.build(Loss, []), optimizer, self.random, self.dtype)
+        require(model.parameters == parameters and self.steps >= 0, "the weights are out of order")
+        optimizer.steps = self.steps
+        for saved, (_, (_, _, *memory)) in zip(self.weights, optimizer._parts, strict=True):
+            for slot, values in zip(memory, saved.memory, strict=True):
+                slot[...] = values
+        return model
