@@ -1,6 +1,6 @@
 """How good predictions are, in the figures that `train`, `evaluate` and the report show."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from math import inf, sqrt
 from statistics import NormalDist, fmean
@@ -87,6 +87,21 @@ def score(
     predicted = probabilities.argmax(axis=1) if predicted is None else predicted
     confusion = np.bincount(truth * len(labels) + predicted, minlength=len(labels) ** 2)
     confusion = confusion.reshape(len(labels), len(labels))
+    known = min(len(labels), probabilities.shape[1])
+    aucs = [_auc(probabilities[:, code], truth == code) for code in range(known)]
+    log_loss = float(log_losses(truth, probabilities).mean())
+    interval = accuracy_interval(truth == predicted, groups)
+    return scores_from(confusion, labels, log_loss, aucs, interval)
+
+
+def scores_from(
+    confusion: Array,
+    labels: Sequence[str],
+    log_loss: float,
+    aucs: Sequence[float | None],
+    interval: tuple[float, float],
+) -> Scores:
+    """Complete the figures from totals, which may be pooled from parts. `aucs` may stop short."""
     sizes, picks = confusion.sum(axis=1).tolist(), confusion.sum(axis=0).tolist()
     per_class = tuple(
         ClassScores(
@@ -95,26 +110,29 @@ def score(
             precision=_share(hits, picks[code]),
             recall=_share(hits, sizes[code]),
             f1=_share(2 * hits, sizes[code] + picks[code]),
-            auc=_auc(probabilities[:, code], truth == code)
-            if code < probabilities.shape[1]
-            else None,
+            auc=aucs[code] if code < len(aucs) else None,
         )
         for code, hits in enumerate(confusion.diagonal().tolist())
     )
     areas = [figures.auc for figures in per_class if figures.auc is not None]
-    chances = np.maximum(chance_of(truth, probabilities), LEAST_PROBABILITY)
     return Scores(
-        rows=len(truth),
-        accuracy=int(confusion.trace()) / len(truth),
-        accuracy_interval=accuracy_interval(truth == predicted, groups),
-        baseline=max(sizes) / len(truth),
+        rows=sum(sizes),
+        accuracy=int(confusion.trace()) / sum(sizes),
+        accuracy_interval=interval,
+        baseline=max(sizes) / sum(sizes),
         baseline_class=labels[sizes.index(max(sizes))],
         balanced_accuracy=fmean(one.recall for one in per_class if one.recall is not None),
-        log_loss=abs(float(np.log(chances).mean())),
+        log_loss=log_loss,
         auc=fmean(areas) if areas else None,
         per_class=per_class,
         confusion=confusion,
     )
+
+
+def log_losses(truth: Array, probabilities: Array) -> Array:
+    """Return each row's log loss."""
+    losses: Array = np.abs(np.log(np.maximum(chance_of(truth, probabilities), LEAST_PROBABILITY)))
+    return losses
 
 
 def chance_of(codes: Array, probabilities: Array) -> Array:
@@ -130,8 +148,12 @@ def accuracy_interval(right: Array, groups: Array | None = None) -> tuple[float,
     >>> np.round(accuracy_interval(np.arange(100) < 90), 3)
     array([0.826, 0.945])
     """
-    share = float(right.mean())
     rows = len(right) if groups is None else _independent_rows(right, groups)
+    return wilson(float(right.mean()), rows)
+
+
+def wilson(share: float, rows: float) -> tuple[float, float]:
+    """Return the 95% interval for a share that was measured on so many independent rows."""
     pull = NormalDist().inv_cdf(0.975) ** 2 / rows
     centre = (share + pull / 2) / (1 + pull)
     reach = sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)

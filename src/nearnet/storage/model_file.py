@@ -1,6 +1,7 @@
 """Saving and loading models, with no pickle. docs/model-file.md gives the format."""
 
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from nearnet.base.errors import NearnetError
@@ -19,7 +20,7 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     """
     if not _is_model(model):
         raise refusal("this model", model)
-    write_tensors(path, flatten(model))
+    write_tensors(path, flatten(model, Path(path).resolve().parent))
 
 
 def load(path: str | PathLike[str], mmap: bool = False) -> Any:
@@ -29,7 +30,7 @@ def load(path: str | PathLike[str], mmap: bool = False) -> Any:
     """
     tensors = read_tensors(path, mmap)
     try:
-        model = rebuild(tensors)
+        model = rebuild(tensors, folder=Path(path).resolve().parent)
     except UnknownKindError as error:
         raise NearnetError(
             f"{path} holds a {error} that this nearnet cannot read: upgrade nearnet to open it"

@@ -6,11 +6,14 @@ cannot choose what code runs.
 """
 
 import json
+import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
 from importlib import import_module
 from math import isfinite
+from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -41,68 +44,80 @@ class UnknownKindError(ValueError):
     """The file holds something that this release has never heard of."""
 
 
-def flatten(record: Any) -> dict[str, Array]:
-    """Return the arrays that hold a record or a model. Refuse by name what they cannot hold."""
-    tensors: dict[str, Array] = {}
-    description = json.dumps(_describe(record, "model", tensors), separators=(",", ":"))
-    return tensors | {DESCRIPTION: np.frombuffer(description.encode(), np.uint8)}
+def flatten(record: Any, folder: Path = Path()) -> dict[str, Array]:
+    """Return the arrays that hold a record or a model. Refuse by name what they cannot hold.
+
+    Paths are kept relative to `folder`, so that it can be moved with all that is in it.
+    """
+    writer = _Writer(folder)
+    description = json.dumps(writer.describe(record, "model"), separators=(",", ":"))
+    return writer.tensors | {DESCRIPTION: np.frombuffer(description.encode(), np.uint8)}
 
 
-def rebuild(tensors: Mapping[str, Array], expected: Any = Any) -> Any:
+def rebuild(tensors: Mapping[str, Array], expected: Any = Any, folder: Path = Path()) -> Any:
     """Undo `flatten`, checking each value against its annotation, from `expected` down."""
-    return _Builder(tensors).build(json.loads(tensors[DESCRIPTION].tobytes()), expected, "model")
+    description = json.loads(tensors[DESCRIPTION].tobytes())
+    return _Builder(tensors, folder).build(description, expected, "model")
 
 
 def refusal(place: str, value: object) -> NearnetError:
     """Return the error for something that is not plain data."""
     name = getattr(value, "__name__", type(value).__name__)
+    place = re.sub(r"^model\.(parameters\.)?", "", place)
     return NearnetError(
-        f"cannot save {place.removeprefix('model.')} ({name}): a model file holds nearnet's own "
-        "models and plain data, never code"
+        f"cannot save {place} ({name}): a model file holds nearnet's own models and plain data, "
+        "never code"
     )
 
 
-def _describe(value: Any, place: str, tensors: dict[str, Array]) -> Any:
-    def each(named: Any) -> list[Any]:
-        return [_describe(part, f"{place}.{name}", tensors) for name, part in named]
+class _Writer:
+    def __init__(self, folder: Path) -> None:
+        self.tensors: dict[str, Array] = {}
+        self.folder = folder
 
-    if isinstance(value, np.number | np.bool_):
-        value = value.item()
-    if isinstance(value, float) and not isfinite(value):
-        return {"kind": "float", "value": str(value)}
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, np.ndarray):
-        return _describe_array(value, place, tensors)
-    if type(value) in (list, tuple, set):
-        items = list(value) if set(map(type, value)) == {str} else each(enumerate(value))
-        return items if type(value) is list else {"kind": type(value).__name__, "items": items}
-    if isinstance(value, range):
-        return {"kind": "range", "items": [value.start, value.stop, value.step]}
-    if isinstance(value, Mapping):
-        return {"kind": "dict", "keys": each(enumerate(value)), "items": each(value.items())}
-    kind, package = type(value).__name__, type(value).__module__.partition(".")[0]
-    if kind in _STAND_INS and package in ("nearnet", "numpy", "scipy"):
-        value = _stand_in(kind).of(value)
-    elif not (is_dataclass(value) and package == "nearnet"):
-        raise refusal(place, value)
-    parts = {name: getattr(value, name) for name in _annotations(type(value))}
-    return {"kind": kind, "fields": dict(zip(parts, each(parts.items()), strict=True))}
+    def describe(self, value: Any, place: str) -> Any:
+        def each(named: Any) -> list[Any]:
+            return [self.describe(part, f"{place}.{name}") for name, part in named]
 
+        if isinstance(value, np.number | np.bool_):
+            value = value.item()
+        if isinstance(value, float) and not isfinite(value):
+            return {"kind": "float", "value": str(value)}
+        if value is None or isinstance(value, str | int | float):
+            return value
+        if isinstance(value, np.ndarray):
+            return self._array(value, place)
+        if type(value) in (list, tuple, set):
+            items = list(value) if set(map(type, value)) == {str} else each(enumerate(value))
+            return items if type(value) is list else {"kind": type(value).__name__, "items": items}
+        if isinstance(value, range):
+            return {"kind": "range", "items": [value.start, value.stop, value.step]}
+        if isinstance(value, Mapping):
+            return {"kind": "dict", "keys": each(enumerate(value)), "items": each(value.items())}
+        if isinstance(value, Path):
+            relative = os.path.relpath(value.resolve(), self.folder)
+            return {"kind": "path", "value": Path(relative).as_posix()}
+        kind, package = type(value).__name__, type(value).__module__.partition(".")[0]
+        if kind in _STAND_INS and package in ("nearnet", "numpy", "scipy"):
+            value = _stand_in(kind).of(value)
+        elif not (is_dataclass(value) and package == "nearnet"):
+            raise refusal(place, value)
+        parts = {name: getattr(value, name) for name in _annotations(type(value))}
+        return {"kind": kind, "fields": dict(zip(parts, each(parts.items()), strict=True))}
 
-def _describe_array(array: Array, place: str, tensors: dict[str, Array]) -> Any:
-    if array.dtype.newbyteorder("<") in DTYPES.values():
-        name = place if place not in tensors else f"{place}.{len(tensors)}"
-        tensors[name] = array
-        return {"kind": "array", "name": name}
-    cells = array.astype(object) if array.dtype.kind == "O" else array.astype(str)
-    items = _describe(cells.ravel().tolist(), place, tensors)
-    return {"kind": "cells", "dtype": array.dtype.str, "shape": array.shape, "items": items}
+    def _array(self, array: Array, place: str) -> Any:
+        if array.dtype.newbyteorder("<") in DTYPES.values():
+            name = place if place not in self.tensors else f"{place}.{len(self.tensors)}"
+            self.tensors[name] = array
+            return {"kind": "array", "name": name}
+        cells = array if array.dtype == object else array.astype(str)
+        items = self.describe(cells.ravel().tolist(), place)
+        return {"kind": "cells", "dtype": array.dtype.str, "shape": array.shape, "items": items}
 
 
 class _Builder:
-    def __init__(self, tensors: Mapping[str, Array]) -> None:
-        self.tensors = tensors
+    def __init__(self, tensors: Mapping[str, Array], folder: Path) -> None:
+        self.tensors, self.folder = tensors, folder
 
     def build(self, node: Any, expected: Any, place: str) -> Any:
         value = self._value(node, expected, place) if isinstance(node, list | dict) else node
@@ -122,6 +137,8 @@ class _Builder:
         match kind := node["kind"]:
             case "float":
                 return float(node["value"])
+            case "path":
+                return (self.folder / node["value"]).resolve()
             case "array":
                 return self.tensors[node["name"]]
             case "cells":
