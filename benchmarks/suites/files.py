@@ -31,7 +31,8 @@ PEER_PREDICT = """
 import sys, joblib, pandas as pd
 model, X = joblib.load(sys.argv[1]), pd.read_csv(sys.argv[2]).drop(columns="label")
 p = model.predict_proba(X)
-pd.DataFrame({"prediction": model.classes_[p.argmax(1)], "confidence": p.max(1)}).to_csv(sys.argv[3])
+answers = {"prediction": model.classes_[p.argmax(1)], "confidence": p.max(1)}
+pd.DataFrame(answers).to_csv(sys.argv[3])
 """
 # A child's peak memory starts at its parent's size, so a small process in between measures it.
 MEASURE = """

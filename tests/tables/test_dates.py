@@ -27,6 +27,19 @@ DAY = (date(2024, 1, 31) - date(1970, 1, 1)).days
         ("2024-01-31T06:00:00-0600", 12),
         ("1/31/2024 6:00 PM", 18),
         ("1/31/2024 12:00 am", 0),
+        ("1/31/2024 6:00 p.m.", 18),
+        ("January 31, 2024 at 6:00\u202fPM", 18),
+        ("2024-01-31 06:00:00,000", 6),
+        ("2024-01-31 06:00 GMT+2", 4),
+        ("31JAN2024", 0),
+        ("2024-Jan-31", 0),
+        ("Jan 31, 24", 0),
+        ("01.31.2024", 0),
+        ("31-1-24", 0),
+        ("2024年1月31日", 0),
+        ("Feb-24", 24),
+        ("02/2024", 24),
+        ("01.02.2024", 24),
         (date(2024, 1, 31), 0),
         (datetime(2024, 1, 31, 6, tzinfo=UTC), 6),
     ],
@@ -51,10 +64,22 @@ def test_a_doubtful_order_is_never_guessed():
 
 
 @given(
-    days=st.lists(st.dates(date(1970, 1, 1), date(2060, 1, 1)), max_size=80),
+    days=st.lists(st.dates(date(1940, 1, 1), date(2039, 12, 31)), max_size=80),
     layout=st.sampled_from(["%d/%m/%Y", "%m/%d/%y", "%d %B %Y", "%b %d, %Y", "%Y.%m.%d"]),
 )
 def test_any_layout_is_read_back(days, layout):
     days = [date(2024, 1, 31), *days]
     read = as_days([day.strftime(layout) for day in days])
     assert read.tolist() == np.array(days, "datetime64[D]").astype(int).tolist()
+
+
+def test_a_short_year_that_may_come_first_is_not_taken_for_the_day():
+    cells = [f"24-01-{day:02}" for day in range(1, 32)]
+    with pytest.raises(NearnetError, match="year first"):
+        as_days(cells)
+    assert as_days(cells, "ymd")[-1] == DAY
+    assert as_days(["31/01/2024"], "ymd")[0] == DAY
+
+
+def test_durations_may_exceed_a_day():
+    assert as_days(["6:00:00", "36:00:00", "120:00"]).tolist() == [0.25, 1.5, 5]

@@ -64,6 +64,11 @@ def long_file(changes, rows=6000):
         CLEAN + "Total,6.25,\n",
         CLEAN + ",,\nTotal,6.25,\nMean,2.1,\nSource: the orchard,,\n",
         CLEAN + "(4 rows)\n",
+        CLEAN + "Source: the orchard\n",
+        CLEAN + "End of report,,\n",
+        "Report:,Fruit,Draft\n\n" + CLEAN,
+        CLEAN.replace("kind\n", "kind\nHow big?,How heavy?,Which?\nQ1,Q2,Q3\n"),
+        "# some fruit of the orchard\n# " + CLEAN.replace(",,", ",?,").replace(",", " "),
         "".join(
             f"| {line} |\n" for line in CLEAN.replace("kind", "kind\n---,---,---").split()
         ).replace(",", " | "),
@@ -118,6 +123,12 @@ def test_options_override_each_guess(read):
         ("town\nNew York\nParis\nRome\n", ["town"], 3),
         ("x\n1.5\n2.5\n", ["x"], 2),
         ('"a","b"\n"1",1.5,"x"\n"2",2.5,"y"\n', ["column 1", "a", "b"], 2),
+        ("who,Jan,,y\n,in,out,\nA,1,2,p\nB,3,4,q\nC,5,6,q\n", ["who", "Jan in", "Jan out", "y"], 3),
+        ("Jan,,,y\na,b,c,\n1,2,3,p\n3,4,5,q\n5,6,7,q\n", ["Jan a", "Jan b", "Jan c", "y"], 3),
+        ("who,x,y\nA,1,1\nB,2,0\nC,4,1\nTotal,7,2\n", ["who", "x", "y"], 3),
+        ("rating,x,y\nGood,1,\nPoor,2,\nAverage,4,\n", ["rating", "x", "y"], 3),
+        ("brand,x\nShell,1\nEsso,2\nTotal,3\n", ["brand", "x"], 3),
+        ("a,b;;\n1,2;;\n3,4;;\n", ["a", "b;;"], 2),
         ('"weight\n(kg)",kind\n1,a\n2,b\n', ["weight (kg)", "kind"], 2),
     ],
 )

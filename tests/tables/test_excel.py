@@ -83,3 +83,24 @@ def test_a_damaged_or_empty_workbook_is_refused(workbook, read):
         read_table(workbook(Blank=[]))
     with pytest.raises(NearnetError, match=r"cut\.xlsx: it cannot be read"):
         read(workbook(Data=ROWS).read_bytes()[:900], name="cut.xlsx")
+
+
+def test_times_and_durations_read_as_they_do_from_a_csv(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "b.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["took", "size"])
+        sheet.write_column(1, 0, [0.25, 1.5], book.add_format({"num_format": "[h]:mm:ss"}))
+        sheet.write_column(1, 1, [3, 4])
+    assert read_table(tmp_path / "b.xlsx")["took"].to_list() == ["6:00:00", "36:00:00"]
+
+
+@pytest.mark.parametrize("skip_rows", [None, 3])
+def test_a_merged_cell_counts_in_each_of_its_rows(tmp_path, skip_rows):
+    with xlsxwriter.Workbook(tmp_path / "b.xlsx") as book:
+        book.add_worksheet("Blank")
+        sheet = book.add_worksheet("Data & more")
+        sheet.write_row(3, 2, ["region", "size"])
+        sheet.merge_range(4, 2, 6, 2, "North")
+        sheet.write_column(4, 3, [3, 1, 4, 1])
+    regions = read_table(tmp_path / "b.xlsx", skip_rows=skip_rows)["region"]
+    assert regions.to_list() == ["North", "North", "North", None]

@@ -40,6 +40,9 @@ def decided(values, name="x", **options):
         ("x", [f"{row * row} kg" for row in range(ROWS)], "number"),
         ("x", ["1.5", "?", " ", "NA", "#DIV/0!", "2"], "number"),
         ("paid", RANDOM.integers(0, 10**6, ROWS), "number"),
+        ("amount paid", RANDOM.integers(10**4, 10**5, ROWS), "number"),
+        ("age", ["07", *map(str, RANDOM.integers(10, 90, ROWS))], "number"),
+        ("x", ["1.5", "#NV", "#WERT!", "#¡DIV/0!", "#####", "(blank)", "2"], "number"),
         ("x", ["0", "1", "2", "3+"] * 9, "category"),
         ("zip", ["01234", "90210", "10001"] * 9, "category"),
         ("store_id", [3, 5, 8] * 30, "category"),
@@ -128,6 +131,7 @@ def test_a_row_alone_is_read_as_inside_the_table():
         (["5 kg", "7 kg"], "6kg", 6),
         ([0, 1], "TRUE", 1),
         (["true", "false"], "No", 0),
+        (["true", "false"], "WAHR", 1),
     ],
 )
 def test_a_lone_cell_is_read_as_the_training_file_was(training, cell, value):
@@ -196,3 +200,20 @@ def test_a_changed_column_is_named_in_a_warning(change, message):
 def test_a_column_that_cannot_be_read_is_an_error():
     with pytest.raises(NearnetError, match=r'"Price" held numbers.*row 1 on: "dear"'):
         SCHEMA.replay(TABLE.with_columns(Price=pl.lit("dear")))
+
+
+@pytest.mark.parametrize("cells", [["$5", "€7"], ["12%", "15"]])
+def test_mixed_currencies_and_percentages_are_pointed_out(cells):
+    with pytest.warns(NearnetWarning, match=f'"x" mixes .*"{cells[1]}"'):
+        Schema.decide({"x": cells})
+
+
+@pytest.mark.parametrize(("training", "cell"), [(["$5", "$7"], "£6"), ([2, 40], "12%")])
+def test_another_symbol_than_in_training_is_named_even_in_one_row(training, cell):
+    with pytest.warns(NearnetWarning, match=f'another unit: it holds "{cell}"'):
+        Schema.decide({"x": training}).replay({"x": [cell]})
+
+
+def test_codes_are_not_made_categories_in_silence(notices):
+    assert decided(["01234", "90210"] * 9) == "category"
+    assert '"x" with leading zeros, as categories' in notices()

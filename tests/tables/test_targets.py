@@ -14,6 +14,7 @@ from nearnet.tables.targets import choose_target, match_labels, read_labels, typ
         ["hId", "hid"],
         ["Mild", "None"],
         ["A", "a"],
+        ["F", "N", "T"],
         ["AABB", "AaBb", "aabb"],
         ["DE", "NA", "US"],
         ["1234567890123456788", "1234567890123456789"],
@@ -32,6 +33,7 @@ def test_separate_classes_stay_as_typed(labels):
         ["1", "+1", "1.0", "1.000e+00"],
         ["True", "TRUE", "true"],
         ["Paris", " Paris ", "PARIS"],
+        ["low", "Low", "LOW"],
         ["Zürich", "Zu\u0308rich"],
     ],
 )
@@ -117,3 +119,13 @@ def test_the_target_is_named_obvious_or_asked_for(notices):
         choose_target(frame)
     with pytest.raises(NearnetError, match='did you mean "size"'):
         choose_target(frame, "sise")
+
+
+def test_every_way_to_say_yes_is_one_class():
+    classes, codes = read_labels(["Yes", "Yes", "y", "Y", "TRUE", "1", "No", "No", "n", "0"])
+    assert (classes.tolist(), codes.tolist()) == (["No", "Yes"], [1] * 6 + [0] * 4)
+
+
+def test_a_label_that_was_cut_short_is_pointed_out():
+    with pytest.warns(NearnetWarning, match='only the last row has "pl".*"plum"'):
+        read_labels(["pear", "plum", "pear", "pl"])

@@ -52,3 +52,9 @@ def test_what_cannot_be_written_is_refused(tmp_path, monkeypatch):
         write_batches([TABLE, TABLE], tmp_path / "out.xlsx")
     with pytest.raises(NearnetError, match=r"use \.csv"):
         write_batches([TABLE], tmp_path / "out.xls")
+
+
+def test_a_workbook_holds_plain_identifiers_as_numbers_for_look_ups(tmp_path):
+    frames = [pl.DataFrame({"plain": ["10"], "mixed": [cell]}) for cell in ("7", "007")]
+    write_batches(frames, tmp_path / "out.xlsx")
+    assert pl.read_excel(tmp_path / "out.xlsx").rows() == [(10, "7"), (10, "007")]

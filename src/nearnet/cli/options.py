@@ -66,9 +66,9 @@ class Reading:
     sheet: Annotated[str | None, _file("NAME", "A sheet's name or position.")] = None
     encoding: Annotated[str | None, _file("NAME", "Such as utf-8 or cp1250.")] = None
     decimal: Annotated[Literal[".", ","] | None, _file(".|,", "The decimal mark.")] = None
-    date_order: Annotated[Literal["dmy", "mdy"] | None, _file("dmy|mdy", "Day or month first.")] = (
-        None
-    )
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, _file("ORDER", "dmy, mdy or ymd.")
+    ] = None
     missing: Annotated[list[str] | None, _file("MARK", "Also means missing, as -999.")] = None
 
     def options(

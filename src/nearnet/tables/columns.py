@@ -23,9 +23,10 @@ Kind = Literal["number", "boolean", "date", "category"]
 class Column:
     """A column that the model uses.
 
-    `format` is the decimal mark of numbers, or "dmy" or "mdy" for dates. `levels` are a category's
+    `format` is the decimal mark of numbers, or an order such as "dmy". `levels` are a category's
     values, commonest first; in other columns, words that training took for missing. `low` and
-    `high` are the extremes. `typical` is the geometric mean of the sizes other than 0, and `spread`
+    `high` are the extremes. `symbols` are the currency and percent signs that came with numbers.
+    `typical` is the geometric mean of the sizes other than 0, and `spread`
     their standard deviation in powers of ten. `missing` is a share of the rows.
     """
 
@@ -39,6 +40,7 @@ class Column:
     typical: float = 1.0
     spread: float = 0.0
     missing: float = 0.0
+    symbols: tuple[str, ...] = ()
 
     @cached_property
     def lookup(self) -> Lookup:

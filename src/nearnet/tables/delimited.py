@@ -17,8 +17,9 @@ from typing import Any
 import polars as pl
 
 from nearnet.base.errors import NearnetError, notice
+from nearnet.tables.body import data_rows, plain_numbers
 from nearnet.tables.frames import match_names
-from nearnet.tables.layout import HEAD_ROWS, data_rows, find_layout, plain_numbers
+from nearnet.tables.layout import HEAD_ROWS, find_layout
 from nearnet.tables.limits import LONGEST_CELL
 from nearnet.tables.numerals import is_blank, proven_mark, read_number
 from nearnet.tables.options import SEPARATOR_NAMES, Options
@@ -68,10 +69,14 @@ def _find_separator(lines: list[bytes]) -> str:
     if lines and (stated := re.fullmatch(rb'"?sep=([ -~\t])"?\s*', lines[0])):
         return stated[1].decode()
     lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if not line.startswith(b"# ")] or lines
     agreement = {}
     for separator in SEPARATOR_NAMES:
-        widths = Counter(map(len, _records(lines, separator)))
-        split = [count for width, count in widths.items() if width > 1]
+        rows = list(_records(lines, separator))
+        widths = Counter(map(len, rows))
+        # A separator that only ends the lines is padding.
+        is_padding = not any(any(row[1:]) for row in rows)
+        split = [count for width, count in widths.items() if width > 1 and not is_padding]
         agreement[separator] = max(split, default=0) / max(1, widths.total())
     spaces = agreement.pop(" ")
     best = max(agreement, key=agreement.__getitem__)
@@ -82,6 +87,13 @@ def _find_separator(lines: list[bytes]) -> str:
     if agreement[best] < 0.3 or (agreement[best] < 0.6 and spaces > 0.9):
         return " " if spaces > 0.7 else ","
     return best
+
+
+def _uncommented(words: list[str], width: int) -> list[str]:
+    """Return a comment as one cell, unless it names the columns, as NumPy writes a header."""
+    if not (words and words[0].startswith("#")) or len(words) == width:
+        return words
+    return words[1:] if len(words) == width + 1 and words[0] == "#" else [" ".join(words)]
 
 
 class _Parser:
@@ -97,6 +109,8 @@ class _Parser:
         rows = [row for row, _ in numbered]
         widths = Counter(len(row) for row in reversed(rows) if any(row))
         width = max(widths, key=lambda width: (width > 1, widths[width]), default=0)
+        if self.separator == " ":
+            rows = [_uncommented(row, width) for row in rows]
         self.layout = layout = find_layout(rows, width, options)
         self.line = skipped + (numbered[layout.start - 1][1] if layout.start else 0)
         self.width = len(layout.names)
@@ -158,8 +172,9 @@ class _Parser:
                 if reader.line_num > done + 1:
                     self._refuse_merged_rows(lines[done : reader.line_num], number)
                 done = reader.line_num
-                if len(row) == self.width:
-                    rows.append(row)
+                # In a table of one column, a blank line is an empty row.
+                if max(1, len(row)) == self.width:
+                    rows.append(row or [""])
                     after_gap = False
                 elif not "".join(row).strip():
                     after_gap = True
@@ -177,7 +192,8 @@ class _Parser:
         return self._frame(rows), b"".join(lines[done:])
 
     def _is_note(self, row: list[str], after_gap: bool) -> bool:
-        is_footer = len(row) == 1 and " " in row[0].strip() and (after_gap or row[0][-1] == ")")
+        is_prose = len(row) == 1 and " " in row[0].strip()
+        is_footer = is_prose and (after_gap or row[0][-1] == ")" or ": " in row[0])
         return is_footer or row[0].startswith(("#", "```", "\x1a"))
 
     def _fit(self, row: list[str], number: int) -> list[str]:

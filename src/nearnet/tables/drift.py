@@ -12,8 +12,9 @@ import polars as pl
 from nearnet.base.errors import NearnetError, NearnetWarning, notice
 from nearnet.base.types import Array
 from nearnet.tables.columns import Column
-from nearnet.tables.frames import as_text
+from nearnet.tables.frames import as_text, spread_sample
 from nearnet.tables.kinds import unreadable_message
+from nearnet.tables.numerals import symbols
 from nearnet.tables.phrases import counted, listed, quoted
 from nearnet.tables.spelling import MISSING, UNSEEN
 
@@ -44,6 +45,7 @@ class Drift:
         self.sums: dict[str, Array] = {}
         self.strange: Counter[Column] = Counter()
         self.examples: dict[Column, tuple[int, list[str]]] = {}
+        self.other_symbols: dict[Column, str] = {}
 
     def count(self, usual: Usual, cells: Sequence[pl.Series], numbers: Array, codes: Array) -> None:
         """Add a batch. Raise if a column of numbers or dates mostly cannot be read."""
@@ -57,6 +59,8 @@ class Drift:
                 continue
             else:
                 strange = column.unreadable(values, numbers[:, place])
+            if column.kind == "number":
+                self._note_symbols(column, values)
             if len(strange):
                 words = as_text(values.gather(strange[:100])).unique(maintain_order=True).to_list()
                 self.examples.setdefault(column, (self.rows + int(strange[0]) + 1, words))
@@ -72,6 +76,13 @@ class Drift:
                 )
         step = max(1, len(numbers) // ROWS_SAMPLED)
         self._count_sample(usual, numbers[::step], codes[::step])
+
+    def _note_symbols(self, column: Column, values: pl.Series) -> None:
+        for symbol, cell in symbols(spread_sample(as_text(values), 20)).items():
+            # A workbook gives amounts without their currency, and percentages as fractions.
+            is_bare_alike = not column.symbols and (symbol != "%" or column.typical <= 1)
+            if symbol and symbol not in column.symbols and not is_bare_alike:
+                self.other_symbols.setdefault(column, cell)
 
     def _count_sample(self, usual: Usual, numbers: Array, codes: Array) -> None:
         sizes = np.abs(numbers)
@@ -89,11 +100,16 @@ class Drift:
         """Give the warnings and notices, and start afresh."""
         messages = list(self._warnings(self.usual)) if self.usual and self.sampled else []
         self.rows = self.sampled = 0
-        self.sums, self.strange, self.examples = {}, Counter(), {}
+        self.sums, self.strange, self.examples, self.other_symbols = {}, Counter(), {}, {}
         for message in messages:
             warnings.warn(message, NearnetWarning, stacklevel=2)
 
     def _warnings(self, usual: Usual) -> Iterator[str]:
+        for column, cell in self.other_symbols.items():
+            yield (
+                f"column {quoted(column.name)} may be in another unit: it holds {quoted(cell)}, "
+                f"where training had {listed(column.symbols) or 'plain numbers'}"
+            )
         for column, count in self.strange.items():
             row, words = self.examples[column]
             if column.kind in ("number", "date"):

@@ -1,45 +1,73 @@
 """Workbooks: .xlsx, .xlsm, .xlsb, .xls and .ods."""
 
-import fnmatch
-import re
-import zipfile
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial, reduce
+from collections.abc import Iterator
+from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
+import numpy as np
 import polars as pl
 
 from nearnet.base.errors import NearnetError, notice
+from nearnet.base.types import Array
+from nearnet.tables.body import data_rows, plain_numbers
 from nearnet.tables.frames import match_names, name_key
-from nearnet.tables.layout import HEAD_ROWS, MOST_TITLE_ROWS, data_rows, find_layout, plain_numbers
-from nearnet.tables.limits import MOST_SHEET_CELLS
+from nearnet.tables.layout import HEAD_ROWS, MOST_TITLE_ROWS, find_layout
 from nearnet.tables.numerals import table_mark
 from nearnet.tables.options import Options
 from nearnet.tables.phrases import listed, quoted
+from nearnet.tables.xlsx import check_extent, merged_runs
 
 if TYPE_CHECKING:
-    from fastexcel import ExcelReader
+    from fastexcel import ExcelReader, ExcelSheet
 
 
 def read_excel(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     import fastexcel
 
-    _check_extent(path)
+    check_extent(path)
+    skipped = options.skip_rows or 0
     book = fastexcel.read_excel(path.read_bytes())
     sheet, grid = _choose_sheet(book, options)
     grid, points = _with_exact_numbers(book, sheet, grid, options)
     rows = grid.head(HEAD_ROWS).fill_null("").rows()
     layout = find_layout(rows, grid.width, options)
     grid.columns = layout.names
+    if runs := [run for run in merged_runs(path, sheet) if run[1].start >= skipped + layout.start]:
+        left = book.load_sheet(sheet, n_rows=1).available_columns()[0].absolute_index
+        grid = _fill_merged(grid, runs, left, skipped)
     text = match_names(layout.names, options.text).values()
     for frame in data_rows([grid.slice(layout.start)], layout):
         yield plain_numbers(frame, text, points)
 
 
+def _load(
+    book: "ExcelReader", sheet: str, options: Options, dtype: Literal["string", "boolean", "float"]
+) -> "ExcelSheet":
+    # Unless it is told 0, the library skips empty rows, and the others lose their numbers.
+    return book.load_sheet(sheet, header_row=None, skip_rows=options.skip_rows or 0, dtypes=dtype)
+
+
+def _fill_merged(
+    grid: pl.DataFrame, runs: list[tuple[int, range]], left: int, top: int
+) -> pl.DataFrame:
+    """Give each row the value of a cell that spans it, which a workbook stores in the first."""
+    sources: dict[str, Array] = {}
+    for column, rows in runs:
+        if 0 <= column - left < grid.width:
+            name = grid.columns[column - left]
+            if name not in sources:
+                sources[name] = np.arange(grid.height)
+            sources[name][rows.start - top : rows.stop - top] = rows.start - top
+    if sources:
+        notice(f"gave each row the value of the merged cell that spans it, in {listed(sources)}")
+    return grid.with_columns(grid[name].gather(rows) for name, rows in sources.items())
+
+
 def _load_text(book: "ExcelReader", sheet: str, options: Options) -> tuple[pl.DataFrame, bool]:
     """Return every cell as text, since the library blanks cells that defy a guessed type."""
-    loaded = book.load_sheet(sheet, header_row=None, skip_rows=options.skip_rows, dtypes="string")
+    loaded = _load(book, sheet, options, "string")
     grid = loaded.to_polars().select(pl.all().str.strip_chars().replace("", None))
     return grid, loaded.visible == "visible"
 
@@ -80,9 +108,9 @@ def _with_exact_numbers(
     The library rounds a number that it turns into text, and gives it a point although the cells
     that were text already may have decimal commas.
     """
-    load = partial(book.load_sheet, sheet, header_row=None, skip_rows=options.skip_rows)
+    load = partial(_load, book, sheet, options)
     # The library reads a number as a boolean, but never text.
-    flags, floats = load(dtypes="boolean").to_polars(), load(dtypes="float").to_polars()
+    flags, floats = load("boolean").to_polars(), load("float").to_polars()
     typed_in = (text.filter(flag.is_null()) for text, flag in zip(grid, flags, strict=True))
     mark = options.decimal or table_mark(typed_in) or "."
     columns = []
@@ -93,31 +121,15 @@ def _with_exact_numbers(
         text = exact.cast(pl.String).zip_with(rounded, text) if rounded.any() else text
         if mark != ".":
             text = text.str.replace(".", mark, literal=True).zip_with(is_number, text)
-        columns.append(text)
+        columns.append(_as_clock(text))
     return pl.DataFrame(columns), mark == "."
 
 
-def _check_extent(path: Path) -> None:
-    """Refuse a stray cell far from the table: the library allocates all that lies between."""
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        for member in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
-            with archive.open(member) as sheet:
-                stated = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))
-            if stated and _area([stated.groups()]) > MOST_SHEET_CELLS:
-                # The stated extent also counts cells that are only formatted.
-                filled = re.finditer(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>', archive.read(member))
-                if _area(cell.groups() for cell in filled) > MOST_SHEET_CELLS:
-                    raise NearnetError(
-                        f"a sheet reaches to cell {b''.join(stated.groups()).decode()}, which is "
-                        f"over the limit of {MOST_SHEET_CELLS:,} cells; delete any stray ones"
-                    )
-
-
-def _area(cells: Iterable[Sequence[bytes]]) -> int:
-    rows = columns = 0
-    for letters, row in cells:
-        column = reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)
-        rows, columns = max(rows, int(row)), max(columns, column)
-    return rows * columns
+def _as_clock(text: pl.Series) -> pl.Series:
+    """Write times and durations as 30:15:00, as a CSV has them, and not as dates around 1900."""
+    if not text.str.starts_with("1899-12-31 ").any():
+        return text
+    moments = text.str.to_datetime("%F %T%.f", strict=False)
+    hours = (moments - datetime(1899, 12, 31)).dt.total_hours()
+    clock = hours.cast(pl.String) + text.str.slice(len("1899-12-31 00"))
+    return clock.zip_with(hours.is_between(0, 24 * 59).fill_null(False), text)

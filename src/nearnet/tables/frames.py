@@ -143,7 +143,7 @@ def distinct_names(names: Iterable[str]) -> list[str]:
 
 def name_key(name: str) -> str:
     """Return what is left of a column's name without its case and spacing."""
-    return re.sub(r"[\s_.\-\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"^#\s|[\s_.\-\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def match_names(names: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
@@ -169,6 +169,8 @@ def find_column(names: Sequence[str], wanted: str | int) -> str:
         return names[int(wanted) - 1]
     if list(names) == positions(len(names)):
         hint = f"the columns have no names, so give a position from 1 to {len(names)}"
+    elif len(names) == 1:
+        hint = f"the table has the one column {quoted(names[0])}; --separator splits it"
     elif close := get_close_matches(wanted, names, n=1):
         hint = f"did you mean {quoted(close[0])}? The columns are {listed(names, 30)}"
     else:

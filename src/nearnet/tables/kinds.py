@@ -24,6 +24,7 @@ from nearnet.tables.numerals import (
     proven_mark,
     read_number,
     shared_unit,
+    symbols,
 )
 from nearnet.tables.phrases import counted, listed, quoted
 from nearnet.tables.spelling import MISSING, find_levels, mention_lookalikes, tidy
@@ -34,10 +35,12 @@ _READINGS = {
     ",": "a decimal comma (--decimal overrides)",
     "dmy": "the day before the month",
     "mdy": "the month before the day",
+    "ymd": "the year first",
 }
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z0-9](Id|ID)")
 _SERIAL_NAME = re.compile(
-    r"(?i)(.*[\W_])?(no\.?|nr\.?|number|key|code|phone|#)|index|row|unnamed: 0|__index.*|.{3,}id"
+    r"(?i)(.*[\W_])?(no\.?|nr\.?|number|key|code|phone|#)|index|row|unnamed: 0|__index.*"
+    r"|.{3,}(?<!pa|ac|qu|lu|ip|ol|al|um|gr|br|ro|\Wa|\Wb|_a|_b)id"  # not paid, acid or bid
 )
 
 
@@ -82,9 +85,26 @@ def decide_column(
         return other
     if len(odd):
         warnings.warn(unreadable_message(column, len(odd), words), NearnetWarning, stacklevel=2)
+    if column.kind == "number" and dtype == pl.String:
+        column = replace(column, symbols=_find_symbols(values))
     if infinite := int(np.isinf(numbers).sum()):
         notice(f"{quoted(name)} is infinite in {counted(infinite, 'row')}, which counts as missing")
     return summarise(column, numbers, keep)
+
+
+def _find_symbols(text: pl.Series) -> tuple[str, ...]:
+    found = symbols(spread_sample(text))
+    # A bare 0.12 may stand beside 12%, and a bare 5 beside $5.
+    if "%" not in found or abs(read_number(found.get("", "0"))) <= 1:
+        found.pop("", None)
+    if len(found) > 1:
+        warnings.warn(
+            f"column {quoted(text.name)} mixes {listed(found.values(), 3)}; nothing is converted, "
+            "except that % means hundredths",
+            NearnetWarning,
+            stacklevel=2,
+        )
+    return tuple(sorted(filter(None, found)))
 
 
 def unreadable_message(column: Column, count: int, words: list[str]) -> str:
@@ -99,13 +119,17 @@ def mention_formats(columns: Iterable[Column], frame: pl.DataFrame) -> None:
     assumed: dict[str, list[str]] = {}
     for column in columns:
         values = frame[column.name]
-        if values.dtype != pl.String or column.kind == "category":
+        if values.dtype != pl.String:
+            continue
+        if column.kind == "category":
+            if all(map(str.isdecimal, column.levels)) and values.str.contains(CODE).any():
+                assumed.setdefault("leading zeros, as categories", []).append(column.name)
             continue
         reading = _READINGS.get(column.format)
         if not column.format and (cell := next(filter(is_doubtful, marked_cells(values)), None)):
             reading = "a decimal point" + (" and thousands commas" if "," in cell else "")
             reading += " (--decimal overrides)"
-        if column.unit or values.head(1000).str.ends_with("%").any():
+        if column.unit or "%" in symbols(values.head(100).drop_nulls()):
             assumed.setdefault(f"the unit {column.unit or '%, as hundredths'}", []).append(
                 column.name
             )
@@ -131,12 +155,21 @@ def guess_format(text: pl.Series, mark: str) -> Column | None:
     if 2 * sum(not isnan(read_number(cell, unit=unit)) for cell in cells[:40]) < len(cells[:40]):
         return None
     marked = marked_cells(text)
-    if not marked and text.str.contains(CODE).any():
+    if not marked and _are_codes(text):
         return None
     mark = proven_mark(marked) or mark
     return Column(
         text.name, "number", mark or ("," if marked and groups_by_point(cells) else ""), unit
     )
+
+
+def _are_codes(text: pl.Series) -> bool:
+    """Tell postcodes and account numbers from amounts of which a few were typed as 07."""
+    coded = text.filter(text.str.contains(CODE))
+    if len(coded) == 0:
+        return False
+    is_slip = (coded.str.len_bytes() == 2).all() and 20 * len(coded) < text.count()
+    return not (is_slip and text.n_unique() > FEW_LEVELS)
 
 
 def _are_stray_words(words: list[str], count: int, numbers: Array) -> bool:

@@ -1,27 +1,21 @@
-"""Finding the table in a grid of cells: below its title, under its header, above its total."""
+"""Finding the table in a grid of cells: below its title and under its header."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from math import isnan
 from typing import NamedTuple
-
-import polars as pl
 
 from nearnet.base.errors import NearnetError, notice
 from nearnet.tables.dates import is_date
 from nearnet.tables.frames import distinct_names, name_key, positions
 from nearnet.tables.limits import check_shape
-from nearnet.tables.numerals import CODE, is_blank, read_number
+from nearnet.tables.numerals import is_blank, read_number
 from nearnet.tables.options import Options
 from nearnet.tables.phrases import counted, listed, quoted
-from nearnet.tables.spelling import tidy
 
 HEAD_ROWS = 200
 MOST_TITLE_ROWS = 40
-
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|totale|totaal|average|mean)\W*")
-_NOTE = re.compile(r"^[*#]|^\D.*: |^\D\S*( \S+){4}")
 
 Row = Sequence[str]
 
@@ -48,16 +42,16 @@ class _Grid:
         lower = self.rows[min(len(rows) // 2, MOST_TITLE_ROWS) :][:30]
         for column in range(len(self.places)):
             cells = [row[column] for row in lower if not is_blank(row[column])]
-            is_numeric = 2 * sum(map(_is_value, cells)) > len(cells)
+            is_numeric = 2 * sum(map(is_value, cells)) > len(cells)
             (self.numeric if is_numeric else self.worded).append(column)
 
     def values(self, index: int) -> int:
-        return sum(_is_value(self.rows[index][column]) for column in self.numeric)
+        return sum(is_value(self.rows[index][column]) for column in self.numeric)
 
     def words(self, index: int) -> int:
         """Count the row's words that stand over numbers or dates, and do not come again."""
         row = self.rows[index]
-        odd = [one for one in self.numeric if not is_blank(row[one]) and not _is_value(row[one])]
+        odd = [one for one in self.numeric if not is_blank(row[one]) and not is_value(row[one])]
         return len(odd) - self._recurring(index, odd)
 
     def echoes(self, index: int) -> int:
@@ -96,7 +90,7 @@ class _Grid:
         return named and all(re.fullmatch(r"[\d/-]+", row[column]) for column in self.numeric)
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return not isnan(read_number(cell)) or is_date(cell)
 
 
@@ -113,6 +107,9 @@ def find_layout(rows: Sequence[Row], width: int, options: Options) -> Layout:
     rows = [rows[number] for number in numbers]
     grid = _Grid(rows, width)
     top, has_header = _find_top(rows, grid, width, options)
+    bottom, header = top, rows[top]
+    if has_header and options.skip_rows is None:
+        top, bottom, header = _tiers(rows, numbers, grid, top, options)
     if top:
         title = next(cell for cell in rows[0] if cell.strip())
         notice(
@@ -124,23 +121,64 @@ def find_layout(rows: Sequence[Row], width: int, options: Options) -> Layout:
         if options.header is None:
             notice("found no header, so the columns are numbered from 1; --header overrides")
         return Layout(positions(width), [], numbers[top], numeric)
-    header = [" ".join(cell.replace("\ufeff", "").split()) for cell in rows[top]]
-    header = _widen(header, rows[top + 1 :], width)
+    header = [" ".join(cell.replace("\ufeff", "").split()) for cell in header]
+    header = _widen(header, rows[bottom + 1 :], width)
     names = distinct_names(header)
     if options.header is None and grid.values(top) > grid.words(top):
         notice(f"taking {listed(names, 3)} as the header; --no-header overrides")
     if renamed := [name for name, cell in zip(names, header, strict=True) if cell and name != cell]:
         notice(f"some columns share a name, so the later ones are called {listed(renamed)}")
-    below = top + 1
-    if below + 1 < len(rows) and options.skip_rows is None and _is_units(rows[below], grid, below):
-        notice(f"skipped a row of units under the header: {listed(filter(None, rows[below]))}")
-        top = below
-    return Layout(names, header, numbers[top] + 1, numeric)
+    while options.skip_rows is None and _is_wording(rows, grid, bottom + 1):
+        bottom += 1
+        notice(f"skipped a row of units under the header: {listed(filter(None, rows[bottom]))}")
+    return Layout(names, header, numbers[bottom] + 1, numeric)
 
 
-def _is_units(row: Row, grid: _Grid, index: int) -> bool:
-    is_rule = re.fullmatch(r"[-=:+ ]*[-=]{3}[-=:+ ]*", "".join(row))
+def _is_wording(rows: Sequence[Row], grid: _Grid, index: int) -> bool:
+    """Say whether the row belongs above the data: names, units, survey questions or a rule."""
+    if index + 1 >= len(rows):
+        return False
+    is_rule = re.fullmatch(r"[-=:+ ]*[-=]{3}[-=:+ ]*", "".join(rows[index]))
     return bool(is_rule or (grid.words(index) and not grid.values(index) + grid.echoes(index)))
+
+
+def _tiers(
+    rows: Sequence[Row], numbers: list[int], grid: _Grid, top: int, options: Options
+) -> tuple[int, int, Row]:
+    """Return the header's first and last rows, and its cells, given that one row may be it."""
+    for upper in range(max(0, top - 1), top + 1):
+        if upper == top and not _is_wording(rows, grid, top + 1):
+            break
+        adjacent = numbers[upper + 1] == numbers[upper] + 1
+        if adjacent and (joined := _joined(rows[upper], rows[upper + 1])):
+            notice(f"joined two rows of names, as {listed(joined, 3)}; --skip-rows overrides")
+            return upper, upper + 1, joined
+        # A title may be as wide as the table.
+        hits, below = (_hits(row, options) for row in rows[upper : upper + 2])
+        if upper == top and below >= hits:
+            stands_apart = not adjacent and numbers[top + 2] == numbers[top + 1] + 1
+            if below > hits or (stands_apart and _filled(rows[top + 1]) >= _filled(rows[top])):
+                return top + 1, top + 1, rows[top + 1]
+    return top, top, rows[top]
+
+
+def _joined(upper: Row, lower: Row) -> list[str]:
+    """Return "Jan sales", "Jan costs" and so on, if each row has names where the other has gaps."""
+    pairs = [(a.strip(), b.strip()) for a, b in zip(upper, lower, strict=False)]
+    gaps = {(bool(a), bool(b)) for a, b in pairs}
+    if len(upper) != len(lower) or not gaps >= {(True, False), (False, True), (True, True)}:
+        return []
+    names, group = [], ""
+    for above, name in pairs:
+        group = (above or group) if name else ""
+        names.append(f"{group} {name}".strip() or above)
+    return names
+
+
+def _hits(row: Row, options: Options) -> int:
+    """Count the expected names in the row."""
+    expected = {name_key(name) for name in options.expect if not name.isdecimal()}
+    return len(expected & set(map(name_key, row))) if expected else 0
 
 
 def _widen(header: list[str], below: Sequence[Row], width: int) -> list[str]:
@@ -165,9 +203,9 @@ def _find_top(rows: Sequence[Row], grid: _Grid, width: int, options: Options) ->
     first = next((index for index in range(reach) if not _is_title(rows[index], usual, width)), 0)
     if options.header is False:
         return first, False
-    expected = {name_key(name) for name in options.expect if not name.isdecimal()}
-    hits = [len(expected & set(map(name_key, row))) if expected else 0 for row in rows[:reach]]
-    if 2 * max(hits) > len(expected) > 1:
+    expected = _hits(options.expect, options)
+    hits = [_hits(row, options) for row in rows[:reach]]
+    if 2 * max(hits) > expected > 1:
         return hits.index(max(hits)), True
     # A header is fuller than the titles, notes and group names above it.
     top = first if hits[first] or grid.is_header(first) else None
@@ -187,85 +225,4 @@ def _find_top(rows: Sequence[Row], grid: _Grid, width: int, options: Options) ->
 def _is_title(row: Row, usual: int, width: int) -> bool:
     if len(row) < width - 1 or row[0].startswith(("# ", "sep=")):
         return _filled(row) < usual
-    return _filled(row) == 1 < usual and not _is_value("".join(row))
-
-
-def data_rows(frames: Iterable[pl.DataFrame], layout: Layout) -> Iterator[pl.DataFrame]:
-    """Take out empty rows, padding columns, repeats of the header and closing totals or notes."""
-    held, repeats, empty = None, 0, 0
-    padding = [name for name, cell in zip(layout.names, layout.header, strict=False) if not cell]
-    for frame in frames:
-        if all(column.has_nulls() for column in frame):
-            filled = ~frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
-            empty += filled[: filled.arg_true().last() or 0].not_().sum()
-            frame = frame.filter(filled)
-        if layout.header and set(frame.dtypes) == {pl.String}:
-            named = [(place, cell) for place, cell in enumerate(layout.header) if cell][:50]
-            again = pl.all_horizontal(pl.nth(place).eq_missing(cell) for place, cell in named)
-            height, frame = frame.height, frame.filter(~again)
-            repeats += height - frame.height
-        padding = [name for name in padding if frame[name].null_count() == frame.height]
-        if frame.height:
-            if held is not None:
-                yield held
-            held = (
-                frame[:, [name for name in frame.columns if name not in padding]]
-                if padding
-                else frame
-            )
-    if held is None:
-        raise NearnetError("it has a header but no rows")
-    if empty:
-        notice(f"skipped {counted(empty, 'empty row')}")
-    if repeats:
-        notice(f"skipped {counted(repeats, 'row')} that only repeated the header")
-    yield _without_footer(held)
-
-
-def _without_footer(frame: pl.DataFrame) -> pl.DataFrame:
-    skipped = []
-    while frame.height > 1 and len(skipped) < MOST_TITLE_ROWS and (word := _footer_word(frame)):
-        skipped.append(word)
-        frame = frame.head(-1)
-    if skipped:
-        notice(f"skipped {counted(len(skipped), 'row')} below the table: {listed(skipped[::-1])}")
-    return frame
-
-
-def _footer_word(frame: pl.DataFrame) -> str | None:
-    """Return the first cell of the last row, if that row is a total or a note."""
-    last = frame.row(-1)
-    place, word = next((place, cell) for place, cell in enumerate(last) if cell is not None)
-    if not isinstance(word, str) or (frame.to_series(place) == word).sum() > 1:
-        return None
-    others = [str(cell) for cell in last[place + 1 :] if cell is not None]
-    under_values = _is_value(frame.item(0, place) or "")
-    if _TOTAL.fullmatch(tidy(word)):
-        is_footer = all(map(_is_value, others)) and (None in last or under_values)
-    else:
-        is_footer = not others and frame.width > 2 and bool(_NOTE.search(word))
-    return word if is_footer else None
-
-
-def plain_numbers(frame: pl.DataFrame, text: Iterable[str], points: bool) -> pl.DataFrame:
-    """Give a numeric type to each column, other than `text`, that loses nothing by it.
-
-    Without `points`, a point might separate thousands, so only whole numbers are taken.
-    """
-    kept, columns = set(text), frame.get_columns()
-    for place, column in enumerate(columns):
-        if column.dtype != pl.String or column.name in kept:
-            continue
-        for dtype in (pl.Int64, pl.Float64) if points else (pl.Int64,):
-            if _cast(column.head(30), dtype) is None or (cast := _cast(column, dtype)) is None:
-                continue
-            whole = dtype == pl.Int64 or not column.str.contains(".", literal=True).any()
-            if cast.is_finite().any() and not (whole and column.str.contains(CODE).any()):
-                columns[place] = cast
-            break
-    return pl.DataFrame(columns)
-
-
-def _cast(column: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
-    cast = column.cast(dtype, strict=False)
-    return cast if cast.null_count() == column.null_count() else None
+    return _filled(row) == 1 < usual and not is_value("".join(row))

@@ -15,7 +15,12 @@ from nearnet.tables.spelling import is_missing, tidy
 # Whole numbers with a leading zero, or too long for a float, are codes and not amounts.
 CODE = r"^\s*(0[0-9]+|-?[0-9]{16,})\s*$"
 
-_CURRENCY = r"(?:(?:US|R|A|C)?[$€£¥₹₩₽₺₪฿]|USD|EUR|GBP|CHF)"
+_CURRENCY = (
+    r"(?:[A-Z]{0,2}[$£¥฿\u20a0-\u20c0]|Rs\.?|Rp\.?|kr\.?|zł|Kč"
+    r"|USD|EUR|GBP|CHF|CAD|AUD|NZD|INR|JPY|CNY|SEK|NOK|DKK|PLN|BRL|MXN|ZAR|SGD|HKD|AED)"
+)
+_SYMBOL = re.compile(rf"%|{_CURRENCY}")
+_MULTIPLIERS = {"k": 1e3, "m": 1e6, "mn": 1e6, "million": 1e6, "b": 1e9, "bn": 1e9, "billion": 1e9}
 _DRESSED = re.compile(
     rf"(?P<sign>[+-]?) ?(?:{_CURRENCY} ?)?(?P<inner_sign>[-(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,]|[ '\u2019](?=\d{3}(?!\d)))*(?:[eE][+-]?\d+)?)"
@@ -35,8 +40,9 @@ def is_blank(cell: str) -> bool:
 
 
 def _undress(cell: str) -> tuple[float, str, str] | None:
-    """Split a cell into its sign, its digits with their marks, and its unit."""
+    """Split a cell into its sign (times 1,000 in $5k), its digits and marks, and its unit."""
     cell = tidy(cell).replace("\u2212", "-").replace("\u2013", "-")
+    cell = cell.removeprefix("'")  # which spreadsheets put before text
     if cell.startswith("(") and cell.endswith(")"):
         cell = "-" + cell[1:-1]
     parts = _DRESSED.fullmatch(cell)
@@ -46,7 +52,11 @@ def _undress(cell: str) -> tuple[float, str, str] | None:
     if signs not in ("", "+", "-", "()"):
         return None
     digits = re.sub("[ '\u2019]", "", parts["digits"])
-    return 1 if signs in ("", "+") else -1, digits, parts["unit"] or ""
+    sign, unit = 1 if signs in ("", "+") else -1, parts["unit"] or ""
+    # Without a currency, K may be kelvins and m metres.
+    if unit.lower() in _MULTIPLIERS and _SYMBOL.search(cell):
+        return sign * _MULTIPLIERS[unit.lower()], digits, ""
+    return sign, digits, unit
 
 
 def read_number(cell: str, mark: str = ".", unit: str = "") -> float:
@@ -122,3 +132,13 @@ def shared_unit(cells: Sequence[str]) -> str:
     units = [parts[2].lower() for parts in map(_undress, cells) if parts and parts[2] != "%"]
     unit = max(set(units), key=units.count, default="")
     return unit if units.count(unit) > max(1, 0.9 * len(units)) else ""
+
+
+def symbols(cells: Iterable[str]) -> dict[str, str]:
+    """Map each currency or percent sign among these numbers, or "" for none, to an example.
+
+    >>> symbols(["$5", "$7", "0", "8", "n/a"])
+    {'$': '$7', '': '8'}
+    """
+    found = ((_SYMBOL.search(cell), cell) for cell in cells if abs(read_number(cell)) > 0)
+    return {symbol[0] if symbol else "": cell for symbol, cell in found}

@@ -12,14 +12,16 @@ from nearnet.tables.dates import ORDERS, read_dates
 from nearnet.tables.frames import match_names
 from nearnet.tables.kinds import guess_format, mention_formats
 from nearnet.tables.numerals import is_doubtful, marked_cells, read_number, read_numbers, table_mark
-from nearnet.tables.phrases import quoted
+from nearnet.tables.phrases import listed, quoted
 
 
 def check_formats(decimal: str | None, date_order: str | None) -> None:
     if decimal not in (None, ".", ","):
         raise NearnetError(f'the decimal mark must be "." or ",", not {quoted(decimal)}')
     if date_order not in (None, *ORDERS):
-        raise NearnetError(f'the date order must be "dmy" or "mdy", not {quoted(date_order)}')
+        raise NearnetError(
+            f"the date order must be one of {listed(ORDERS)}, not {quoted(date_order)}"
+        )
 
 
 def blank_marks(frame: pl.DataFrame, marks: Sequence[str]) -> pl.DataFrame:

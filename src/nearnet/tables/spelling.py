@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Context
 
 import numpy as np
@@ -16,11 +16,13 @@ from nearnet.tables.phrases import listed
 
 MISSING, UNSEEN = -1, -2
 
-TRUTHS = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "false": 0, "no": 0, "n": 0, "f": 0, "0": 0}
+# A spreadsheet saves TRUE and FALSE in its user's language.
+TRUTHS = dict.fromkeys(("true", "yes", "y", "t", "1", "wahr", "vrai", "verdadero"), 1)
+TRUTHS |= dict.fromkeys(("false", "no", "n", "f", "0", "falsch", "faux", "falso"), 0)
 
 _MISSING_MARK = re.compile(
-    r"|\?|NA|(?i:n/a|null|<na>|#(n/a|div/0!|value!|ref!|name\?|num!|null!|spill!|calc!))"
-    r"|nan|NaN|NAN|NaT|\\N"
+    r"|\?|NA|(?i:n/a|null|<na>|\((null|blank)\))|nan|NaN|NAN|NaT|\\N"
+    r"|#(?i:n/?[abdv]|[¡¿]?[a-z/0]{3,8}[!?])|#{4,}"  # spreadsheets' errors, in any language
 )
 _PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]\d{1,3})?", re.ASCII)
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
@@ -69,6 +71,10 @@ def find_levels(text: pl.Series, literal: bool = False) -> tuple[str, ...]:
     for key, _ in rows.most_common():
         cases.setdefault(key.casefold(), []).append(key)
     merged = [keys for keys in cases.values() if len(keys) > 1 and _is_one_word(keys)]
+    if _are_answers(cases):
+        ranked = [key for key, _ in rows.most_common()]
+        sides = ([key for key in ranked if TRUTHS[key.casefold()] == side] for side in (0, 1))
+        merged = [keys for keys in sides if len(keys) > 1]
     for commonest, *others in merged:
         rows[commonest] += sum(map(rows.pop, others))
     if merged:
@@ -86,7 +92,15 @@ def _are_short_codes(keys: Iterable[str]) -> bool:
 def _is_one_word(keys: Sequence[str]) -> bool:
     """Say whether letter case is only typing habit here. In codes (hid, hId; Co, CO) it is not."""
     habitual = all(key in (key.lower(), key.upper(), key.title(), key.capitalize()) for key in keys)
-    return habitual and (sum(map(str.isalpha, keys[0])) > 3 or keys[0].lower() in ("yes", "no"))
+    return habitual and (sum(map(str.isalpha, keys[0])) > 2 or keys[0].lower() == "no")
+
+
+def _are_answers(words: Collection[str]) -> bool:
+    """Say whether these all mean yes or no. Among T, F and N, the last two may well differ."""
+    if not all(word in TRUTHS for word in words):
+        return False
+    initials = [TRUTHS[word] for word in words if len(word) == 1 and word.isalpha()]
+    return len(set(initials)) == len(initials) and len({TRUTHS[word] for word in words}) == 2
 
 
 def rough(level: str) -> str:

@@ -88,6 +88,7 @@ def read_labels(y: Data, name: str = "the target") -> Labels:
         levels = sorted(find_levels(as_text(column)))
         classes, codes = np.array(levels, dtype=object), Lookup(levels).codes(column)
         mention_lookalikes(levels, name)
+        _mention_cut_label(levels, codes, name)
     if len(classes) < 2:
         found = f"only one class, {quoted(classes[0])}" if len(classes) else "no labels"
         raise NearnetError(f"{name} has {found}; a classifier needs at least two classes")
@@ -109,6 +110,19 @@ def _refuse_amounts(present: pl.Series, name: str) -> None:
             )
     if count > MOST_CLASSES:
         raise NearnetError(f"{name} has {count:,} classes, and the limit is {MOST_CLASSES:,}")
+
+
+def _mention_cut_label(levels: list[str], codes: Array, name: str) -> None:
+    """A file that was cut short in its last cell shows it only by an odd last label."""
+    if len(levels) > 2 and codes[-1] != MISSING and (codes == codes[-1]).sum() == 1:
+        last = levels[codes[-1]]
+        if whole := [level for level in levels if level != last and level.startswith(last)]:
+            warnings.warn(
+                f"only the last row has {quoted(last)} in {name}; if that should be "
+                f"{quoted(whole[0])}, the file was cut short",
+                NearnetWarning,
+                stacklevel=2,
+            )
 
 
 def _mention_unlabelled(codes: Array, name: str) -> None:

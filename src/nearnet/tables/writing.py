@@ -99,13 +99,14 @@ def _write_excel(frames: Iterable[pl.DataFrame], file: IO[Any] | gzip.GzipFile) 
     # The sheet is filled only once it is known to fit, and it fits in memory if it fits Excel.
     kept, rows = [], 0
     for frame in frames:
-        kept.append(pl.DataFrame([_for_excel(column) for column in frame]))
+        kept.append(frame)
         rows += frame.height
         if rows > EXCEL_ROWS or frame.width > EXCEL_COLUMNS:
             raise NearnetError(
                 f"Excel holds at most {EXCEL_ROWS:,} rows and {EXCEL_COLUMNS:,} columns; "
                 "write .csv or .parquet"
             )
+    table = pl.DataFrame([_for_excel(one) for one in pl.concat(kept, how="vertical_relaxed")])
     with tempfile.TemporaryDirectory() as folder:
         settings = {"constant_memory": True, "tmpdir": folder, "default_date_format": "yyyy-mm-dd"}
         with xlsxwriter.Workbook(file, settings) as book:
@@ -113,10 +114,10 @@ def _write_excel(frames: Iterable[pl.DataFrame], file: IO[Any] | gzip.GzipFile) 
             # Left to itself, the library would turn some text into formulas and links.
             sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
             sheet.freeze_panes(1, 0)
-            for place, name in enumerate(kept[0].columns):
+            for place, name in enumerate(table.columns):
                 sheet.set_column(place, place, min(40, max(14, len(name) + 2)))
-            sheet.write_row(0, 0, kept[0].columns, book.add_format({"bold": True}))
-            for number, row in enumerate((row for one in kept for row in one.iter_rows()), 1):
+            sheet.write_row(0, 0, table.columns, book.add_format({"bold": True}))
+            for number, row in enumerate(table.iter_rows(), 1):
                 sheet.write_row(number, 0, row)
 
 
@@ -128,6 +129,9 @@ def _for_excel(column: pl.Series) -> pl.Series:
     if is_short or column.dtype in (pl.Boolean, pl.Date):
         return column
     text = as_text(column)
+    # Look-ups in the user's own sheet would not match 1042 with the text "1042".
+    if text.str.contains(r"^(0|[1-9][0-9]{0,10})$").all():
+        return text.cast(pl.Int64)
     if (text.str.len_chars() > EXCEL_CELL).any():
         raise NearnetError(f"a cell of {quoted(column.name)} is too long for Excel; write .csv")
     return text
