@@ -45,11 +45,16 @@ def load_part(matrix: Array, row: int, start: int, padding: float) -> Vector:
 @inline
 def store_part(matrix: Array, row: int, start: int, part: Vector) -> None:
     """Write one register of a row, but for any lanes past its end."""
-    rest = matrix.shape[1] - start
-    if rest >= lanes_in(matrix, 1):
-        store(matrix, (row, start), part)
+    store_some(matrix, (row, start), part, matrix.shape[1] - start)
+
+
+@inline
+def store_some(array: Array, index: Any, part: Vector, count: int) -> None:
+    """Like `store_first`, but a full register avoids the masked store, which is slow on AMD."""
+    if count >= lanes_in(array, 1):
+        store(array, index, part)
     else:
-        store_first(matrix, (row, start), part, rest)
+        store_first(array, index, part, count)
 
 
 class SparseRows(NamedTuple):

@@ -11,6 +11,7 @@ from nearnet.nn.losses import BinaryCrossEntropy, CrossEntropy, softmax
 from nearnet.nn.model import Model
 from nearnet.nn.optimizers import SGD, Adam, Optimizer
 from nearnet.nn.parameters import Parameter
+from nearnet.nn.periodic import Periodic
 from nearnet.nn.schedules import CosineDecay, InverseScaling
 from nearnet.nn.training import DivergenceError, Trainer
 
@@ -29,6 +30,7 @@ __all__ = [
     "Model",
     "Optimizer",
     "Parameter",
+    "Periodic",
     "ReLU",
     "Scale",
     "SiLU",
