@@ -28,7 +28,7 @@ def data_rows(frames: Iterable[pl.DataFrame], layout: Layout) -> Iterator[pl.Dat
     for frame in frames:
         if all(column.has_nulls() for column in frame):
             filled = ~frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
-            empty += filled[: filled.arg_true().last() or 0].not_().sum()
+            empty += int((~filled & (filled.cum_sum(reverse=True) > 0)).sum())
             frame = frame.filter(filled)
         if layout.header and set(frame.dtypes) == {pl.String}:
             named = [(place, cell) for place, cell in enumerate(layout.header) if cell][:50]
@@ -54,7 +54,7 @@ def data_rows(frames: Iterable[pl.DataFrame], layout: Layout) -> Iterator[pl.Dat
 
 
 def _without_footer(frame: pl.DataFrame) -> pl.DataFrame:
-    skipped = []
+    skipped: list[str] = []
     while frame.height > 1 and len(skipped) < MOST_TITLE_ROWS and (word := _footer_word(frame)):
         skipped.append(word)
         frame = frame.head(-1)
@@ -82,7 +82,8 @@ def _adds_up(column: pl.Series) -> bool:
     """Say whether the last cell is the sum of three or more numbers above it."""
     text = as_text(column)
     numbers = np.nan_to_num(read_numbers(text, proven_mark(marked_cells(text)) or "."))
-    return np.count_nonzero(numbers) > 3 and isclose(numbers[-1], numbers[:-1].sum(), rel_tol=1e-3)
+    total = numbers[:-1].sum()
+    return isclose(numbers[-1], total, rel_tol=1e-3) and len(np.flatnonzero(numbers)) > 3
 
 
 def plain_numbers(frame: pl.DataFrame, text: Iterable[str], points: bool) -> pl.DataFrame:

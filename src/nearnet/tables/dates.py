@@ -105,10 +105,13 @@ def read_dates(values: pl.Series, order: str = "") -> tuple[Array, str]:
 
 def _typed_days(values: pl.Series) -> Array:
     if values.dtype == pl.Time:
-        return values.to_physical().to_numpy() / 1e9 / _DAY
-    if values.dtype == pl.Duration:
-        return values.dt.total_microseconds().to_numpy() / 1e6 / _DAY
-    return values.dt.epoch("us").to_numpy() / 1e6 / _DAY
+        microseconds = values.to_physical() // 1000
+    elif values.dtype == pl.Duration:
+        microseconds = values.dt.total_microseconds()
+    else:
+        microseconds = values.dt.epoch("us")
+    days: Array = microseconds.to_numpy() / 1e6 / _DAY
+    return days
 
 
 def _choose_order(days: list[str], fallback: str, name: str) -> str:

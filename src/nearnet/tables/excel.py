@@ -27,10 +27,12 @@ def read_excel(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     import fastexcel
 
     check_extent(path)
-    skipped = options.skip_rows or 0
     book = fastexcel.read_excel(path.read_bytes())
     sheet, grid = _choose_sheet(book, options)
     grid, points = _with_exact_numbers(book, sheet, grid, options)
+    first_filled = min((one.is_not_null().arg_max() or 0 for one in grid if one.count()), default=0)
+    skipped = max(first_filled, options.skip_rows or 0)
+    grid = grid.slice(skipped)
     rows = grid.head(HEAD_ROWS).fill_null("").rows()
     layout = find_layout(rows, grid.width, options)
     grid.columns = layout.names
@@ -43,10 +45,10 @@ def read_excel(path: Path, options: Options) -> Iterator[pl.DataFrame]:
 
 
 def _load(
-    book: "ExcelReader", sheet: str, options: Options, dtype: Literal["string", "boolean", "float"]
+    book: "ExcelReader", sheet: str, dtype: Literal["string", "boolean", "float"]
 ) -> "ExcelSheet":
     # Unless it is told 0, the library skips empty rows, and the others lose their numbers.
-    return book.load_sheet(sheet, header_row=None, skip_rows=options.skip_rows or 0, dtypes=dtype)
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
 
 
 def _fill_merged(
@@ -65,9 +67,9 @@ def _fill_merged(
     return grid.with_columns(grid[name].gather(rows) for name, rows in sources.items())
 
 
-def _load_text(book: "ExcelReader", sheet: str, options: Options) -> tuple[pl.DataFrame, bool]:
+def _load_text(book: "ExcelReader", sheet: str) -> tuple[pl.DataFrame, bool]:
     """Return every cell as text, since the library blanks cells that defy a guessed type."""
-    loaded = _load(book, sheet, options, "string")
+    loaded = _load(book, sheet, "string")
     grid = loaded.to_polars().select(pl.all().str.strip_chars().replace("", None))
     return grid, loaded.visible == "visible"
 
@@ -81,15 +83,14 @@ def _choose_sheet(book: "ExcelReader", options: Options) -> tuple[str, pl.DataFr
         sheet = (numbered | match_names(names, [wanted])).get(wanted)
         if sheet is None:
             raise NearnetError(f"there is no sheet {quoted(wanted)}, only {listed(names, 20)}")
-        return sheet, _load_text(book, sheet, options)[0]
+        return sheet, _load_text(book, sheet)[0]
     expected = set(map(name_key, options.expect))
     grids, merits = {}, {}
     for name in names:
-        grid, visible = _load_text(book, name, options)
+        grid, visible = _load_text(book, name)
         if cells := sum(column.count() for column in grid):
-            top = {
-                name_key(cell) for row in grid.head(MOST_TITLE_ROWS).rows() for cell in row if cell
-            }
+            head = grid.head(MOST_TITLE_ROWS + (options.skip_rows or 0))
+            top = {name_key(cell) for row in head.rows() for cell in row if cell}
             fits = 2 * len(expected & top) > len(expected)
             grids[name], merits[name] = grid, (visible, grid.width > 1, fits, cells)
     if not grids:
@@ -108,7 +109,7 @@ def _with_exact_numbers(
     The library rounds a number that it turns into text, and gives it a point although the cells
     that were text already may have decimal commas.
     """
-    load = partial(_load, book, sheet, options)
+    load = partial(_load, book, sheet)
     # The library reads a number as a boolean, but never text.
     flags, floats = load("boolean").to_polars(), load("float").to_polars()
     typed_in = (text.filter(flag.is_null()) for text, flag in zip(grid, flags, strict=True))

@@ -38,7 +38,8 @@ class _Grid:
             [row[place].strip() if place < len(row) else "" for place in self.places]
             for row in rows
         ]
-        self.numeric, self.worded = [], []
+        self.numeric: list[int] = []
+        self.worded: list[int] = []
         lower = self.rows[min(len(rows) // 2, MOST_TITLE_ROWS) :][:30]
         for column in range(len(self.places)):
             cells = [row[column] for row in lower if not is_blank(row[column])]
