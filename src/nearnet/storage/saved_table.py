@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from nearnet.auto.classifier import Fitted, TableClassifier
+from nearnet.auto.classifier import TableClassifier
+from nearnet.auto.fitted import Fitted
 from nearnet.storage.checks import check_fitted
 
 
