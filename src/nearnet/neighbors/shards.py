@@ -1,0 +1,217 @@
+"""Exact search over rows that lie in many files.
+
+Each shard is searched by the usual `Searcher`. Its ballots reach as far as the rows that tie with
+its own k-th, which is never nearer than the k-th of all. So the merged ballots miss no tied row.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import islice
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+import safetensors.numpy
+from xxhash import xxh3_64
+
+from nearnet.base.errors import NearnetError
+from nearnet.base.files import replacing
+from nearnet.base.inputs import is_finite
+from nearnet.base.types import Array
+from nearnet.base.workers import search_workers
+from nearnet.kernels.threads import blocks
+from nearnet.neighbors.ballots import Ballots, join_ballots, merge_ballots
+from nearnet.neighbors.metrics import Metric
+from nearnet.neighbors.searcher import Searcher
+
+Answer = TypeVar("Answer")
+
+SHARD_NAME = re.compile(r"shard-\d+-([0-9a-f]{16})\.safetensors")
+
+# What one task may be sent, and send back.
+_QUERY_BYTES, _NEIGHBOURS = 2**24, 2**20
+# With fewer queries than this, a task would mostly be indexing its shard.
+_FEWEST_QUERIES = 256
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A file of `rows` rows. Its name ends with its checksum."""
+
+    name: str
+    rows: int
+
+    def __post_init__(self) -> None:
+        if not SHARD_NAME.fullmatch(self.name) or self.rows < 1:
+            raise ValueError(f"{self.name!r} with {self.rows} rows is not a shard")
+
+
+def write_shard(folder: Path, place: int, rows: Array, codes: Array, numbers: Array) -> Shard:
+    """Write rows with their class codes and their numbers in the whole table."""
+    # In this order, a shard breaks ties as the whole table would.
+    order = np.argsort(numbers)
+    arrays = {"rows": rows, "codes": codes.astype(np.int32), "numbers": numbers.astype(np.int64)}
+    content = safetensors.numpy.save({name: one.take(order, 0) for name, one in arrays.items()})
+    shard = Shard(f"shard-{place:05}-{xxh3_64(content).hexdigest()}.safetensors", len(rows))
+    with replacing(folder / shard.name) as scratch:
+        scratch.write_bytes(content)
+    return shard
+
+
+class Nearest(NamedTuple):
+    """Each of shape (queries, n), by distance and then row number."""
+
+    distances: Array
+    numbers: Array
+    codes: Array
+
+
+class _Opened(NamedTuple):
+    searcher: Searcher
+    codes: Array
+    numbers: Array
+
+
+@dataclass(frozen=True)
+class Shards:
+    """The manifest of rows of `width` columns, whose class codes are under `classes`.
+
+    A search reads one shard at a time, unless `searching_on` has named workers to share it.
+    """
+
+    folder: Path
+    shards: tuple[Shard, ...]
+    width: int
+    classes: int
+
+    def __len__(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+    def ballots(self, queries: Array, k: int, metric: Metric, n_jobs: int | None = None) -> Ballots:
+        """Count the neighbours of the queries by class, as one search of all rows would."""
+        parts = self._search(_Search(_ballots, merge_ballots, k, metric, n_jobs), queries)
+        return join_ballots([(np.arange(part.start, part.stop), found) for part, found in parts])
+
+    def nearest(self, queries: Array, n: int, metric: Metric, n_jobs: int | None = None) -> Nearest:
+        parts = self._search(_Search(_nearest, _merge_nearest, n, metric, n_jobs), queries)
+        return Nearest(*map(np.concatenate, zip(*(found for _, found in parts), strict=True)))
+
+    def check_present(self) -> None:
+        """Fail now, and not hours into a job, if a shard has gone."""
+        for shard in self.shards:
+            if not (self.folder / shard.name).is_file():
+                raise self._fault(shard, "is missing")
+
+    def _search(self, search: "_Search[Answer]", queries: Array) -> list[tuple[slice, Answer]]:
+        """Give each task some queries and some shards, and merge what the tasks find."""
+        if search.k > len(self):
+            raise NearnetError(f"k is {search.k:,}, but there are only {len(self):,} rows")
+        if queries.shape[1:] != (self.width,):
+            raise NearnetError(f"the queries need {self.width} columns, not {queries.shape[1:]}")
+        workers = search_workers()
+        size = max(1, min(_QUERY_BYTES // queries[0].nbytes, _NEIGHBOURS // search.k))
+        # Sharing out shards costs nothing, while each cut of the queries indexes them all again.
+        groups = min(len(self.shards), workers.slots)
+        cuts = min(workers.slots // groups, len(queries) // _FEWEST_QUERIES)
+        parts = blocks(len(queries), -(-len(queries) // max(cuts, -(-len(queries) // size))))
+        tiles = [
+            (queries[part], self.shards[first::groups]) for part in parts for first in range(groups)
+        ]
+        found = iter(workers.run("Searching shards", partial(self._search_tile, search), tiles))
+        return [(part, reduce(search.combine, islice(found, groups))) for part in parts]
+
+    def _search_tile(
+        self, search: "_Search[Answer]", tile: tuple[Array, Sequence[Shard]]
+    ) -> Answer:
+        queries, shards = tile
+        found = (
+            search.ask(self._open(shard, search), queries, min(search.k, shard.rows))
+            for shard in shards
+        )
+        return reduce(search.combine, found)
+
+    def _open(self, shard: Shard, search: "_Search[Any]") -> _Opened:
+        """Keep the last shard and its index, so that a model of one shard reads it only once."""
+        try:
+            status = (self.folder / shard.name).stat()
+            key = shard, status.st_mtime_ns, status.st_size, search.metric, search.n_jobs
+            last_key, opened = vars(self).pop("_last", (None, None))
+            if last_key != key:
+                del opened
+                rows, codes, numbers = self._read(shard)
+                opened = _Opened(Searcher(rows, search.metric, search.n_jobs), codes, numbers)
+        except FileNotFoundError:
+            raise self._fault(shard, "is missing") from None
+        vars(self)["_last"] = key, opened
+        return opened  # type: ignore[no-any-return]
+
+    def _read(self, shard: Shard) -> tuple[Array, Array, Array]:
+        path = self.folder / shard.name
+        with path.open("rb") as file:
+            checksum = hashlib.file_digest(file, xxh3_64).hexdigest()  # type: ignore[arg-type]
+        if not shard.name.endswith(f"-{checksum}.safetensors"):
+            raise self._fault(shard, "has changed since training")
+        arrays = safetensors.numpy.load_file(path)
+        rows, codes, numbers = (
+            arrays.get(key, np.empty(0)) for key in ("rows", "codes", "numbers")
+        )
+        if not (
+            (rows.shape, rows.dtype.kind) == ((shard.rows, self.width), "f")
+            and (codes.dtype, numbers.dtype) == (np.int32, np.int64)
+            and codes.shape == numbers.shape == (shard.rows,)
+            and 0 <= codes.min() <= codes.max() < self.classes
+            and is_finite(rows)
+        ):
+            raise self._fault(shard, "does not fit the model")
+        return rows, codes, numbers
+
+    def _fault(self, shard: Shard, fault: str) -> NearnetError:
+        return NearnetError(
+            f"the model's shard {self.folder / shard.name} {fault}; restore it, or train again"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_last"}
+
+
+@dataclass(frozen=True)
+class _Search(Generic[Answer]):
+    """What to ask of each shard, and how to merge the answers."""
+
+    ask: Callable[[_Opened, Array, int], Answer]
+    merge: Callable[[Sequence[Answer], int], Answer]
+    k: int
+    metric: Metric
+    n_jobs: int | None
+
+    def combine(self, some: Answer, others: Answer) -> Answer:
+        return self.merge([some, others], self.k)
+
+
+def _ballots(shard: _Opened, queries: Array, k: int) -> Ballots:
+    return shard.searcher.ballots(queries, k, shard.codes)
+
+
+def _nearest(shard: _Opened, queries: Array, n: int) -> Nearest:
+    distances, places = shard.searcher.nearest(queries, n)
+    return Nearest(distances, shard.numbers[places], shard.codes[places])
+
+
+def _merge_nearest(found: Sequence[Nearest], n: int) -> Nearest:
+    joined = Nearest(*map(np.hstack, zip(*found, strict=True)))
+    order = np.lexsort((joined.numbers, joined.distances))[:, :n]
+    return Nearest(*(np.take_along_axis(field, order, 1) for field in joined))
+
+
+def without_own(ballots: Ballots, codes: Array, k: int, copies: Array | int = 1) -> Ballots:
+    """Take each query's own row, of class `codes`, out of ballots searched for more than k."""
+    owners = np.arange(len(codes)).repeat(np.diff(ballots.starts))
+    alike = np.flatnonzero(ballots.codes[: len(owners)] == codes[owners])
+    # No row is nearer to a query than itself, so it is in the first entry of its class.
+    own = alike[np.unique(owners[alike], return_index=True)[1]]
+    counts = ballots.counts.copy()
+    counts[own] -= np.broadcast_to(copies, len(codes))[owners[own]]
+    return merge_ballots([ballots._replace(counts=counts)], k)

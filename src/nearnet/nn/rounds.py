@@ -1,0 +1,114 @@
+"""Training networks on more rows than one process holds, in rounds.
+
+In a round, each *lane* of a model takes some hundreds of steps from the same weights, on rows of
+its own, and the lanes are then averaged. Models of a bag train side by side and share nothing.
+A lane learns from one *lot* at a time: blocks of rows from all over the table, shuffled together.
+So the order of the rows hardly matters, even if they are sorted by class.
+
+Every choice is seeded, so the weights do not depend on the workers, or on a task running twice.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby, islice
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from nearnet.base.types import Array
+from nearnet.base.workers import Workers
+from nearnet.kernels.threads import thread_count
+from nearnet.nn.model import Model
+from nearnet.nn.training import Trainer
+
+# From spans of row numbers, to those rows' features and class codes.
+Reader: TypeAlias = Callable[[Sequence[range]], tuple[Array, Array]]
+Lot: TypeAlias = tuple[range, ...]
+
+_BLOCKS_IN_LOT = 128
+
+
+@dataclass(frozen=True)
+class Course:
+    """How one model trains: each of its lanes takes `lots` lots in each round."""
+
+    rows: tuple[range, ...]
+    batch_size: int
+    lot_rows: int
+    lots: int = 1
+    lanes: int = 1
+
+    @property
+    def steps_per_lot(self) -> int:
+        return -(-min(self.lot_rows, sum(map(len, self.rows))) // self.batch_size)
+
+    def deal(self, random: np.random.Generator) -> Iterator[Lot]:
+        """Yield lots of one size without end. Every row comes once before any comes again."""
+        if sum(map(len, self.rows)) <= self.lot_rows:
+            while True:
+                yield self.rows
+        size = -(-self.lot_rows // _BLOCKS_IN_LOT)
+        starts = np.concatenate([np.arange(span.start, span.stop, size) for span in self.rows])
+        stops = np.concatenate([np.full(len(span[::size]), span.stop) for span in self.rows])
+        lot, room = [], self.lot_rows
+        while True:
+            for place in random.permutation(len(starts)):
+                block = range(starts[place], stops[place])[:size]
+                while len(block) >= room:
+                    yield tuple(sorted([*lot, block[:room]], key=lambda span: span.start))
+                    lot, block, room = [], block[room:], self.lot_rows
+                lot.append(block)
+                room -= len(block)
+
+
+class _Leg(NamedTuple):
+    """One lane's work in one round."""
+
+    model: Model
+    lots: list[Lot]
+    batch_size: int
+    seed: int
+
+
+def train_in_rounds(
+    models: Sequence[Model], courses: Sequence[Course], read: Reader, workers: Workers
+) -> Iterator[list[float]]:
+    """Train the models in place, a round for each item taken, which has their training losses."""
+    dealers = [course.deal(model.random) for model, course in zip(models, courses, strict=True)]
+    while True:
+        legs = [
+            _Leg(model, list(islice(lots, one.lots)), one.batch_size, model.random.integers(2**63))
+            for model, one, lots in zip(models, courses, dealers, strict=True)
+            for _ in range(one.lanes)
+        ]
+        results = iter(workers.map(partial(_run_leg, read), legs))
+        yield [
+            _average(model, list(islice(results, course.lanes)))
+            for model, course in zip(models, courses, strict=True)
+        ]
+
+
+class _Outcome(NamedTuple):
+    weights: Array
+    state: Array
+    steps: int
+    loss: float
+
+
+def _run_leg(read: Reader, leg: _Leg) -> _Outcome:
+    model = deepcopy(leg.model)
+    model.reseed(leg.seed)
+    start = partial(Trainer, model, batch_size=leg.batch_size, threads=thread_count(None))
+    losses = [start(*read(lot)).run(len(list(times))).mean() for lot, times in groupby(leg.lots)]
+    optimizer = model.optimizer
+    return _Outcome(model.weights, optimizer.state, optimizer.steps, float(np.mean(losses)))
+
+
+def _average(model: Model, lanes: list[_Outcome]) -> float:
+    """Give the model the mean of its lanes' weights, and of what their optimizers remember."""
+    model.weights[:] = np.mean([lane.weights for lane in lanes], axis=0)
+    model.optimizer.state[:] = np.mean([lane.state for lane in lanes], axis=0)
+    model.optimizer.steps = lanes[0].steps
+    return float(np.mean([lane.loss for lane in lanes]))
