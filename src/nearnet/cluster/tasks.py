@@ -1,4 +1,4 @@
-"""What runs on a Dask worker around each task. It imports nothing heavy, as the scheduler sees it."""
+"""What runs on a worker around each task. The scheduler imports it too, so it stays light."""
 
 import logging
 import os

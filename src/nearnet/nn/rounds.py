@@ -1,7 +1,10 @@
 """Training networks on more rows than one process holds, in rounds.
 
 In a round, each *lane* of a model takes some hundreds of steps from the same weights, on rows of
-its own, and the lanes are then averaged. Models of a bag train side by side and share nothing.
+its own, and the lanes are then averaged. A plain average is less noisy than one lane but gets no
+further, so momentum carries it on. Models of a
+bag train side by side and share nothing.
+
 A lane learns from one *lot* at a time: blocks of rows from all over the table, shuffled together.
 So the order of the rows hardly matters, even if they are sorted by class.
 
@@ -28,6 +31,8 @@ Reader: TypeAlias = Callable[[Sequence[range]], tuple[Array, Array]]
 Lot: TypeAlias = tuple[range, ...]
 
 _BLOCKS_IN_LOT = 128
+# With more than this, the weights are still swinging after a few dozen rounds.
+_MOST_MOMENTUM = 0.8
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,7 @@ def train_in_rounds(
 ) -> Iterator[list[float]]:
     """Train the models in place, a round for each item taken, which has their training losses."""
     dealers = [course.deal(model.random) for model, course in zip(models, courses, strict=True)]
+    velocities = [np.zeros_like(model.weights) for model in models]
     while True:
         legs = [
             _Leg(model, list(islice(lots, one.lots)), one.batch_size, model.random.integers(2**63))
@@ -85,8 +91,8 @@ def train_in_rounds(
         ]
         results = iter(workers.map(partial(_run_leg, read), legs))
         yield [
-            _average(model, list(islice(results, course.lanes)))
-            for model, course in zip(models, courses, strict=True)
+            _merge(model, velocity, list(islice(results, course.lanes)))
+            for model, velocity, course in zip(models, velocities, courses, strict=True)
         ]
 
 
@@ -106,9 +112,13 @@ def _run_leg(read: Reader, leg: _Leg) -> _Outcome:
     return _Outcome(model.weights, optimizer.state, optimizer.steps, float(np.mean(losses)))
 
 
-def _average(model: Model, lanes: list[_Outcome]) -> float:
-    """Give the model the mean of its lanes' weights, and of what their optimizers remember."""
-    model.weights[:] = np.mean([lane.weights for lane in lanes], axis=0)
+def _merge(model: Model, velocity: Array, lanes: list[_Outcome]) -> float:
+    """Take the lanes' mean change as a step of Nesterov's method, and return their mean loss."""
+    # In the long run, this makes n lanes go n times as far as one.
+    momentum = min(1 - 1 / len(lanes), _MOST_MOMENTUM)
+    mean = np.mean([lane.weights for lane in lanes], axis=0)
+    velocity[:] = momentum * velocity + mean - model.weights
+    model.weights[:] = mean + momentum * velocity
     model.optimizer.state[:] = np.mean([lane.state for lane in lanes], axis=0)
     model.optimizer.steps = lanes[0].steps
     return float(np.mean([lane.loss for lane in lanes]))
