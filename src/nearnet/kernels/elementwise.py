@@ -18,7 +18,7 @@ from nearnet.base.types import Array
 from nearnet.kernels.jit import inline
 from nearnet.kernels.operations import Operation, new_array, with_contiguous_rows
 from nearnet.kernels.replay import flush_subnormals, restore_subnormals
-from nearnet.kernels.tiles import Memory
+from nearnet.kernels.registers import Registers
 from nearnet.kernels.vector_type import as_vector, element_pointer, primitive
 from nearnet.kernels.vectors import Vector, lanes_in
 
@@ -91,7 +91,7 @@ def in_place(rule: Rule, n_inputs: int) -> Operation:
 
 @primitive
 def _repeat_each(typer: Any, numbers: Any, count: Any, matrices: Any) -> Any:
-    vector = Memory.vector_of(matrices[0].dtype)
+    vector = Registers.vector_of(matrices[0].dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vectors = []
@@ -108,35 +108,35 @@ def _repeat_each(typer: Any, numbers: Any, count: Any, matrices: Any) -> Any:
     return types.Tuple([vector] * count.literal_value)(numbers, count, matrices), emit
 
 
-def _places(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Memory, Any, Any]:
+def _places(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Registers, Any, Any]:
     """From the arguments (matrices, index, lanes to touch or None), find pointers and a mask."""
     matrices, index, lanes = signature.args[:3]
-    memory = Memory(context, builder, matrices[0].dtype)
+    registers = Registers(context, builder, matrices[0].dtype)
     pointers = [
         element_pointer(context, builder, types.void(matrices[0], index), (matrix, values[1]))
         for matrix in cgutils.unpack_tuple(builder, values[0])
     ]
-    return memory, pointers, None if lanes == types.none else memory.first_lanes(values[2])
+    return registers, pointers, None if lanes == types.none else registers.first_lanes(values[2])
 
 
 @primitive
 def _load_each(typer: Any, matrices: Any, index: Any, lanes: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        memory, pointers, mask = _places(context, builder, signature, values)
-        vectors = [memory.load(pointer, 0, mask) for pointer in pointers[: count.literal_value]]
+        registers, pointers, mask = _places(context, builder, signature, values)
+        vectors = [registers.load(pointer, 0, mask) for pointer in pointers[: count.literal_value]]
         return context.make_tuple(builder, signature.return_type, vectors)
 
-    result = types.UniTuple(Memory.vector_of(matrices[0].dtype), count.literal_value)
+    result = types.UniTuple(Registers.vector_of(matrices[0].dtype), count.literal_value)
     return result(matrices, index, lanes, count), emit
 
 
 @primitive
 def _store_each(typer: Any, matrices: Any, index: Any, lanes: Any, results: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        memory, pointers, mask = _places(context, builder, signature, values)
+        registers, pointers, mask = _places(context, builder, signature, values)
         is_tuple = isinstance(results, types.BaseTuple)
         vectors = cgutils.unpack_tuple(builder, values[3]) if is_tuple else [values[3]]
         for pointer, vector in zip(pointers[-len(vectors) :], vectors, strict=True):
-            memory.store(pointer, 0, vector, mask)
+            registers.store(pointer, 0, vector, mask)
 
     return types.void(matrices, index, lanes, results), emit

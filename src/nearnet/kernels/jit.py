@@ -32,6 +32,11 @@ def inline(function: Function) -> Function:
     return cast(Function, compile_inline(function))
 
 
+def subroutine(function: Function) -> Function:
+    """Compile a function that only kernels call, and that is too long to copy into each caller."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **OPTIONS)(function))
+
+
 def method(function: Function) -> Function:
     """Let kernels call this method of a named tuple, inline.
 

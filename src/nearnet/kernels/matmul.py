@@ -1,35 +1,24 @@
 """The matrix product, on one thread.
 
-A narrow panel of `b` is copied to the stack, where it is aligned, padded and close to the core.
-Then a few rows of `a` at a time pass over it, with their sums held in registers. Every sum adds its
-terms in order, so a row's result does not depend on the rows around it.
+A narrow panel of `b` is copied to the stack. Then a few rows of `a` at a time pass over it, with
+their sums held in registers. Where either matrix is half zeros, `skipping.py` takes over. Every sum
+adds its terms in order, so a row's result does not depend on the rows around it.
 """
+
+from typing import Any
 
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.cpu import REGISTER_BYTES
+from nearnet.kernels.jit import inline
 from nearnet.kernels.operations import new_array, operation, with_contiguous_rows
-from nearnet.kernels.tiles import (
-    TILE_REGISTERS,
-    TILE_ROWS,
-    address,
-    copy_rows,
-    multiply_tile,
-    stack_space,
-    transpose_square,
-)
+from nearnet.kernels.panels import copy_into, stack_matrix, window
+from nearnet.kernels.skipping import columns_worth_skipping, multiply_skipping
+from nearnet.kernels.tiles import TILE_REGISTERS, TILE_ROWS, multiply_panel
+from nearnet.kernels.vectors import lanes_in, load_first, store
 
-_PANEL_ROW_BYTES = TILE_REGISTERS * REGISTER_BYTES
 _PANEL_DEPTH = 256
-_PANEL_BYTES = _PANEL_DEPTH * _PANEL_ROW_BYTES
 _ROWS_PER_PASS = 384
-
-# With a stride of 0, every panel's bias is read from the same run of zeros.
-_NO_BIAS = {
-    np.dtype(kind): np.ndarray(1, kind, bytes(_PANEL_ROW_BYTES), strides=0)
-    for kind in (np.float32, np.float64)
-}
 
 
 def matmul(
@@ -53,51 +42,49 @@ def matmul(
         raise ValueError(f"the product needs contiguous rows of {dtype}, in the shape {shape}")
     if bias is not None and bias.shape != shape[1:]:
         raise ValueError(f"a bias of shape {bias.shape} does not fit {shape[1]} columns")
-    _multiply(
-        a if a.dtype == dtype else a.astype(dtype),
-        b if b.itemsize in b.strides else np.ascontiguousarray(b),
-        _NO_BIAS[dtype] if bias is None else with_contiguous_rows(bias, dtype),
-        out,
-        gradient=gradient,
-    )
+    bias = out[:1, :0] if bias is None else with_contiguous_rows(bias, dtype)[np.newaxis]
+    _multiply(_rows_or_columns(a, dtype), _rows_or_columns(b, dtype), bias, out, gradient=gradient)
     return out
+
+
+def _rows_or_columns(matrix: Array, dtype: Any) -> Array:
+    is_usable = matrix.dtype == dtype and matrix.itemsize in matrix.strides
+    return matrix if is_usable else np.array(matrix, dtype, order="C")
 
 
 @operation(whole=["b", "bias"])
 def _multiply(a: Array, b: Array, bias: Array, out: Array) -> None:
-    size = out.itemsize
-    lanes, width = REGISTER_BYTES // size, _PANEL_ROW_BYTES // size
-    space = stack_space(_PANEL_BYTES)
+    """`bias` is one row, of no columns if there is none."""
+    depth, columns = b.shape
     for top in range(0, len(a), _ROWS_PER_PASS):
-        bottom = min(top + _ROWS_PER_PASS, len(a))
-        for front in range(0, len(b), _PANEL_DEPTH):
-            depth = min(_PANEL_DEPTH, len(b) - front)
-            for left in range(0, b.shape[1], width):
-                columns = min(width, b.shape[1] - left)
-                corner = address(b) + front * b.strides[0] + left * b.strides[1]
-                panel = space, _PANEL_ROW_BYTES
-                if b.strides[1] != size:
-                    for j in range(0, columns, lanes):
-                        for k in range(0, depth, lanes):
-                            source = corner + j * b.strides[1] + k * size, b.strides[1]
-                            target = space + k * _PANEL_ROW_BYTES + j * size, _PANEL_ROW_BYTES
-                            transpose_square(out, source, target, (columns - j, depth - k))
-                elif bottom - top > TILE_ROWS or columns % lanes:
-                    copy_rows(out, (corner, b.strides[0]), panel, (depth, columns))
-                else:
-                    panel = corner, b.strides[0]
-                row = top
-                while row < bottom:
-                    place = address(a) + row * a.strides[0] + front * a.strides[1]
-                    factors = place, a.strides[0], a.strides[1]
-                    sums = address(out) + row * out.strides[0] + left * size, out.strides[0]
-                    start = sums
-                    if front == 0:
-                        start = address(bias) + left * bias.strides[0], 0
-                    shape = bottom - row, depth, columns
-                    if bottom - row >= TILE_ROWS - 1:
-                        multiply_tile(out, TILE_ROWS, factors, panel, start, sums, shape)
-                        row += TILE_ROWS
-                    else:
-                        multiply_tile(out, 2, factors, panel, start, sums, shape)
-                        row += 2
+        factors = window(a, top, 0, _ROWS_PER_PASS, depth)
+        part = window(out, top, 0, _ROWS_PER_PASS, columns)
+        rows_done, columns_done = 0, columns_worth_skipping(factors, columns)
+        if columns_done:
+            multiply_skipping(factors, b, bias, window(part, 0, 0, len(part), columns_done))
+        elif not bias.size:
+            rows_done = columns_worth_skipping(b.T, len(part))
+        if rows_done:
+            multiply_skipping(b.T, factors.T, bias, window(part, 0, 0, rows_done, columns).T)
+        if rows_done < len(part):
+            factors = window(factors, rows_done, 0, len(part), depth)
+            part = window(part, rows_done, 0, len(part), columns)
+            _multiply_dense(factors, b, bias, part, columns_done)
+
+
+@inline
+def _multiply_dense(a: Array, b: Array, bias: Array, out: Array, first_column: int) -> None:
+    width = lanes_in(out, TILE_REGISTERS)
+    space = window(stack_matrix(out.dtype, _PANEL_DEPTH, width), 0, 0, _PANEL_DEPTH, width)
+    start = window(stack_matrix(out.dtype, 1, width), 0, 0, 1, width)
+    for front in range(0, len(b), _PANEL_DEPTH):
+        factors = window(a, 0, front, len(a), _PANEL_DEPTH)
+        for left in range(first_column, b.shape[1], width):
+            panel = window(b, front, left, _PANEL_DEPTH, width)
+            is_readable = b.strides[1] == b.itemsize and panel.shape[1] % lanes_in(b, 1) == 0
+            if len(a) > TILE_ROWS or not is_readable:
+                copy_into(space, panel)
+                panel = space
+            store(start, (0, 0), load_first(bias, (0, left), width, bias.shape[1] - left))
+            sums = window(out, 0, left, len(out), width)
+            multiply_panel(factors, panel, sums if front else start, sums)

@@ -7,7 +7,7 @@ import numpy as np
 from nearnet.base.types import Array, Data
 from nearnet.kernels.jit import inline
 from nearnet.kernels.operations import new_array, operation, with_contiguous_rows
-from nearnet.kernels.vector_type import primitive
+from nearnet.kernels.vector_type import element_pointer, primitive
 from nearnet.kernels.vectors import (
     Vector,
     bits,
@@ -30,6 +30,14 @@ _ROWS_AHEAD = 8
 def lane_numbers(typer: Any, like: Any) -> Any:
     """0, 1, 2 and so on, in a vector of the same type."""
     return like(like), lambda context, *_: context.get_value_type(like)(list(range(like.lanes)))
+
+
+@primitive
+def element(typer: Any, array: Any, index: Any) -> Any:
+    """`array[index]`, without the test for a negative index."""
+    return array.dtype(array, index), (
+        lambda context, builder, *call: builder.load(element_pointer(context, builder, *call))
+    )
 
 
 @inline
