@@ -25,9 +25,16 @@ _RESULT_TYPES: dict[str, DTypeLike] = {
 
 def _operator(name: str, flipped: bool = False) -> Callable[["Value", Any], "Value"]:
     def apply(self: "Value", other: Any) -> "Value":
+        if name in ("Mul", "Div") and _is_nearly_one(other):
+            # onnxruntime drops a factor that is 1 in float32, even from float64 arithmetic.
+            self, other = self * 2, other * (0.5 if name == "Mul" else 2)
         return self.graph.op(name, *((other, self) if flipped else (self, other)))
 
     return apply
+
+
+def _is_nearly_one(factor: Any) -> bool:
+    return not isinstance(factor, Value) and np.size(factor) == 1 and 0 < abs(factor - 1) < 1e-6
 
 
 class Value:
@@ -72,7 +79,7 @@ class Value:
 
 
 class Graph:
-    """Arrays become constants as they are, and lists as int64. Numbers take their partner's type."""
+    """Arrays become constants as they are, and lists as int64. A number takes its fellow's type."""
 
     def __init__(self) -> None:
         self._nodes: list[onnx.NodeProto] = []

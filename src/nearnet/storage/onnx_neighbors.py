@@ -14,7 +14,7 @@ from nearnet.kernels.threads import blocks
 from nearnet.neighbors.distances import SMALLEST_COSINE_DISTANCE, Formula
 from nearnet.neighbors.metrics import Metric, as_points
 from nearnet.neighbors.norms import Chebyshev, Hamming
-from nearnet.neighbors.ranking import tie_window
+from nearnet.neighbors.ranking import TIE
 from nearnet.neighbors.voting import LEVEL
 from nearnet.storage.onnx_graph import Graph, Value, refusal
 
@@ -40,17 +40,13 @@ def vote(queries: Value, poll: Poll) -> tuple[Value, Value]:
     """Return each class's probability, and how many of its rows lie at distance 0."""
     graph, classes = queries.graph, len(poll.class_weights)
     distances = _Distances(graph, poll)
-    codes, nothing = graph.constant(poll.codes, np.int32), graph.constant(np.zeros(classes))
+    codes = graph.constant(poll.codes, np.int32)
 
     def for_query(query: Value, bounds: Value, own_part: Value) -> list[Value]:
         reach = distances.between(query, bounds.smallest(poll.k)[1]).max()
         near = (bounds > distances.limit(reach, own_part)).op("Not").op("NonZero")
         near = near.op("Reshape", [-1])
-        voters = codes.take(near)
-        return [
-            nothing.op("ScatterElements", voters, part.astype(np.float64), reduction="add")
-            for part in _ballots(distances.between(query, near), poll)
-        ]
+        return _count(distances.between(query, near), codes.take(near), poll)
 
     def for_block(block: Value) -> list[Value]:
         return graph.scan(for_query, block, *distances.bounds(block))
@@ -67,18 +63,23 @@ def vote(queries: Value, poll: Poll) -> tuple[Value, Value]:
     return votes / votes.sum(), copies
 
 
-def _ballots(distances: Value, poll: Poll) -> tuple[Value, Value]:
-    """Return each row's vote, and whether it is an exact match."""
+def _count(distances: Value, codes: Value, poll: Poll) -> list[Value]:
+    """Return each class's votes, and its number of exact matches."""
     nearest = distances.smallest(poll.k)[0]
-    least, (shrink, grow) = nearest.take([0]), tie_window(1.0)
-    low, high = (nearest.take([poll.k - 1]) * factor for factor in (shrink, grow))
+    least, kth = nearest.take([0]), nearest.take([poll.k - 1])
+    low, high = kth * (1 - TIE), kth * (1 + TIE)
+    nothing = codes.graph.constant(np.zeros(len(poll.class_weights)))
 
     def weigh(these: Value) -> Any:
         return (these <= least).choose(1, least / these) ** poll.power if poll.power else 1
 
+    def by_class(amounts: Value) -> Value:
+        return nothing.op("ScatterElements", codes, amounts.astype(np.float64), reduction="add")
+
+    kept = by_class((distances < low).choose(weigh(distances), 0))
+    tied = by_class((distances >= low) & (distances <= high))
     rest = (nearest >= low).choose(weigh(nearest), 0).sum()
-    tied = ((distances >= low) & (distances <= high)).astype(np.float64)
-    return (distances < low).choose(weigh(distances), tied * (rest / tied.sum())), distances <= 0
+    return [kept + rest * tied / tied.sum(), by_class(distances <= 0)]
 
 
 def _in_blocks(queries: Value, most: int, width: int) -> Value:
