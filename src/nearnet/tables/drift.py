@@ -77,6 +77,16 @@ class Drift:
         step = max(1, len(numbers) // ROWS_SAMPLED)
         self._count_sample(usual, numbers[::step], codes[::step])
 
+    def add(self, later: "Drift") -> None:
+        """Take in what was counted apart, of the rows that follow these."""
+        self.usual = self.usual or later.usual
+        for column, (row, words) in later.examples.items():
+            self.examples.setdefault(column, (self.rows + row, words))
+        self.rows, self.sampled = self.rows + later.rows, self.sampled + later.sampled
+        self.sums |= {name: self.sums.get(name, 0) + part for name, part in later.sums.items()}
+        self.strange += later.strange
+        self.other_symbols = later.other_symbols | self.other_symbols
+
     def _note_symbols(self, column: Column, values: pl.Series) -> None:
         for symbol, cell in symbols(spread_sample(as_text(values), 20)).items():
             # A workbook gives amounts without their currency, and percentages as fractions.
@@ -155,9 +165,16 @@ def watching() -> Iterator[Drift]:
     if (drift := _watch.get()) is not None:
         yield drift
         return
+    with counting() as drift:
+        yield drift
+    drift.report()
+
+
+@contextmanager
+def counting() -> Iterator[Drift]:
+    """Pool the counts of every replay in this block, for the caller to report."""
     token = _watch.set(drift := Drift())
     try:
         yield drift
     finally:
         _watch.reset(token)
-    drift.report()

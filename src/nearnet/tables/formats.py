@@ -48,7 +48,7 @@ def read_parquet(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     """Read a file, or a folder of them. A folder named `key=value` on the way adds a column."""
     names: list[str] = []
     for file in parquet_files(path) if path.is_dir() else [path]:
-        parts = file.relative_to(path).parts[:-1]
+        parts = file.relative_to(options.folder or path).parts[:-1]
         keys = dict(unquote(part).split("=", 1) for part in parts if "=" in part)
         for frame in _parquet_batches(file):
             frame = frame.with_columns(

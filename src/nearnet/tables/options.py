@@ -1,6 +1,7 @@
 """What a reader may be told about a file. Whatever is None, it works out."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from nearnet.base.errors import NearnetError
 from nearnet.tables.phrases import quoted
@@ -23,6 +24,7 @@ class Options:
     missing: tuple[str, ...] = ()
     expect: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    folder: Path | None = None  # of the table that this Parquet file is a part of
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):

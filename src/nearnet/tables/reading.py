@@ -80,13 +80,13 @@ def read_cells(source: Source, options: Options) -> pl.DataFrame:
     for frame in read_batches(source, options, whole=True):
         frames.append(frame)
         rows += frame.height
-        with _blaming(source):
+        with blaming(source):
             check_shape(rows, frame.width)
-    with _blaming(source):
-        return _stack(frames)
+    with blaming(source):
+        return stack(frames)
 
 
-def _stack(frames: list[pl.DataFrame]) -> pl.DataFrame:
+def stack(frames: list[pl.DataFrame]) -> pl.DataFrame:
     if len(frames) == 1:
         return frames[0]
     # A column that is empty in one batch has no type there, and must not turn numbers into text.
@@ -107,7 +107,7 @@ def read_batches(source: Source, options: Options, whole: bool = False) -> Itera
 
     A column's type may differ from batch to batch. With `whole`, the caller keeps them all.
     """
-    with _blaming(source), _as_file(source) as path:
+    with blaming(source), _as_file(source) as path:
         format = options.format or _find_format(path)
         total, columns = formats.parquet_shape(path) if format == "parquet" else (None, 0)
         if whole and total:
@@ -128,7 +128,7 @@ def source_name(source: Source) -> str:
 
 
 @contextmanager
-def _blaming(source: Source) -> Iterator[None]:
+def blaming(source: Source) -> Iterator[None]:
     """Turn whatever a damaged file makes a library raise into one line that names the file."""
     try:
         yield

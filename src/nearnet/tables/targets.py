@@ -92,7 +92,7 @@ def read_labels(y: Data, name: str = "the target") -> Labels:
     if len(classes) < 2:
         found = f"only one class, {quoted(classes[0])}" if len(classes) else "no labels"
         raise NearnetError(f"{name} has {found}; a classifier needs at least two classes")
-    _mention_unlabelled(codes, name)
+    mention_unlabelled(int((codes == MISSING).sum()), name)
     return Labels(classes, codes)
 
 
@@ -125,23 +125,27 @@ def _mention_cut_label(levels: list[str], codes: Array, name: str) -> None:
             )
 
 
-def _mention_unlabelled(codes: Array, name: str) -> None:
-    if count := int((codes == MISSING).sum()):
+def mention_unlabelled(count: int, name: str) -> None:
+    if count:
         notice(f"skipped {counted(count, 'row')} with no label in {name}")
 
 
-def match_labels(y: Data, classes: Array) -> Labels:
-    """Find `y` among a model's classes. Labels that it does not know are added after them."""
+def match_labels(y: Data, classes: Array, counts: Array | None = None) -> Labels:
+    """Find `y` among a model's classes. Labels that it does not know are added after them.
+
+    With `counts`, each label stands for so many rows.
+    """
     text, known = as_text(as_series(y)), [str(label) for label in classes]
     codes = Lookup(known).codes(text)
+    counts = np.ones(len(codes), np.int8) if counts is None else counts
     if classes.dtype.kind in "iuf":
         codes[map_distinct(text, is_blank, bool)] = MISSING
     if (strange := codes == UNSEEN).any():
-        others = text.filter(strange)
+        others, rows = text.filter(strange), int(counts[strange].sum())
         extra = find_levels(others.head(10 * MOST_CLASSES))
         absent = {rough(known[code]) for code in np.setdiff1d(range(len(known)), codes)}
         respelled = any(rough(label) in absent for label in extra)
-        if respelled or 2 * len(others) > (codes != MISSING).sum() or len(extra) > MOST_CLASSES:
+        if respelled or 2 * rows > counts[codes != MISSING].sum() or len(extra) > MOST_CLASSES:
             raise NearnetError(
                 f"the labels {listed(extra)} are not among the model's classes, {listed(known)}"
             )
@@ -150,9 +154,9 @@ def match_labels(y: Data, classes: Array) -> Labels:
         classes = np.array([*classes.tolist(), *extra], dtype=object)
         warnings.warn(
             f"the model never learned the labels {listed(extra)}, so their "
-            f"{counted(len(others), 'row')} can only be wrong",
+            f"{counted(rows, 'row')} can only be wrong",
             NearnetWarning,
             stacklevel=2,
         )
-    _mention_unlabelled(codes, "the target")
+    mention_unlabelled(int(counts[codes == MISSING].sum()), "the target")
     return Labels(classes, codes)
