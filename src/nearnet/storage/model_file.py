@@ -20,7 +20,13 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     """
     if not _is_model(model):
         raise refusal("this model", model)
-    write_tensors(path, flatten(model, Path(path).resolve().parent))
+    tensors = flatten(model, folder := Path(path).resolve().parent)
+    # Better to hear of a fault now, while the model is at hand, than on loading it.
+    try:
+        rebuild(tensors, folder=folder)
+    except _FAULTS as error:
+        raise NearnetError(f"cannot save this {type(model).__name__}: {error}") from error
+    write_tensors(path, tensors)
 
 
 def load(path: str | PathLike[str], mmap: bool = False) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels.threads import blocks
-from nearnet.neighbors.distances import SMALLEST_COSINE_DISTANCE, Formula
+from nearnet.neighbors.distances import LANES, SMALLEST_COSINE_DISTANCE, Formula
 from nearnet.neighbors.metrics import Metric, as_points
 from nearnet.neighbors.norms import Chebyshev, Hamming
 from nearnet.neighbors.ranking import TIE
@@ -49,13 +49,12 @@ def vote(queries: Value, poll: Poll) -> tuple[Value, Value]:
         return _count(distances.between(query, near), codes.take(near), poll)
 
     def for_block(block: Value) -> list[Value]:
+        block = _unit(block, width) if distances.formula.cosine else block
         return graph.scan(for_query, block, *distances.bounds(block))
 
-    count = queries.op("Shape", end=1)
-    size = int(np.clip(_BOUNDS_AT_ONCE // len(poll.rows), 1, _MOST_QUERIES_AT_ONCE))
-    stacks = graph.scan(
-        for_block, _in_blocks(distances.prepared(queries), size, poll.rows.shape[1])
-    )
+    count, (rows, width) = queries.op("Shape", end=1), poll.rows.shape
+    size = int(np.clip(_BOUNDS_AT_ONCE // rows, 1, _MOST_QUERIES_AT_ONCE))
+    stacks = graph.scan(for_block, _in_blocks(queries.astype(np.float64), size, width))
     votes, copies = (stack.op("Reshape", [-1, classes]).op("Slice", [0], count) for stack in stacks)
     votes = votes * np.maximum(poll.class_weights, 1e-200)
     top = votes.max()
@@ -89,6 +88,19 @@ def _in_blocks(queries: Value, most: int, width: int) -> Value:
     size = ((count + number - 1) / number).op("Max", 1)
     padded = queries.op("Pad", graph.op("Concat", [0, 0], number * size - count, [0], axis=0))
     return padded.op("Reshape", number.op("Concat", size, [width], axis=0))
+
+
+def _unit(queries: Value, width: int) -> Value:
+    """Normalise to the very bits that the library gets, for a gap magnifies any difference."""
+    largest = queries.op("Abs").max()
+    shifts = (largest > 1e140).choose(2.0**-600, (largest < 1e-140).choose(2.0**600, 1))
+    queries = queries * shifts
+    squares = (queries * queries).op("Pad", [0, 0, 0, -width % LANES])
+    totals = squares.op("Reshape", [-1, -(-width // LANES), LANES])
+    totals = totals.op("CumSum", np.array(1)).take(np.array(-1), axis=1)
+    for half in (4, 2, 1):
+        totals = totals.op("Slice", [0], [half], [1]) + totals.op("Slice", [half], [LANES], [1])
+    return queries * totals.op("Sqrt").op("Max", 1e-300).op("Reciprocal")
 
 
 class _Distances:
@@ -133,13 +145,6 @@ class _Distances:
         points = self.rows.astype(np.float64)
         points = points * self.factors if self.factors else points - self.centre
         self.screen = (points * self.stretch).astype(np.float32)
-
-    def prepared(self, queries: Value) -> Value:
-        queries = queries.astype(np.float64)
-        if not self.formula.cosine:
-            return queries
-        queries = queries / queries.op("Abs").max().op("Max", 1e-300)
-        return queries / (queries * queries).sum().op("Sqrt").op("Max", 1e-300)
 
     def bounds(self, queries: Value) -> tuple[Value, Value]:
         """Return two parts whose sum is at most the squared distance on the screen."""

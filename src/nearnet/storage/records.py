@@ -63,6 +63,8 @@ def rebuild(tensors: Mapping[str, Array], expected: Any = Any, folder: Path = Pa
 def refusal(place: str, value: object) -> NearnetError:
     """Return the error for something that is not plain data."""
     name = getattr(value, "__name__", type(value).__name__)
+    if name in _STAND_INS:
+        name = f"{type(value).__module__}.{name}"
     place = re.sub(r"^model\.(parameters\.)?", "", place)
     return NearnetError(
         f"cannot save {place} ({name}): a model file holds nearnet's own models and plain data, "
@@ -88,7 +90,8 @@ class _Writer:
         if isinstance(value, np.ndarray):
             return self._array(value, place)
         if type(value) in (list, tuple, set):
-            items = list(value) if set(map(type, value)) == {str} else each(enumerate(value))
+            items = sorted(value, key=repr) if type(value) is set else list(value)
+            items = items if set(map(type, items)) == {str} else each(enumerate(items))
             return items if type(value) is list else {"kind": type(value).__name__, "items": items}
         if isinstance(value, range):
             return {"kind": "range", "items": [value.start, value.stop, value.step]}

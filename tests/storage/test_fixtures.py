@@ -1,0 +1,19 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from nearnet import load
+from tests.storage.fixtures import queries
+
+FILES = sorted(Path(__file__).parent.glob("format-*/*.nearnet"))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_files_of_earlier_releases_give_the_answers_that_they_gave(path, reopened):
+    expected, rows = json.loads(path.with_suffix(".json").read_text()), queries(path.stem)
+    for model in (load(path), reopened(load(path), mmap=True)):
+        np.testing.assert_allclose(model.predict_proba(rows), expected["probabilities"], atol=1e-5)
+        if "labels" in expected:
+            assert model.predict(rows).tolist() == expected["labels"]
