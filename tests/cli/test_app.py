@@ -1,0 +1,53 @@
+import subprocess
+import sys
+
+import pytest
+
+import nearnet
+from nearnet.tables import reading
+
+COMMANDS = ["train", "predict", "evaluate", "sweep", "export"]
+
+
+@pytest.mark.parametrize("command", [[], *([one] for one in COMMANDS)])
+def test_help_shows_examples(run, command):
+    assert "Examples:" in run(*command, "--help").out
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, nearnet.cli; nearnet.cli.main(['train', '-h']); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    assert not {b"numpy", b"polars", b"numba", b"sklearn"} & set(done.stdout.split())
+
+
+def test_version(run):
+    assert run("--version").out == f"nearnet {nearnet.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "word"),
+    [
+        (["trian"], "trian"),
+        (["train"], "DATA"),
+        (["train", "a.csv", "--k", "0"], "--k"),
+        (["train", "a.csv", "--model", "tree"], "knn"),
+        (["train", "a.csv", "--class-weight", "heavy"], "balanced"),
+        (["train", "a.csv", "--jobs", "0"], "--jobs"),
+    ],
+)
+def test_wrong_usage_is_one_line(fail, arguments, word):
+    assert word in fail(*arguments, status=2)
+
+
+def test_a_missing_or_wrong_file_is_named(fail, model, data):
+    assert "absent.csv: No such file" in fail("train", "absent.csv")
+    assert "absent.nearnet" in fail("predict", "absent.nearnet", data)
+    assert str(data) in fail("predict", data, model)
+
+
+def test_a_fault_of_ours_is_one_line_unless_the_traceback_is_asked_for(run, monkeypatch, data):
+    monkeypatch.setattr(reading, "read_cells", lambda *_: {}["key"])
+    assert run("sweep", data, status=1).err.startswith("error: unexpected KeyError")
+    monkeypatch.setenv("NEARNET_TRACEBACK", "1")
+    with pytest.raises(KeyError):
+        run("sweep", data)

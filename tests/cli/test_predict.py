@@ -1,0 +1,136 @@
+import gzip
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from nearnet import KNeighborsClassifier, load, read_table, save
+from nearnet.auto import answers
+from nearnet.tables import streams
+
+
+@pytest.fixture
+def predict(run, model):
+    """Predict a frame, by way of a CSV file."""
+
+    def predict_frame(frame, *options):
+        frame.write_csv("input.csv")
+        return run("predict", model, "input.csv", *options)
+
+    return predict_frame
+
+
+def test_each_row_gets_its_identifier_and_what_python_gives(run, model, new, customers):
+    table = run("predict", model, new).table
+    names = ["customer_id", "prediction", "confidence", "probability_no", "probability_yes"]
+    assert table.columns == names
+    assert table["customer_id"].equals(customers["customer_id"][120:])
+    assert table["prediction"].to_list() == load(model).predict(read_table(new)).tolist()
+    assert (table["prediction"] == customers["Churn"][120:]).mean() > 0.9
+    chances = table[:, 2:].cast(pl.Float64).to_numpy()
+    assert (chances[:, 0] == chances[:, 1:].max(axis=1)).all()
+
+
+def test_a_row_alone_gets_the_answer_that_it_has_in_a_long_file(predict, customers, monkeypatch):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(answers, "ROWS_AT_ONCE", 100)
+    whole = predict(pl.concat([customers] * 10)).table
+    assert customers["joined"][86] == "03/03/2026"
+    for row in (1, 86, 122, 159):
+        assert predict(customers[row]).table.row(0) == whole.row(1440 + row)
+
+
+def with_decimal_commas(frame):
+    return frame.write_csv("in", separator=";", decimal_comma=True)
+
+
+def with_a_title_in_utf_16(frame):
+    Path("in").write_text("Customers\n\n" + frame.write_csv(separator="\t"), encoding="utf-16")
+
+
+def with_real_dates(frame):
+    return frame.with_columns(pl.col("joined").str.to_date("%d/%m/%Y"))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        with_decimal_commas,
+        with_a_title_in_utf_16,
+        lambda frame: Path("in").write_bytes(gzip.compress(frame.write_csv().encode("cp1252"))),
+        lambda frame: frame[:, ::-1].rename(str.upper).with_columns(extra=1).write_csv("in"),
+        lambda frame: frame.drop("Churn").write_csv("in", include_header=False),
+        lambda frame: frame.write_csv("in", include_header=False),
+        lambda frame: frame.with_columns(spend=pl.format("${}", "spend")).write_csv("in"),
+        lambda frame: frame.with_columns(pl.col("town").str.to_uppercase()).write_csv("in"),
+        lambda frame: frame.write_ndjson("in"),
+        lambda frame: with_real_dates(frame).write_parquet("in"),
+        lambda frame: (with_real_dates(frame).write_excel("in.xlsx"), Path("in.xlsx").rename("in")),
+    ],
+)
+def test_another_way_to_save_gives_the_same_answers(run, model, new, customers, write):
+    write(customers[120:])
+    found, expected = (run("predict", model, one).table.rows() for one in ("in", new))
+    assert found == expected
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx", "jsonl"])
+@pytest.mark.parametrize("ids", [["007", "0012"], ["1234567890123456789", "9223372036854775809"]])
+def test_identifiers_come_back_unchanged(predict, customers, suffix, ids):
+    result = predict(customers[:2].with_columns(customer_id=pl.Series(ids)), "-o", f"o.{suffix}")
+    assert read_table(f"o.{suffix}")["customer_id"].to_list() == ids
+    assert (result.out, result.err) == ("", f"note: wrote 2 predictions to o.{suffix}\n")
+
+
+def test_explain_names_the_nearest_training_rows(predict, customers):
+    table = predict(customers[4:6], "--explain", 2, "--id", "town").table
+    assert table["neighbour_1_row"].to_list() == ["5", "6"]
+    assert table["neighbour_1_label"].to_list() == customers["Churn"][4:6].to_list()
+    assert (table.columns[1], table.columns[-1]) == ("town", "neighbour_2_distance")
+
+
+def test_a_threshold_moves_the_predictions(predict, customers):
+    for label in ("yes", "no"):
+        table = predict(customers, "--positive", label, "--threshold", 0).table
+        assert set(table["prediction"]) == {label}
+
+
+def test_a_new_category_is_predicted_and_counted(predict, customers):
+    result = predict(customers[:3].with_columns(town=pl.Series(["Lima", "Oslo", "Lima"])))
+    assert result.table["prediction"].count() == 3
+    assert 'never saw in 2 of 3 rows: "Lima"' in result.err
+
+
+@pytest.mark.parametrize("spend", [pl.col("spend") * 100, pl.lit(None)])
+def test_a_column_in_cents_or_empty_is_named(predict, customers, spend):
+    (line,) = predict(customers.with_columns(spend=spend)).err.splitlines()
+    assert line.startswith("warning: ")
+    assert '"spend"' in line
+
+
+def test_a_missing_or_unreadable_column_is_an_error(fail, model, customers):
+    customers.drop("spend").write_csv("without.csv")
+    customers.with_columns(spend=pl.lit("much")).write_csv("words.csv")
+    assert 'without.csv: the model needs the missing column "spend"' in fail(
+        "predict", model, "without.csv"
+    )
+    assert '"spend" held numbers' in fail("predict", model, "words.csv")
+
+
+def test_a_libsvm_row_may_lack_the_last_index(run):
+    rows = (f"{row % 2} 1:{row / 90}" + " 3:1" * (row % 2) + "\n" for row in range(40))
+    Path("train").write_text("".join(rows))
+    Path("one").write_text("1 1:0.2\n")
+    run("train", "train", "--model", "knn", "-o", "m.nearnet")
+    assert run("predict", "m.nearnet", "one").table["prediction"].to_list() == ["0"]
+
+
+def test_a_plain_estimator_saved_from_python(run, fail):
+    X = np.array([[0.0, 0], [5, 5], [9, 0]])
+    save(KNeighborsClassifier(1).fit(X, ["a", "b", "c"]), "m.nearnet")
+    Path("rows.csv").write_text("8.5,1\n4,4.5\n")
+    table = run("predict", "m.nearnet", "rows.csv", "--proba").table
+    assert table["prediction", "probability_b"].rows() == [("c", "0.0"), ("b", "1.0")]
+    Path("rows.csv").write_text("8.5,1\n4,\n")
+    assert 'column "2" has cells that are missing' in fail("predict", "m.nearnet", "rows.csv")
