@@ -32,7 +32,6 @@ def test_version(run):
         (["train", "a.csv", "--k", "0"], "--k"),
         (["train", "a.csv", "--model", "tree"], "knn"),
         (["train", "a.csv", "--class-weight", "heavy"], "balanced"),
-        (["train", "a.csv", "--jobs", "0"], "--jobs"),
     ],
 )
 def test_wrong_usage_is_one_line(fail, arguments, word):

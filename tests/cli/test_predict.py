@@ -61,7 +61,6 @@ def with_real_dates(frame):
         lambda frame: Path("in").write_bytes(gzip.compress(frame.write_csv().encode("cp1252"))),
         lambda frame: frame[:, ::-1].rename(str.upper).with_columns(extra=1).write_csv("in"),
         lambda frame: frame.drop("Churn").write_csv("in", include_header=False),
-        lambda frame: frame.write_csv("in", include_header=False),
         lambda frame: frame.with_columns(spend=pl.format("${}", "spend")).write_csv("in"),
         lambda frame: frame.with_columns(pl.col("town").str.to_uppercase()).write_csv("in"),
         lambda frame: frame.write_ndjson("in"),
@@ -112,9 +111,9 @@ def test_a_column_in_cents_or_empty_is_named(predict, customers, spend):
 def test_a_missing_or_unreadable_column_is_an_error(fail, model, customers):
     customers.drop("spend").write_csv("without.csv")
     customers.with_columns(spend=pl.lit("much")).write_csv("words.csv")
-    assert 'without.csv: the model needs the missing column "spend"' in fail(
-        "predict", model, "without.csv"
-    )
+    assert 'missing column "spend"' in fail("predict", model, "without.csv")
+    customers.write_csv("bare.csv", include_header=False)
+    assert "no header, so its 5 columns should be" in fail("predict", model, "bare.csv")
     assert '"spend" held numbers' in fail("predict", model, "words.csv")
 
 

@@ -71,7 +71,7 @@ def test_a_counter_that_gives_the_label_away_is_left_out(run, customers):
 def test_labels_come_back_as_typed(run, labels):
     rows = (f"{row % 2 * 10 + row / 100},{labels[row % 2]}\n" for row in range(40))
     Path("d.csv").write_text("x,label\n" + "".join(rows))
-    run("train", "d.csv", *QUICK)
+    run("train", "d.csv", "-t", "label", *QUICK)
     assert run("predict", "m.nearnet", "d.csv").table["prediction"].to_list() == labels * 20
 
 

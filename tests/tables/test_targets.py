@@ -76,7 +76,8 @@ def test_numbers_and_booleans_keep_their_type(y):
 def test_whole_labels_from_a_file_become_integers():
     assert typed_labels(pl.Series(["+1", "2.0", "?", None])).to_list() == [1, 2, None, None]
     assert typed_labels(pl.Series([1.0, float("nan")])).to_list() == [1, None]
-    for kept in (["007", "7"], ["1", "a"], [1.5, 2.0]):
+    assert typed_labels(pl.Series(["0.5", "10.5", "NA"])).to_list() == [0.5, 10.5, None]
+    for kept in (["007", "7"], ["1.1", "1.20"], ["1", "a"], [1.5, 2.0]):
         assert typed_labels(pl.Series(kept)).to_list() == kept
 
 

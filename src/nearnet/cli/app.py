@@ -31,7 +31,9 @@ for command in (train, predict, evaluate, sweep, export, demo):
 @app.callback(invoke_without_command=True)
 def nearnet(
     context: typer.Context,
-    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", metavar="", help="Show the version.")
+    ] = False,
 ) -> None:
     """Classify the rows of a table with exact nearest neighbours and a neural network.
 

@@ -14,7 +14,7 @@ def export(
     model: shared.ModelFile,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The .onnx to write.")],
     include_rows: Annotated[
-        bool, Option("--include-rows", help="Permit a graph that holds the training rows.")
+        bool, Option("--include-rows", metavar="", help="Permit a graph that holds training rows.")
     ] = False,
 ) -> None:
     """Write a model as ONNX, to run without Python.

@@ -10,8 +10,12 @@ from typing import Any
 
 from nearnet.base.errors import NearnetError
 
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".jsonl", ".arff", ".npz")
 
-def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+
+def check_outputs(
+    outputs: Sequence[Path | None], inputs: Sequence[Path | None], are_tables: bool = False
+) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input."""
     taken: set[Path] = set()
     for output in filter(None, outputs):
@@ -23,6 +27,11 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None])
                 raise NearnetError(f"{output} is an input, so it will not be overwritten")
             if source.resolve() in place.parents and (place.exists() or place.suffix == ".parquet"):
                 raise NearnetError(f"{output} lies in the input folder {source}; write elsewhere")
+        if output.suffix.lower() in _TABLE_SUFFIXES and not are_tables:
+            raise NearnetError(
+                f"{output} is named like a table, which only `nearnet predict` writes; a model "
+                "ends in .nearnet, a report in .html and a plot in .png"
+            )
         if place in taken:
             raise NearnetError(f"{output} is given for two outputs")
         taken.add(place)

@@ -28,11 +28,9 @@ Target = Annotated[
     Option("--target", "-t", metavar="COLUMN", help="The labels: a name, or a position from 1."),
 ]
 Report = Annotated[Path | None, Option(metavar="HTML", help="Also write a report with charts.")]
-Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+Json = Annotated[bool, Option("--json", metavar="", help="Print the result as one JSON object.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", help="Threads; by default, all.")]
-Seed = Annotated[
-    int, Option(metavar="N", min=0, max=2**32 - 1, help="The same seed, the same result.")
-]
+Seed = Annotated[int, Option(metavar="N", min=0, help="The same seed, the same result.")]
 
 
 def in_panel(panel: str) -> Callable[..., Any]:
@@ -60,7 +58,7 @@ class Reading:
     ] = None
     separator: Annotated[str | None, _file("CHAR", "A character, tab or space.")] = None
     header: Annotated[
-        bool | None, _file(None, "The first row holds names.", "--header/--no-header")
+        bool | None, _file("", "The first row holds names.", "--header/--no-header")
     ] = None
     skip_rows: Annotated[int | None, _file("N", "Rows above the table.", min=0)] = None
     sheet: Annotated[str | None, _file("NAME", "A sheet's name or position.")] = None

@@ -26,7 +26,9 @@ def predict(
             help="A .csv, .tsv, .jsonl, .parquet or .xlsx file; else CSV on standard output.",
         ),
     ] = None,
-    proba: Annotated[bool, Option("--proba", help="Add every class's probability.")] = False,
+    proba: Annotated[
+        bool, Option("--proba", metavar="", help="Add every class's probability.")
+    ] = False,
     explain: Annotated[
         int | None, Option(metavar="N", min=1, help="Add the N nearest training rows.")
     ] = None,
@@ -46,7 +48,7 @@ def predict(
       nearnet predict churn.nearnet next_month.csv --proba --explain 3
     """
     output = None if str(output) == "-" else output
-    check_outputs([output], [model, data])
+    check_outputs([output], [model, data], are_tables=True)
 
     from nearnet.auto.answers import predict_file
 

@@ -38,7 +38,7 @@ def train(
         int | None, Option("--k", "-k", metavar="N", min=1, help="Neighbours; else tuned.")
     ] = None,
     time_limit: Annotated[
-        float | None, Option(metavar="SECONDS", min=0.001, help="Train less, to end in this time.")
+        float | None, Option(metavar="SECONDS", min=0, help="Train less, to end in this time.")
     ] = None,
     json: shared.Json = False,
     seed: shared.Seed = 0,
@@ -75,7 +75,7 @@ def train(
     from nearnet.tables.targets import choose_target, typed_labels
 
     with show_progress():
-        frame = read_cells(data, reading.options(expect=[target], text=[id, group]))
+        frame = read_cells(data, reading.options(expect=[target], text=[target, id, group]))
         target = choose_target(frame, target)
         frame = frame.with_columns(typed_labels(frame[target]))
         chosen = columns.for_schema(frame, target, reading)

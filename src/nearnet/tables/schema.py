@@ -164,14 +164,17 @@ class Schema:
 
     def _wrong_width(self, width: int) -> NearnetError:
         return NearnetError(
-            f"X has {width} features, but TableClassifier is expecting {len(self.names)} features "
-            f"as input. Columns with no header are taken in order: {listed(self.names)}"
+            f"the table has no header, so its {counted(width, 'column')} should be the model's "
+            f"{len(self.names):,}, in order: {listed(self.names)}"
         )
 
     def replay(self, X: Data, check: bool = True) -> Typed:
         """Read `X` as the training rows were read. With `check`, say how it differs from them."""
         if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] != len(self.names):
-            raise self._wrong_width(X.shape[1])
+            raise NearnetError(
+                f"X has {X.shape[1]} features, but TableClassifier is expecting {len(self.names)} "
+                "features as input"
+            )
         cells: list[pl.Series] = []
         if _is_number_array(X) and self._takes_arrays_as_they_are:
             numbers = _as_floats(X[:, self._places] if self.left_out else X)

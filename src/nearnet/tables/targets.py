@@ -56,15 +56,18 @@ def choose_target(frame: pl.DataFrame, wanted: str | int | None = None) -> str:
 
 
 def typed_labels(column: pl.Series) -> pl.Series:
-    """Return a file's labels as integers if they all are, so that 1, +1 and 1.0 print alike."""
+    """Return a file's labels as numbers if all are whole (1, +1, 1.0) or would print as typed."""
     text = as_text(column)
     if column.dtype.is_integer() or text.n_unique() > MOST_CLASSES:
         return column
     keys = {cell: spelling(cell) for cell in text.drop_nulls().unique() if not is_missing(cell)}
     whole = pl.Series(list(keys.values()), dtype=pl.String).cast(pl.Int64, strict=False)
-    if not keys or whole.cast(pl.String).to_list() != list(keys.values()):
-        return column
-    return text.replace_strict(list(keys), whole, default=None)
+    if keys and whole.cast(pl.String).to_list() == list(keys.values()):
+        return text.replace_strict(list(keys), whole, default=None)
+    floats = pl.Series(list(keys), dtype=pl.String).cast(pl.Float64, strict=False)
+    if keys and floats.cast(pl.String).to_list() == list(keys) and floats.is_finite().all():
+        return text.replace_strict(list(keys), floats, default=None)
+    return column
 
 
 def read_labels(y: Data, name: str = "the target") -> Labels:
