@@ -20,6 +20,7 @@ EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CELL = 1_048_575, 16_384, 32_767
 
 _FORMULA = r"^\s*([=@].|[+-].*[(|!])"
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+_WRITABLE = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".parquet", ".pq", ".xlsx", ".gz")
 _UNWRITABLE = (".xls", ".xlsm", ".xlsb", ".ods", ".json", ".npz", ".arff", ".zip", ".nearnet")
 
 
@@ -47,6 +48,14 @@ def write_batches(frames: Iterable[pl.DataFrame], path: str | PathLike[str] | No
             _write_excel(frames, file)
         else:
             _write_text(frames, file, suffix)
+
+
+def names_a_file(path: str | PathLike[str]) -> bool:
+    """Tell an output such as answers.csv or /dev/stdout from a folder, which may not exist yet."""
+    place = Path(path)
+    if place.exists() or str(path).endswith("/"):
+        return place.exists() and not place.is_dir()
+    return place.suffix.lower() in (*_WRITABLE, *_UNWRITABLE)
 
 
 def _for_terminal(frame: pl.DataFrame) -> pl.DataFrame:
