@@ -1,4 +1,3 @@
-import os
 import pickle
 from copy import deepcopy
 
@@ -143,7 +142,7 @@ def test_what_cannot_be_held_is_refused_by_name(tmp_path, make, name):
     (path := tmp_path / "file").write_text("old")
     with pytest.raises(NearnetError, match=name):
         save(make(), path)
-    assert (path.read_text(), len(os.listdir(tmp_path))) == ("old", 1)
+    assert (path.read_text(), len([*tmp_path.iterdir()])) == ("old", 1)
 
 
 def test_a_model_that_would_not_load_is_not_saved(tmp_path):
@@ -151,9 +150,9 @@ def test_a_model_that_would_not_load_is_not_saved(tmp_path):
     broken = deepcopy(model)
     broken.coefs_[0][0, 0] = np.nan
     for unsound in (broken, model.set_params(max_iter=-1)):
-        with pytest.raises(NearnetError, match="cannot save.*(coefs_|max_iter)"):
+        with pytest.raises(NearnetError, match=r"cannot save.*(coefs_|max_iter)"):
             save(unsound, tmp_path / "file")
-    assert not os.listdir(tmp_path)
+    assert not [*tmp_path.iterdir()]
 
 
 @pytest.fixture(scope="module")

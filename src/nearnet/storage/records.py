@@ -96,7 +96,8 @@ class _Writer:
         if isinstance(value, range):
             return {"kind": "range", "items": [value.start, value.stop, value.step]}
         if isinstance(value, Mapping):
-            return {"kind": "dict", "keys": each(enumerate(value)), "items": each(value.items())}
+            pairs = zip(each(enumerate(value)), each(value.items()), strict=True)
+            return {"kind": "dict", "items": list(pairs)}
         if isinstance(value, Path):
             relative = os.path.relpath(value.resolve(), self.folder)
             return {"kind": "path", "value": Path(relative).as_posix()}
@@ -151,7 +152,7 @@ class _Builder:
             case "range":
                 return range(*node["items"])
             case "dict":
-                return dict(zip(each(node["keys"]), each(node["items"]), strict=True))
+                return dict(each(node["items"]))
         known = _stand_in(kind) if kind in _STAND_INS else _records_in(expected).get(kind)
         if known is None or not node["fields"].keys() <= _annotations(known).keys():
             raise UnknownKindError(kind)

@@ -33,7 +33,7 @@ class SavedPerceptron:
         model = MLPClassifier(**self.parameters)
         model._validate_params()
         vars(model).update(self.fitted, _solver_state=self.solver)
-        width, classes = self.fitted["n_features_in_"], len(model.classes_)
+        width, classes = int(self.fitted["n_features_in_"]), len(model.classes_)
         check_names(self.fitted.get("feature_names_in_"), width)
         for weight, bias in zip(model.coefs_, model.intercepts_, strict=True):
             check_floats(weight, "coefs_", width, None)

@@ -1,11 +1,18 @@
 """The record that stands in for a `TableClassifier`."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, is_dataclass
+from itertools import chain
 from typing import Any, Self
+
+import numpy as np
 
 from nearnet.auto.classifier import TableClassifier
 from nearnet.auto.fitted import Fitted
-from nearnet.storage.checks import check_fitted
+from nearnet.base.types import Array
+from nearnet.storage.checks import check_codes, check_fitted, check_floats, require
+
+_INDICES = {"flagged", "cyclic", "codes", "numbers"}
 
 
 @dataclass(frozen=True)
@@ -20,5 +27,35 @@ class SavedTable:
 
     def restore(self) -> TableClassifier:
         model = TableClassifier(**self.parameters)
+        model._validate_params()
+        _check_arrays(self.fitted)
         model.fitted_ = self.fitted
         return model
+
+
+def _check_arrays(fitted: Fitted) -> None:
+    """The records have checked that their parts fit together. Types and values remain."""
+    encoding, predictor = fitted.encoding, fitted.predictor
+    for name, numbers in chain(_numbers(encoding, "encoding"), _numbers(predictor, "predictor")):
+        if name.rpartition(".")[2] in _INDICES:
+            check_codes(numbers, name, numbers.size, 2**63 - 1)
+        else:
+            check_floats(numbers, name, *numbers.shape)
+    require(encoding.centres.ndim == 1 and encoding.scales.all(), "a column has no scale")
+    for name, numbers in _numbers(predictor.blend, "blend"):
+        require((numbers >= 0).all(), f"{name} is negative")
+    for network in predictor.networks:
+        check_floats(network.weights[0], "a network's first layer", len(encoding.sources), None)
+    require(fitted.seen.dtype == np.uint64 and fitted.seen.ndim == 1, "seen must be row hashes")
+
+
+def _numbers(part: Any, name: str) -> Iterator[tuple[str, Array]]:
+    """Yield each array and float in a record, with its place."""
+    if isinstance(part, np.ndarray | float):
+        yield name, np.asarray(part)
+    elif isinstance(part, tuple):
+        for item in part:
+            yield from _numbers(item, name)
+    elif is_dataclass(part):
+        for field in fields(part):
+            yield from _numbers(getattr(part, field.name), f"{name}.{field.name}")
