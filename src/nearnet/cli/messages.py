@@ -63,7 +63,9 @@ def show(*parts: Any) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     for part in parts:
         is_text = isinstance(part, str)
-        console.print(visible(part) if is_text else part, soft_wrap=is_text)
+        console.print(
+            visible(part) if is_text else part, soft_wrap=is_text and not console.is_terminal
+        )
 
 
 def show_json(result: dict[str, Any]) -> None:

@@ -72,9 +72,12 @@ class Reading:
     def options(
         self, expect: Sequence[str | None] = (), text: Sequence[str | None] = ()
     ) -> Options:
-        given = {name: value for name, value in vars(self).items() if name != "date_order"}
+        given = {
+            name: one for name, one in vars(self).items() if name not in ("date_order", "missing")
+        }
         return Options(
-            **given | {"missing": tuple(self.missing or ())},
+            **given,
+            missing=tuple(self.missing or ()),
             expect=tuple(name for name in expect if name and not name.isdecimal()),
             text=tuple(filter(None, text)),
         )
@@ -116,7 +119,9 @@ class Columns:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass parameter as options, and gather them again."""
     own = inspect.signature(command, eval_str=True).parameters
-    groups = {name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)}
+    groups: dict[str, Any] = {
+        name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)
+    }
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)

@@ -56,7 +56,7 @@ def sweep(
         curve, rows = sweep_table(
             frame,
             target,
-            test and read_cells(test, reading.options_like(frame)),
+            read_cells(test, reading.options_like(frame)) if test else None,
             max_k=max_k,
             columns=columns.for_schema(frame, target, reading),
             metric=metric,
