@@ -39,7 +39,7 @@ def _check_arrays(fitted: Fitted) -> None:
     for name, numbers in chain(_numbers(encoding, "encoding"), _numbers(predictor, "predictor")):
         if name.rpartition(".")[2] in _INDICES:
             check_codes(numbers, name, numbers.size, 2**63 - 1)
-        else:
+        elif numbers.dtype.kind != "i":
             check_floats(numbers, name, *numbers.shape)
     require(encoding.centres.ndim == 1 and encoding.scales.all(), "a column has no scale")
     for name, numbers in _numbers(predictor.blend, "blend"):

@@ -1,0 +1,109 @@
+"""Files whose checksum is right but whose content is wrong, as a faulty writer would leave them."""
+
+import json
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+import pytest
+
+from nearnet import KNeighborsClassifier, load
+from nearnet.base.errors import NearnetError
+from nearnet.storage.container import write_tensors
+from nearnet.storage.records import DESCRIPTION, flatten
+from tests.storage.fixtures import KINDS, queries
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+ARRAY_HARMS = {
+    "shorter": lambda array: array[:-1],
+    "narrower": lambda array: array[..., :-1],
+    "empty": lambda array: array[:0],
+    "another rank": lambda array: array[..., np.newaxis],
+    "another type": lambda array: array.astype(np.int8 if array.dtype.kind == "f" else float),
+    "too high": lambda array: array + np.array(10**6),
+    "too low": lambda array: array - np.array(10**6),
+    "not a number": lambda array: array * (np.nan if array.dtype.kind == "f" else 1),
+}
+TRIALS = 150
+VALUE_HARMS = [None, -1, 0, 99, "text", [], {"kind": "float", "value": "nan"}]
+
+
+@cache
+def sound(kind):
+    return flatten(KINDS[kind]())
+
+
+def with_description(tensors, description):
+    return tensors | {DESCRIPTION: np.frombuffer(json.dumps(description).encode(), np.uint8)}
+
+
+def places(node):
+    """Yield each container in a description with each key of it, but of long lists only one."""
+    keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
+    for key in list(keys)[: 1 if isinstance(node, list) and len(node) > 30 else None]:
+        yield node, key
+        yield from places(node[key])
+
+
+def assert_refused_or_sound(path, tensors, kind):
+    write_tensors(path, tensors)
+    with suppress(NearnetError):
+        model, rows = load(path), queries(kind)
+        # Some changes give another model that a user could have saved, and that refuses these rows.
+        if kind.endswith("neighbours") and (model.n_features_in_ != 3 or not model._voting()[0]):
+            return
+        model.n_jobs = None
+        probabilities = np.asarray(model.predict_proba(rows))
+        assert ((probabilities >= 0) & (probabilities <= 1)).all()
+        if hasattr(model, "predict"):
+            assert len(model.predict(rows)) == len(probabilities)
+
+
+@pytest.mark.parametrize("harm", ARRAY_HARMS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_array_leads_to_a_crash_or_to_nonsense(tmp_path, kind, harm, subtests):
+    tensors = sound(kind)
+    for name in sorted(tensors.keys() - {DESCRIPTION}):
+        with subtests.test(name):
+            changed = tensors | {name: ARRAY_HARMS[harm](tensors[name])}
+            assert_refused_or_sound(tmp_path / "file", changed, kind)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_value_leads_to_a_crash_or_to_nonsense(tmp_path, kind, subtests):
+    tensors = sound(kind)
+    description = json.loads(tensors[DESCRIPTION].tobytes())
+    choices = [(*place, harm) for place in places(description) for harm in VALUE_HARMS]
+    for choice in np.random.default_rng(0).permutation(len(choices))[:TRIALS]:
+        node, key, harm = choices[choice]
+        node[key], was = harm, node[key]
+        with subtests.test(f"{key} {str(was)[:50]} -> {harm}"):
+            assert_refused_or_sound(tmp_path / "file", with_description(tensors, description), kind)
+        node[key] = was
+
+
+@pytest.fixture
+def tensors():
+    return flatten(KNeighborsClassifier(1).fit([[0], [1]], ["a", "b"]))
+
+
+@pytest.mark.parametrize("codes", [[0, 2], [-1, 0], [0]])
+def test_a_code_without_a_class_is_named(tmp_path, tensors, codes):
+    write_tensors(tmp_path / "file", tensors | {"model.codes": np.int32(codes)})
+    with pytest.raises(NearnetError, match="is damaged: codes"):
+        load(tmp_path / "file")
+
+
+def test_a_kind_or_field_from_a_later_release_asks_for_an_upgrade(tmp_path, tensors):
+    known = json.loads(tensors[DESCRIPTION].tobytes())
+    for later in (known | {"kind": "Popen"}, known | {"fields": known["fields"] | {"more": 1}}):
+        write_tensors(tmp_path / "file", with_description(tensors, later))
+        with pytest.raises(NearnetError, match="upgrade nearnet"):
+            load(tmp_path / "file")
+
+
+def test_data_that_is_no_model(tmp_path):
+    write_tensors(tmp_path / "file", flatten([1, 2]))
+    with pytest.raises(NearnetError, match="holds no model"):
+        load(tmp_path / "file")
