@@ -53,8 +53,8 @@ def predict(
     from nearnet.auto.answers import predict_file
 
     classifier = load_model(model, jobs, positive, threshold)
-    # A bar would be drawn through the answers if both went to the terminal.
-    with show_progress(bool(output) or not sys.stdout.isatty()):
+    # A bar would be drawn through the answers if they reached the terminal, even by a pipe.
+    with show_progress(bool(output) or sys.stdout.seekable()):
         rows = predict_file(
             classifier,
             data,
