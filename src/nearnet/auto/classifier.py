@@ -22,7 +22,7 @@ from nearnet.tables.frames import as_series, as_text, positions
 from nearnet.tables.phrases import counted, listed, quoted
 from nearnet.tables.schema import Names, Schema
 from nearnet.tables.spelling import Lookup, group_codes
-from nearnet.tables.targets import Labels, match_labels, read_labels
+from nearnet.tables.targets import match_labels, read_labels
 
 
 class Explanation(NamedTuple):
@@ -131,8 +131,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         target = getattr(y, "name", None)
         target = target if isinstance(target, str) and target else "target"
         classes, codes = read_labels(y, quoted(target))
-        options = "drop", "keep", "categorical", "decimal", "date_order", "missing"
-        schema = Schema.decide(X, **{name: getattr(self, name) for name in options})
+        schema = Schema.decide(X, **self.column_options())
         typed = schema.replay(X, check=False)
         groups = None if groups is None else _group_codes(groups)
         lengths = [len(one) for one in (typed.numbers, codes, groups) if one is not None]
@@ -143,10 +142,14 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         table = Table(schema, target, classes, typed, codes, np.arange(len(codes)), groups)
         return table if codes.min() >= 0 else table.take(np.flatnonzero(codes >= 0))
 
+    def column_options(self) -> dict[str, Any]:
+        names = "drop", "keep", "categorical", "decimal", "date_order", "missing"
+        return {name: getattr(self, name) for name in names}
+
     def fit_table(self, table: Table, deadline: Deadline) -> Fit:
         """Learn from rows that have been read: the second half of `fit`."""
-        labels = Labels(table.classes, table.codes)
-        positive, class_weights = self.positive_code(labels), self.class_weights(labels)
+        sized = table.classes, np.bincount(table.codes, minlength=len(table.classes))
+        positive, class_weights = self.positive_code(*sized), self.class_weights(*sized)
         if self.k and self.model != "mlp" and self.k > len(table.codes):
             rows = counted(len(table.codes), "row")
             raise NearnetError(f"k is {self.k}, but there are only {rows} to learn from")
@@ -179,26 +182,25 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def generator(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
-    def positive_code(self, labels: Labels) -> int | None:
+    def positive_code(self, classes: Array, sizes: Array) -> int | None:
         """Return the class that a threshold looks for, if there are two."""
-        if len(labels.classes) != 2:
+        if len(classes) != 2:
             if self.positive is not None or self.threshold is not None:
                 raise NearnetError(
-                    f"positive and threshold need two classes, and there are {len(labels.classes)}"
+                    f"positive and threshold need two classes, and there are {len(classes)}"
                 )
             return None
         if self.positive is None:
-            return int(2 * np.count_nonzero(labels.codes) <= len(labels.codes))
-        return _code_of(self.positive, labels.classes, "positive")
+            return int(sizes[1] <= sizes[0])
+        return _code_of(self.positive, classes, "positive")
 
-    def class_weights(self, labels: Labels) -> Array:
-        weights = np.ones(len(labels.classes))
+    def class_weights(self, classes: Array, sizes: Array) -> Array:
+        weights = np.ones(len(classes))
         if self.class_weight == "balanced":
-            sizes = np.bincount(labels.codes, minlength=len(weights))
             return np.where(sizes > 0, sizes.mean() / np.maximum(sizes, 1), 1)
         if isinstance(self.class_weight, Mapping):
             for label, weight in self.class_weight.items():
-                weights[_code_of(label, labels.classes, "class_weight")] = weight
+                weights[_code_of(label, classes, "class_weight")] = weight
         if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
             raise NearnetError("class weights must be finite, not negative, and not all zero")
         return weights

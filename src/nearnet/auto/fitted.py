@@ -46,6 +46,7 @@ class Fitted:
     seen: Array
     id_column: str | None = None
     ids: tuple[str, ...] = ()
+    seen_share: float = 1.0  # of a huge table, `seen` has only the prints under this share of 2**64
 
     def __post_init__(self) -> None:
         encoding, neighbours = self.encoding, self.predictor.neighbours
@@ -56,6 +57,7 @@ class Fitted:
             or [len(table) for table in encoding.tables] != levels
             or (neighbours is not None and len(neighbours.space.weights) != len(encoding.sources))
             or self.classes.shape != self.predictor.blend.floor.shape
+            or not 0 < self.seen_share <= 1
             or self.positive not in (None, 0, 1)
             or (self.ids and not 0 <= numbers.min() <= numbers.max() < len(self.ids))
         ):
@@ -67,7 +69,7 @@ class Fitted:
             return 0
         prints = row_prints(typed, codes)
         places = np.searchsorted(self.seen, prints).clip(max=len(self.seen) - 1)
-        return int(np.count_nonzero(self.seen[places] == prints))
+        return round(int(np.count_nonzero(self.seen[places] == prints)) / self.seen_share)
 
 
 def row_prints(typed: Typed, codes: Array) -> Array:

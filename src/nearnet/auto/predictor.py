@@ -15,6 +15,7 @@ from nearnet.kernels.vectors import Vector, sqrt
 from nearnet.neighbors.ballots import Ballots
 from nearnet.neighbors.metrics import Metric
 from nearnet.neighbors.searcher import Searcher
+from nearnet.neighbors.shards import Shards
 from nearnet.neighbors.voting import vote
 from nearnet.nn.inference import infer
 
@@ -138,7 +139,7 @@ class Neighbours:
     space: Space
     k: int
     power: float
-    rows: Rows
+    rows: Rows | Shards
 
     def __post_init__(self) -> None:
         if self.rows.width != self.space.width or self.k < 1 or self.power < 0:

@@ -24,7 +24,7 @@ from nearnet.tables.encoding import learn_encoding
 from nearnet.tables.frames import as_frame, as_text, find_column
 from nearnet.tables.phrases import counted, quoted
 from nearnet.tables.schema import LeftOut, Schema
-from nearnet.tables.targets import Labels, match_labels
+from nearnet.tables.targets import match_labels
 
 LAST_ROWS = "the file's last rows"
 MOST_SUSPECTS = 15
@@ -89,7 +89,7 @@ def train(
     if id is not None:
         names = as_text(frame[id]).fill_null("").to_numpy()
     copies = splits.numbered(splits.fingerprints(*table.typed))
-    _mention_flattery(table, copies)
+    mention_flattery(table, copies)
     units = splits.units_of(copies, table.groups)
 
     if test is not None:
@@ -149,7 +149,7 @@ def _read(
     return table._replace(schema=replace(table.schema, left_out=left_out))
 
 
-def _mention_flattery(table: Table, copies: Array) -> None:
+def mention_flattery(table: Table, copies: Array) -> None:
     distinct = np.unique(copies, return_index=True)[1]
     if splits.too_few_distinct(copies):
         notice(
@@ -227,8 +227,7 @@ class _Trials:
 
     def score(self, parts: Sequence[Split], study: bool = False) -> Evaluation:
         table, rows = self.table, np.concatenate([scored for _, scored in parts])
-        labels = Labels(table.classes, table.codes)
-        positive = self.model.positive_code(labels)
+        positive = self.model.positive_code(table.classes, np.bincount(table.codes))
 
         def run(split: Split) -> tuple[TableClassifier, Array, Array]:
             model, known, unseen = clone(self.model), *map(table.take, split)
@@ -267,10 +266,10 @@ def _fit_to_all(
     if id is not None:
         ids = () if fit.predictor.neighbours is None else tuple(names.tolist())
         model.fitted_ = replace(model.fitted_, id_column=id, ids=ids)
-    return _suspects(fit, table, names)
+    return find_suspects(fit, table, names)
 
 
-def _suspects(fit: Fit, table: Table, names: Array) -> tuple[Suspect, ...]:
+def find_suspects(fit: Fit, table: Table, names: Array) -> tuple[Suspect, ...]:
     """List the rows whose own class had the least chance, where another was a clear favourite."""
     codes, labels = table.codes[fit.rows], [str(label) for label in table.classes]
     own, best = chance_of(codes, fit.held_out), fit.held_out.max(axis=1)

@@ -125,15 +125,19 @@ def learn_encoding(
 def standard_features(schema: Schema, training: Data, *others: Data) -> list[Array]:
     """Encode each table, with numbers at the first one's mean 0 and standard deviation 1."""
     typed = schema.replay(training, check=False)
+    encoding = standard_encoding(schema, typed)
+    return [encoding.apply(rows) for rows in (typed, *map(schema.replay, others))]
+
+
+def standard_encoding(schema: Schema, typed: Typed) -> Encoding:
     encoding, features = learn_encoding(schema, typed)
     numbers = features[:, : len(schema.numeric)]
     spreads = numbers.std(axis=0, dtype=np.float64)
-    encoding = replace(
+    return replace(
         encoding,
         centres=encoding.centres + encoding.scales * numbers.mean(axis=0, dtype=np.float64),
         scales=encoding.scales * np.where(spreads > 0, spreads, 1),
     )
-    return [encoding.apply(rows) for rows in (typed, *map(schema.replay, others))]
 
 
 def _centres_and_scales(numbers: Array) -> tuple[Array, Array]:
