@@ -1,4 +1,4 @@
-"""Saving, loading and exporting, beside pickle and joblib on scikit-learn's models, and skl2onnx."""
+"""Saving, loading and exporting, beside scikit-learn's models in pickle, joblib and skl2onnx."""
 
 import pickle
 import warnings
@@ -69,9 +69,15 @@ def _files(ours: Any, theirs: Any, queries: Any, folder: Path) -> Iterator[tuple
         with pickled.open("rb") as file:
             return pickle.load(file)
 
-    seconds = _time(lambda: nearnet.save(ours, path))
-    peers = {"pickle": _time(dump), "joblib": _time(lambda: joblib.dump(theirs, dumped))}
-    yield "Saving", seconds, peers, _sizes(path, pickled)
+    def afresh(file: Path, write: Callable[[], Any]) -> float:
+        return _time(lambda: (file.unlink(missing_ok=True), write()))
+
+    seconds = afresh(path, lambda: nearnet.save(ours, path))
+    peers = {
+        "pickle": afresh(pickled, dump),
+        "joblib": afresh(dumped, lambda: joblib.dump(theirs, dumped)),
+    }
+    yield "Saving to a new file; nearnet alone checks and sums it", seconds, peers, _sizes(path, pickled)
 
     assert np.array_equal(nearnet.load(path).predict_proba(queries), ours.predict_proba(queries))
     peers = {"pickle": _time(unpickle), "joblib": _time(lambda: joblib.load(dumped))}
@@ -87,6 +93,7 @@ def _graphs(ours: Any, theirs: Any, queries: Any, folder: Path) -> Iterator[tupl
     from onnxruntime import InferenceSession
 
     path, converted = folder / "ours.onnx", folder / "theirs.onnx"
+    nearnet.export_onnx(nearnet.nn.Model([nearnet.nn.Linear(1, 1)]), path)  # imports onnx
     seconds = _time(lambda: nearnet.export_onnx(ours, path, include_rows=True))
     running, (labels, _) = best_time(partial(InferenceSession(path).run, None, {"X": queries}), 0.2)
     assert np.array_equal(labels, ours.predict(queries))

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from nearnet import KNeighborsClassifier, KNeighborsClassifierCV
+from nearnet.storage import onnx_neighbors
 
 METRICS = [
     {"metric": "euclidean"},
@@ -24,6 +25,13 @@ SHAPES = {
     "outliers": lambda random, size: random.standard_cauchy(size) ** 3,
     "tiny": lambda random, size: random.normal(size=size) * 1e-60,
 }
+
+
+@pytest.fixture(autouse=True, params=[0, 10**6], ids=["screened", "all measured"], scope="module")
+def _either_search(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(onnx_neighbors, "_FEW_CELLS", request.param)
+        yield
 
 
 def assert_agrees(session, model, queries):
@@ -50,13 +58,14 @@ def test_every_metric_votes_as_the_library_does(exported, metric, shape):
     rows=st.integers(1, 60),
     width=st.integers(1, 40),
     weights=st.sampled_from(["uniform", "distance", 4]),
+    p=st.sampled_from([1, 2]),
     class_weight=st.sampled_from([None, "balanced"]),
 )
-def test_any_size_and_k(exported, seed, shape, rows, width, weights, class_weight):
+def test_any_size_and_k(exported, seed, shape, rows, width, weights, p, class_weight):
     random = np.random.default_rng(seed)
     X = SHAPES[shape](random, (rows + 9, width))
     k = int(random.integers(1, rows + 1))
-    model = KNeighborsClassifier(k, weights=weights, class_weight=class_weight)
+    model = KNeighborsClassifier(k, weights=weights, p=p, class_weight=class_weight)
     model.fit(X[:rows], random.integers(0, 4, rows))
     assert_agrees(exported(model), model, X)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.inputs import is_finite
 from nearnet.base.types import Array
 
 
@@ -21,8 +22,7 @@ def check_floats(array: Array, name: str, *shape: int | None) -> None:
         for size, wanted in zip(array.shape, shape, strict=True)
     )
     require(fits, f"{name} cannot have the shape {array.shape}")
-    finite = not array.size or -np.inf < array.min() <= array.max() < np.inf
-    require(finite, f"{name} holds NaN or infinity")
+    require(is_finite(array.reshape(-1, 1)), f"{name} holds NaN or infinity")
 
 
 def check_codes(codes: Array, name: str, length: int, choices: int) -> None:
