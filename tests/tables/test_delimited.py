@@ -232,3 +232,13 @@ def test_a_damaged_file_is_read_or_refused(tmp_path, cut, place, byte):
         refusal = error
         assert "damaged: " in str(refusal)
         assert refusal.__cause__ is None
+
+
+def test_cells_of_several_lines_keep_the_rows_and_the_line_numbers(read, blocks):
+    changes = {line: f'1,2.5,"first,\nsecond {line}"' for line in range(2, 6000, 2)}
+    frame = read(long_file(changes))
+    assert (frame.height, frame["kind"][4000]) == (6000, "first,\nsecond 4002")
+    with pytest.raises(NearnetError, match="line 7,501 has 2 cells"):
+        read(long_file(changes | {5001: "1,2"}))
+    with pytest.raises(NearnetError, match="line 7,501 has a stray quote"):
+        read(long_file(changes | {5001: '1,2.5,"k0', 5002: '1,2.5,k1"'}))

@@ -98,11 +98,16 @@ def plain_numbers(frame: pl.DataFrame, text: Iterable[str], points: bool) -> pl.
         for dtype in (pl.Int64, pl.Float64) if points else (pl.Int64,):
             if _cast(column.head(30), dtype) is None or (cast := _cast(column, dtype)) is None:
                 continue
-            whole = dtype == pl.Int64 or not column.str.contains(".", literal=True).any()
-            if cast.is_finite().any() and not (whole and column.str.contains(CODE).any()):
+            # A query for each of 20,000 columns is slow, and the first cells usually settle it.
+            pointed = any("." in (cell or "") for cell in column.head(30).to_list())
+            if pointed or (cast.is_finite().any() and not _holds_codes(column)):
                 columns[place] = cast
             break
     return pl.DataFrame(columns)
+
+
+def _holds_codes(text: pl.Series) -> bool:
+    return text.str.contains(CODE).any() and not text.str.contains(".", literal=True).any()
 
 
 def _cast(column: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:

@@ -91,7 +91,13 @@ def read_dates(values: pl.Series, order: str = "") -> tuple[Array, str]:
     """
     if values.dtype.is_temporal():
         return _typed_days(values), order
-    parts = as_text(values).str.extract_groups(_PARTS).struct.unnest()
+    text = as_text(values)
+    if (stamps := _iso_stamps(text)) is not None:
+        return _typed_days(stamps), order
+    if text.str.contains(":", literal=True).any():
+        parts = text.str.extract_groups(_PARTS).struct.unnest()
+    else:
+        parts = pl.DataFrame({"day": text.str.strip_chars(), "clock": None})
     order = _choose_order(parts["day"].drop_nulls().unique().sort().to_list(), order, values.name)
     days = map_distinct(parts["day"], lambda day: _read_day(day, order), np.float64)
     if parts["clock"].null_count() < len(parts):
@@ -101,6 +107,15 @@ def read_dates(values: pl.Series, order: str = "") -> tuple[Array, str]:
         seconds += ("0." + parts["fraction"]).cast(pl.Float64, strict=False).fill_null(0).to_numpy()
         days = (days * _DAY + seconds) / _DAY
     return days, order
+
+
+def _iso_stamps(text: pl.Series) -> pl.Series | None:
+    """Read a column that a program wrote, several times faster than `_PARTS` can."""
+    if not text.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.0+)?Z?$").all():
+        return None
+    plain = text.str.slice(0, 19).str.replace("T", " ", literal=True)
+    stamps = plain.str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False, cache=False)
+    return stamps if stamps.null_count() == text.null_count() else None
 
 
 def _typed_days(values: pl.Series) -> Array:

@@ -24,7 +24,7 @@ from nearnet.tables.limits import LONGEST_CELL
 from nearnet.tables.numerals import is_blank, proven_mark, read_number
 from nearnet.tables.options import SEPARATOR_NAMES, Options
 from nearnet.tables.phrases import counted, quoted
-from nearnet.tables.regular import read_regular
+from nearnet.tables.regular import count_lines, read_regular, whole_rows
 from nearnet.tables.streams import text_blocks
 
 # Many programs that write tabs never quote a cell, so that its text may begin with a quotation.
@@ -127,11 +127,11 @@ class _Parser:
 
     def frames(self, blocks: Iterable[bytes]) -> Iterator[pl.DataFrame]:
         unfinished = b""
-        for block, frame in self._read_ahead(blocks):
+        for block, frame in self._read_ahead(whole_rows(blocks)):
             if frame is None or unfinished:
                 frame, unfinished = self._read_by_line(unfinished + block)
             else:
-                self.line += frame.height
+                self.line += count_lines(block) if b'"' in block else frame.height
             yield frame
         if unfinished:
             raise NearnetError(f"line {self.line + 1:,} opens a quote that is never closed")

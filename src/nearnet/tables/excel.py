@@ -110,8 +110,10 @@ def _with_exact_numbers(
     that were text already may have decimal commas.
     """
     load = partial(_load, book, sheet)
-    # The library reads a number as a boolean, but never text.
-    flags, floats = load("boolean").to_polars(), load("float").to_polars()
+    floats = load("float").to_polars()
+    # The library reads a number as a boolean, but never text. Only a decimal comma needs to know.
+    has_commas = any(text.str.contains(r"\d,\d|\d\.\d+\.\d").any() for text in grid)
+    flags = load("boolean").to_polars() if has_commas or options.decimal == "," else floats
     typed_in = (text.filter(flag.is_null()) for text, flag in zip(grid, flags, strict=True))
     mark = options.decimal or table_mark(typed_in) or "."
     columns = []

@@ -4,6 +4,8 @@ Polars pads short rows, joins lines across stray quotes and reads 007 as 7, all 
 passes over the bytes show that none of this happened.
 """
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 import polars as pl
 
@@ -14,7 +16,10 @@ _QUOTE, _NEWLINE, _RETURN, _ZERO = b'"\n\r0'
 
 
 def read_regular(block: bytes, separator: str, types: list[pl.DataType]) -> pl.DataFrame | None:
-    """Return one row for each line, or None if the block needs a closer look or other types."""
+    """Return the block's rows, or None if it needs a closer look or other types."""
+    if separator == " " and b'"' not in block:
+        spaced = pl.Series([block.decode()]).str.replace_all(r"[ \t]{2,}|\t", " ")
+        block = spaced.str.replace_all(r"(?mR)^ | $", "").item().encode()
     data = np.frombuffer(block, np.uint8)
     quotes = np.flatnonzero(data == _QUOTE) if b'"' in block else np.empty(0, np.intp)
     if len(types) == 1 or not _quotes_enclose_cells(data, quotes, separator):
@@ -28,14 +33,20 @@ def read_regular(block: bytes, separator: str, types: list[pl.DataType]) -> pl.D
         frame = pl.read_csv(block, has_header=False, separator=separator, schema=schema)
     except pl.exceptions.PolarsError:
         return None
-    if len(quotes) and frame.height != np.count_nonzero(data[:-1] == _NEWLINE) + 1:
-        return None
+    if len(quotes) and frame.height != count_lines(block):
+        inside = _count_inside(data, quotes, separator)[_count_inside(data, quotes, "\n") > 0]
+        # Stray quotes that joined two rows would enclose a row's worth of separators.
+        if (inside >= frame.width - 1).any():
+            return None
     if separator == " " and (b"\t" in block or any(frame.null_count().row(0))):
         return None
     # Only a row whose last cell is empty can have been too short.
-    is_padded = frame.to_series(-1).has_nulls()
-    if is_padded and _separators(data, quotes, separator) != frame.height * (frame.width - 1):
-        return None
+    if frame.to_series(-1).has_nulls():
+        between = np.count_nonzero(data == ord(separator))
+        if len(quotes):
+            between -= _count_inside(data, quotes, separator).sum()
+        if between != frame.height * (frame.width - 1):
+            return None
     return _trimmed(frame) if pl.String in types else frame
 
 
@@ -48,15 +59,32 @@ def _quotes_enclose_cells(data: Array, quotes: Array, separator: str) -> bool:
     return bool(is_edge.take(data.take(outside, mode="clip")).all())
 
 
-def _separators(data: Array, quotes: Array, separator: str) -> int:
-    """Count the separators that stand outside quotes."""
-    is_separator = data == ord(separator)
-    count = int(np.count_nonzero(is_separator))
-    if len(quotes):
-        starts, lengths = quotes[::2], quotes[1::2] - quotes[::2]
-        inside = np.repeat(starts - lengths.cumsum() + lengths, lengths) + np.arange(lengths.sum())
-        count -= int(np.count_nonzero(is_separator.take(inside)))
-    return count
+def _count_inside(data: Array, quotes: Array, character: str) -> Array:
+    """Count a character inside each pair of quotes."""
+    before = np.searchsorted(np.flatnonzero(data == ord(character)), quotes)
+    return before[1::2] - before[::2]
+
+
+def count_lines(block: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8)[:-1] == _NEWLINE)) + 1
+
+
+def whole_rows(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Move a last row that ends inside its quotes to the next block, unless it starts far back."""
+    carried = b""
+    for block in blocks:
+        block, carried = carried + block, b""
+        if b'"' in block and np.count_nonzero(np.frombuffer(block, np.uint8) == _QUOTE) % 2:
+            for line in reversed(block[-(2**16) :].splitlines(keepends=True)[1:]):
+                carried = line + carried
+                if line.count(b'"') % 2:
+                    block = block[: -len(carried)]
+                    break
+            else:
+                carried = b""
+        yield block
+    if carried:
+        yield carried
 
 
 def _has_leading_zero(data: Array) -> bool:
