@@ -17,8 +17,8 @@ from numba.core import cgutils
 from nearnet.base.types import Array
 from nearnet.kernels.jit import inline
 from nearnet.kernels.operations import Operation, new_array, with_contiguous_rows
-from nearnet.kernels.replay import flush_subnormals, restore_subnormals
 from nearnet.kernels.registers import Registers
+from nearnet.kernels.replay import flush_subnormals, restore_subnormals
 from nearnet.kernels.vector_type import as_vector, element_pointer, primitive
 from nearnet.kernels.vectors import Vector, lanes_in
 

@@ -8,7 +8,6 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from numba import from_dtype, types
 
 from nearnet.base.types import Array
 from nearnet.kernels.jit import kernel
+from nearnet.kernels.memory import aligned_empty
 
 CACHE_LINE = 64
 
@@ -86,15 +86,13 @@ def noting() -> Iterator[list[Call]]:
 
 
 def new_array(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Make room for an operation's result. Aligning it pays only if a tape will reuse it."""
-    return np.empty(shape, dtype) if _noted.get() is None else aligned_zeros(shape, dtype)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Zeros that start on a cache line, so that no vector of them straddles two."""
-    size = prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -address_of(memory) % CACHE_LINE)
+    """Make room for an operation's result. Laying it out with care pays only on a tape."""
+    if _noted.get() is None:
+        return np.empty(shape, dtype)
+    (rows, columns), line = shape, CACHE_LINE // np.dtype(dtype).itemsize
+    # Rows a power of two apart would compete for a few of the cache's sets.
+    gap = line if columns % (4 * line) == 0 else 0
+    return aligned_empty((rows, columns + gap), dtype)[:, :columns]
 
 
 def address_of(array: Array) -> int:

@@ -1,5 +1,6 @@
 """The one compiled loop of training and prediction. It calls kernels by their addresses."""
 
+import sys
 from typing import Any
 
 from llvmlite import ir
@@ -15,6 +16,8 @@ WORDS = 72
 # Each counter has a pair of cache lines to itself.
 COUNTER_SPACING = 16
 
+_EAGER_LOOKS = 200
+
 _WORD = ir.IntType(64)
 _FLUSH_SUBNORMALS = 0x8040
 
@@ -28,11 +31,10 @@ def replay(
     counters: Array,
     thread: int,
     threads: int,
-    patience: int,
-) -> bool:
-    """Take part in running the steps. Return False on tiring of waiting for another thread.
+) -> None:
+    """Take part in running the steps.
 
-    Threads may join and leave at any time, since each does any task that it finds unclaimed. A
+    A thread may join late or lose its core, since each does any task that it finds unclaimed. A
     task's counter holds the last step for which it was claimed; the final counter, the tasks done.
     """
     mode = flush_subnormals()
@@ -58,12 +60,12 @@ def replay(
         looks = 0
         while _read(counters, (done, 0)) < goal:
             looks += 1
-            if looks > patience:
-                restore_subnormals(mode)
-                return False
-            _pause()
+            # On a busy machine, the thread that is awaited may need this very core.
+            if looks < _EAGER_LOOKS:
+                _pause()
+            else:
+                _give_way()
     restore_subnormals(mode)
-    return True
 
 
 @inline
@@ -132,6 +134,16 @@ def _pause(typer: Any) -> Any:
             call_llvm(builder, "llvm.x86.sse2.pause", ir.VoidType())
         elif builder.module.triple.startswith(("aarch64", "arm64")):
             call_llvm(builder, "llvm.aarch64.isb", ir.VoidType(), INT32(15))
+
+    return types.void(), emit
+
+
+@primitive
+def _give_way(typer: Any) -> Any:
+    """Let any other thread that is waiting for this core have it."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        call_llvm(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", INT32)
 
     return types.void(), emit
 

@@ -96,6 +96,23 @@ def copy_rows_at(X: Array, rows: Array, out: Array) -> None:
             store_part(out, position, start, load_part(X, row, start, 0.0))
 
 
+def sum_rows(terms: Array, out: Array) -> None:
+    """Set `out`, the gradient of a parameter that every row shares, to `terms.sum(axis=0)`."""
+    if terms.shape[1:] != out.shape:
+        raise ValueError(f"a gradient of shape {terms.shape} does not fit this layer's output")
+    _sum_rows(with_contiguous_rows(terms, out.dtype), out[np.newaxis], gradient=out)
+
+
+@operation(whole=["terms"])
+def _sum_rows(terms: Array, out: Array) -> None:
+    lanes = lanes_in(out, 4)
+    for left in range(0, out.shape[1], lanes):
+        sums, count = splat(out.dtype.type(0), lanes), out.shape[1] - left
+        for row in range(len(terms)):
+            sums += load_first(terms, (row, left), lanes, count)
+        store_first(out, (0, left), sums, count)
+
+
 def sparse_product(x: SparseRows, weight: Array, bias: Array | None) -> Array:
     """Return `x @ weight + bias`."""
     if x.matrix.shape[1] != len(weight):

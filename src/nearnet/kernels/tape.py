@@ -6,7 +6,6 @@ sum its gradient and update it. No sum is ever split between tasks, so the numbe
 change a result.
 """
 
-import threading
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, pairwise
 
@@ -18,8 +17,7 @@ from nearnet.kernels.replay import COUNTER_SPACING, WORDS, replay
 from nearnet.kernels.threads import parallel_map
 
 # A task's share stays in the core's own cache from one call to the next.
-_ROWS_PER_TASK = 192
-_GRADIENT_BYTES_PER_TASK = 2**17
+_ROWS_PER_TASK = 256
 _MOST_TASKS_PER_THREAD = 16
 
 # Some calls, and the first and the end of the rows that they are to run on.
@@ -48,30 +46,12 @@ class Tape:
         for line, (call, start, stop) in zip(self._calls, pieces, strict=True):
             call.write(line, start, stop)
 
-    def play(self, steps: Array, patience: int = 0) -> None:
-        """Run a step of each kind that the int64 array `steps` lists, in order.
-
-        A thread that has looked `patience` times for another to finish takes the machine to be
-        busy. It sleeps, longer each time, while the others do its share.
-        """
+    def play(self, steps: Array) -> None:
+        """Run a step of each kind that the int64 array `steps` lists, in order."""
         counters = np.zeros((len(self._first_calls), COUNTER_SPACING), np.int64)
         tables = self._calls, self._first_calls, self._first_tasks, steps, counters
-        if self._threads == 1:
-            replay(*tables, 0, 1, 0)
-            return
-        finished = threading.Event()
-
-        def work(thread: int) -> None:
-            pause = 0.0002
-            try:
-                while not replay(*tables, thread, self._threads, patience):
-                    if finished.wait(pause):
-                        return
-                    pause *= 4
-            finally:
-                finished.set()
-
-        parallel_map(work, range(self._threads), self._threads)
+        threads = self._threads
+        parallel_map(lambda thread: replay(*tables, thread, threads), range(threads), threads)
 
 
 class _Encoded:
@@ -116,25 +96,26 @@ def _share_out(calls: list[Call], feeds: list[tuple[int, int]], threads: int) ->
             key = address_of(call.gradient), call.gradient.nbytes
             by_parameter.setdefault(key, []).append(_Encoded(call, feeds))
     shares: list[list[_Task]] = [[] for _ in range(2 * threads)]
-    for thread, task in _cut(by_rows, by_rows[0].rows / _ROWS_PER_TASK, threads):
+    for thread, task in _cut(by_rows, threads):
         shares[thread].append(task)
     turn = 0
-    for (_, size), group in by_parameter.items():
+    for group in by_parameter.values():
         if group[0].rows == 1:
             shares[threads + turn % threads].append((group, 0, 1))
             turn += 1
         else:
-            for thread, task in _cut(group, size / _GRADIENT_BYTES_PER_TASK, threads):
+            for thread, task in _cut(group, threads):
                 shares[threads + thread].append(task)
     return shares
 
 
-def _cut(calls: list[_Encoded], wanted: float, threads: int) -> Iterator[tuple[int, _Task]]:
-    """Cut the calls' rows into about `wanted` tasks, equally many for each thread."""
+def _cut(calls: list[_Encoded], threads: int) -> Iterator[tuple[int, _Task]]:
+    """Give each thread an equal run of the calls' rows, in tasks of about `_ROWS_PER_TASK`."""
     rows = calls[0].rows
-    each = min(int(wanted / threads) + 1, _MOST_TASKS_PER_THREAD)
-    # The matrix product takes rows in pairs.
-    edges = [rows * part // (each * threads) // 2 * 2 for part in range(each * threads)]
-    for part, (start, stop) in enumerate(pairwise([*edges, rows])):
-        if start < stop:
-            yield part // each, (calls, start, stop)
+    size = _ROWS_PER_TASK * (rows // (threads * _MOST_TASKS_PER_THREAD * _ROWS_PER_TASK) + 1)
+    edges = [rows * thread // threads // 2 * 2 for thread in range(threads)]
+    for thread, (first, end) in enumerate(pairwise([*edges, rows])):
+        starts = range(first, max(first + 1, end - size // 2), size)
+        for start, stop in pairwise([*starts, end]):
+            if start < stop:
+                yield thread, (calls, start, stop)

@@ -55,6 +55,8 @@ def infer(
 
     size = _BLOCK_ROWS * (int(rows / _BLOCK_ROWS) + 1 if built_in else 4)
     parallel_map(run, blocks(X.shape[0], size), threads if built_in else 1)
+    if built_in:
+        forget(layers)
     return out
 
 
@@ -81,6 +83,12 @@ def _forward(layers: Sequence[Any], x: Data) -> Array:
     for layer in layers:
         x = layer.forward(x)
     return np.asarray(x)
+
+
+def forget(parts: Iterable[Any]) -> None:
+    """Drop what `forward` saved, which may keep all of the caller's rows in memory."""
+    for part in parts:
+        part.saved = None
 
 
 def are_built_in(parts: Iterable[Any]) -> bool:

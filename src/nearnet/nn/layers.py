@@ -14,7 +14,7 @@ from nearnet.base.types import Array, Data
 from nearnet.kernels.elementwise import as_floats, elementwise
 from nearnet.kernels.matmul import matmul
 from nearnet.kernels.noise import random_mask
-from nearnet.kernels.rows import SparseRows, is_sparse, sparse_gradient, sparse_product
+from nearnet.kernels.rows import SparseRows, is_sparse, sparse_gradient, sparse_product, sum_rows
 from nearnet.kernels.vectors import Vector
 from nearnet.nn.parameters import Parameter, parameters_of
 
@@ -78,7 +78,7 @@ class Linear(Layer):
         else:
             matmul(np.asarray(x).T, grad, self.weight.grad, gradient=self.weight.grad)
         if self.bias is not None:
-            _sum_rows(grad, self.bias)
+            sum_rows(grad, self.bias.grad)
         # Nothing needs the gradient for the data, and it would be a third of this layer's work.
         return grad[:, :0] if self.is_first else matmul(grad, self.weight.value.T)
 
@@ -95,7 +95,7 @@ class Scale(Layer):
         return _multiply(x, np.broadcast_to(self.weight.value, np.shape(x)))
 
     def backward(self, grad: Array) -> Array:
-        _sum_rows(_multiply(grad, self.saved), self.weight)
+        sum_rows(_multiply(grad, self.saved), self.weight.grad)
         return _multiply(grad, np.broadcast_to(self.weight.value, grad.shape))
 
 
@@ -122,13 +122,6 @@ class Dropout(Layer):
 @elementwise
 def _multiply(a: Vector, b: Vector) -> Vector:
     return a * b
-
-
-def _sum_rows(terms: Array, parameter: Parameter) -> None:
-    """Set the gradient of a parameter that every row shares: `ones @ terms`."""
-    dtype, total = parameter.grad.dtype, parameter.grad[np.newaxis]
-    ones = np.ones((1, len(terms)), dtype)
-    matmul(ones, terms.astype(dtype, copy=False), total, gradient=total)
 
 
 def _draw(init: str, shape: tuple[int, ...], random: np.random.Generator) -> Array:

@@ -10,12 +10,22 @@ from numpy.typing import ArrayLike
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
+from nearnet.kernels.cpu import REGISTER_BYTES
 from nearnet.kernels.elementwise import as_floats
 from nearnet.kernels.exponential import exp, log1p
-from nearnet.kernels.jit import inline
 from nearnet.kernels.operations import new_array, operation, with_contiguous_rows
 from nearnet.kernels.rows import lane_numbers, load_part, store_part
-from nearnet.kernels.vectors import absolute, lanes_in, largest, maximum, total, where
+from nearnet.kernels.vectors import (
+    absolute,
+    lanes_in,
+    largest,
+    load,
+    maximum,
+    splat,
+    store,
+    total,
+    where,
+)
 from nearnet.nn.activations import Sigmoid, sigmoid
 
 
@@ -76,12 +86,14 @@ class CrossEntropy(Loss):
 
     def measure(self, logits: Array, targets: Array, shares: Array, losses: Array) -> None:
         smoothing = np.array([self.smoothing], logits.dtype)
-        self.saved = smoothing, logits, targets, shares, _normalisers(logits)
-        _cross_entropy(*self.saved, losses)
+        tops, powers, sums = _exponentiate(logits)
+        _cross_entropy(smoothing, logits, tops, sums, targets, shares, losses)
+        self.saved = logits.shape, (smoothing, powers, sums, targets, shares)
 
     def backward(self) -> Array:
-        grad = new_array(self.saved[1].shape, self.saved[1].dtype)
-        _cross_entropy_gradient(*self.saved, grad)
+        shape, arrays = self.saved
+        grad = new_array(shape, arrays[0].dtype)
+        _cross_entropy_gradient(*arrays, grad)
         return grad
 
     def probabilities(self, logits: Array) -> Array:
@@ -90,32 +102,39 @@ class CrossEntropy(Loss):
 
 @operation(whole=["smoothing"])
 def _cross_entropy(
-    smoothing: Array, logits: Array, labels: Array, shares: Array, normalisers: Array, losses: Array
+    smoothing: Array,
+    logits: Array,
+    tops: Array,
+    sums: Array,
+    labels: Array,
+    shares: Array,
+    losses: Array,
 ) -> None:
     """loss = log(sum(e**logits)) - sum(target * logits)"""
     for row in range(len(logits)):
         aimed_at = logits[row, int(labels[row, 0])]
         if smoothing[0]:
-            sums = load_part(logits, row, 0, 0.0)
+            parts = load_part(logits, row, 0, 0.0)
             for start in range(lanes_in(logits, 1), logits.shape[1], lanes_in(logits, 1)):
-                sums += load_part(logits, row, start, 0.0)
-            aimed_at += smoothing[0] * (total(sums) / logits.dtype.type(logits.shape[1]) - aimed_at)
-        top, denominator = normalisers[row, 0], normalisers[row, 1]
-        losses[row] = shares[row] * (np.log(denominator) + (top - aimed_at))
+                parts += load_part(logits, row, start, 0.0)
+            mean = total(parts) / logits.dtype.type(logits.shape[1])
+            aimed_at += smoothing[0] * (mean - aimed_at)
+        losses[row] = shares[row] * (np.log(sums[row]) + (tops[row] - aimed_at))
 
 
 @operation(whole=["smoothing"])
 def _cross_entropy_gradient(
-    smoothing: Array, logits: Array, labels: Array, shares: Array, normalisers: Array, grad: Array
+    smoothing: Array, powers: Array, sums: Array, labels: Array, shares: Array, grad: Array
 ) -> None:
     """grad = softmax(logits) - target"""
-    spread = smoothing[0] / logits.shape[1]
-    for row in range(len(logits)):
-        for start in range(0, logits.shape[1], lanes_in(logits, 1)):
-            error = _probabilities(logits, normalisers, row, start) - spread
-            is_label = lane_numbers(error) + start == labels[row, 0]
-            error = where(is_label, error - (1 - smoothing[0]), error)
-            store_part(grad, row, start, error * shares[row])
+    lanes, number = lanes_in(grad, 1), grad.dtype.type
+    spread, peak = number(smoothing[0] / grad.shape[1]), number(1 - smoothing[0])
+    for row in range(len(grad)):
+        label, share, scale = labels[row, 0], shares[row], number(1) / sums[row]
+        for start in range(0, grad.shape[1], lanes):
+            error = load(powers, (row, start), lanes) * scale - spread
+            error -= where(lane_numbers(error) + start == label, splat(peak, lanes), 0)
+            store_part(grad, row, start, error * share)
 
 
 class BinaryCrossEntropy(Loss):
@@ -171,42 +190,44 @@ def softmax(logits: ArrayLike) -> Array:
     logits = as_floats(logits)
     rows = _as_logits(logits.reshape(-1, logits.shape[-1]))
     out = new_array(rows.shape, rows.dtype)
-    _softmax(rows, _normalisers(rows), out)
+    _softmax(*_exponentiate(rows)[1:], out)
     return out.reshape(logits.shape)
 
 
 @operation()
-def _softmax(logits: Array, normalisers: Array, out: Array) -> None:
-    for row in range(len(logits)):
-        for start in range(0, logits.shape[1], lanes_in(logits, 1)):
-            store_part(out, row, start, _probabilities(logits, normalisers, row, start))
+def _softmax(powers: Array, sums: Array, out: Array) -> None:
+    lanes = lanes_in(out, 1)
+    for row in range(len(out)):
+        for start in range(0, out.shape[1], lanes):
+            store_part(out, row, start, load(powers, (row, start), lanes) / sums[row])
 
 
-@inline
-def _probabilities(logits: Array, normalisers: Array, row: int, start: int) -> Any:
-    return exp(load_part(logits, row, start, -np.inf) - normalisers[row, 0]) / normalisers[row, 1]
-
-
-def _normalisers(logits: Array) -> Array:
-    """For each row, the top logit and sum(e**(logits - top)), which cannot overflow."""
-    out = new_array((len(logits), 2), logits.dtype)
-    _find_normalisers(logits, out)
-    return out
+def _exponentiate(logits: Array) -> tuple[Array, Array, Array]:
+    """Each row's top logit, its powers e**(logits - top), which cannot overflow, and their sum."""
+    (rows, columns), lanes = logits.shape, REGISTER_BYTES // logits.itemsize
+    tops, sums = np.empty((2, rows), logits.dtype)
+    powers = new_array((rows, -(-columns // lanes) * lanes), logits.dtype)
+    _find_powers(logits, tops, powers, sums)
+    return tops, powers, sums
 
 
 @operation()
-def _find_normalisers(logits: Array, out: Array) -> None:
+def _find_powers(logits: Array, tops: Array, powers: Array, sums: Array) -> None:
+    """Three short loops, because the processor can then work on several rows at once."""
     lanes = lanes_in(logits, 1)
     for row in range(len(logits)):
-        tops = load_part(logits, row, 0, -np.inf)
+        highest = load_part(logits, row, 0, -np.inf)
         for start in range(lanes, logits.shape[1], lanes):
-            tops = maximum(tops, load_part(logits, row, start, -np.inf))
-        out[row, 0] = largest(tops)
+            highest = maximum(highest, load_part(logits, row, start, -np.inf))
+        tops[row] = largest(highest)
     for row in range(len(logits)):
-        sums = exp(load_part(logits, row, 0, -np.inf) - out[row, 0])
+        for start in range(0, logits.shape[1], lanes):
+            store(powers, (row, start), exp(load_part(logits, row, start, -np.inf) - tops[row]))
+    for row in range(len(logits)):
+        parts = load(powers, (row, 0), lanes)
         for start in range(lanes, logits.shape[1], lanes):
-            sums += exp(load_part(logits, row, start, -np.inf) - out[row, 0])
-        out[row, 1] = total(sums)
+            parts += load(powers, (row, start), lanes)
+        sums[row] = total(parts)
 
 
 def _as_logits(values: ArrayLike) -> Array:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
-from nearnet.kernels.operations import CACHE_LINE, aligned_zeros
+from nearnet.kernels.memory import aligned_empty
 from nearnet.kernels.threads import thread_count
 from nearnet.nn.history import History, accuracy
 from nearnet.nn.inference import as_rows, check_finite, infer
@@ -16,6 +16,9 @@ from nearnet.nn.losses import CrossEntropy, softmax
 from nearnet.nn.optimizers import Adam, Optimizer
 from nearnet.nn.parameters import parameters_of
 from nearnet.nn.training import Trainer, check_divergence
+
+# Each parameter starts on a cache line. Model files hold the optimizer's state in this layout.
+_LINE = 16
 
 
 class Model:
@@ -39,6 +42,8 @@ class Model:
         self.parameters = parameters_of(self.layers)
         if not self.layers or len(set(map(id, self.layers))) < len(self.layers):
             raise NearnetError("a model needs layers, and a new object for each place in the list")
+        if sum(len(parameters_of(layer)) for layer in self.layers) > len(self.parameters):
+            raise NearnetError("layers cannot share a parameter: each would overwrite its gradient")
         if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
             raise NearnetError(f"a model computes in float32 or float64, not {np.dtype(dtype)}")
         for position, layer in enumerate(self.layers):
@@ -129,10 +134,9 @@ class Model:
 
     def _lay_out(self, dtype: DTypeLike, state: Array | None = None) -> None:
         """Move all gradients, weights and optimizer state into the rows of one array."""
-        # Each parameter starts on a cache line, in either float type.
-        line = CACHE_LINE // 4
-        sizes = [-(-parameter.value.size // line) * line for parameter in self.parameters]
-        memory = aligned_zeros((2 + self.optimizer.slots, sum(sizes)), dtype)
+        sizes = [-(-parameter.value.size // _LINE) * _LINE for parameter in self.parameters]
+        memory = aligned_empty((2 + self.optimizer.slots, sum(sizes)), np.dtype(dtype).type)
+        memory[:] = 0
         parts, start = [], 0
         for parameter, size in zip(self.parameters, sizes, strict=True):
             value = parameter.value

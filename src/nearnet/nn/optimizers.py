@@ -9,15 +9,14 @@ from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
 from nearnet.kernels.elementwise import Rule, in_place
 from nearnet.kernels.operations import Operation, operation
-from nearnet.kernels.rows import load_part, store_part
-from nearnet.kernels.vectors import Vector, fma, lanes_in, splat, sqrt, total, where
+from nearnet.kernels.vectors import Vector, fma, lanes_in, load_first, splat, sqrt, total, where
 from nearnet.nn.parameters import Parameter
 from nearnet.nn.schedules import Schedule
 
 
 def update_rule(rule: Rule) -> Operation:
-    """Compile `rule(grad, weight, *state, keep, rate, *constants) -> (weight, *state)`."""
-    return in_place(rule, rule.__code__.co_varnames.index("keep"))
+    """Compile `rule(grad, weight, *state, l2, keep, rate, *constants) -> (weight, *state)`."""
+    return in_place(rule, rule.__code__.co_varnames.index("l2"))
 
 
 class Optimizer:
@@ -78,9 +77,9 @@ class Optimizer:
         """Take one planned step. `penalties` gets the L2 penalty of each row of weights."""
         for (parameter, (grad, weight, *state)), numbers in zip(self._parts, settings, strict=True):
             if self.l2 and parameter.decay_factor:
-                _add_penalty(numbers, grad, weight, penalties[: len(weight)], gradient=grad)
+                _find_penalties(numbers, weight, penalties[: len(weight)], gradient=grad)
                 penalties = penalties[len(weight) :]
-            self.update(numbers[1:], grad, weight, *state, gradient=grad)
+            self.update(numbers, grad, weight, *state, gradient=grad)
 
     @property
     def penalty_count(self) -> int:
@@ -116,11 +115,13 @@ class SGD(Optimizer):
         grad: Vector,
         weight: Vector,
         velocity: Vector,
+        l2: Vector,
         keep: Vector,
         rate: Vector,
         momentum: Vector,
         nesterov: Vector,
     ) -> Vector:
+        grad = fma(l2, weight, grad)
         velocity = momentum * velocity - rate * grad
         # Nesterov's variant looks one step further along the new velocity.
         change = where(nesterov > 0, momentum * velocity - rate * grad, velocity)
@@ -157,6 +158,7 @@ class Adam(Optimizer):
         weight: Vector,
         mean: Vector,
         square: Vector,
+        l2: Vector,
         keep: Vector,
         rate: Vector,
         correction: Vector,
@@ -164,19 +166,19 @@ class Adam(Optimizer):
         pull_2: Vector,
         epsilon: Vector,
     ) -> Vector:
+        grad = fma(l2, weight, grad)
         mean = fma(pull_1, grad - mean, mean)
         square = fma(pull_2, grad * grad - square, square)
         return keep * weight - rate * correction * mean / (sqrt(square) + epsilon), mean, square
 
 
 @operation(whole=["numbers"])
-def _add_penalty(numbers: Array, grad: Array, weight: Array, penalties: Array) -> None:
-    """penalty = strength / 2 * sum(weight**2), whose gradient is strength * weight."""
-    strength, lanes = numbers[0], lanes_in(weight, 1)
+def _find_penalties(numbers: Array, weight: Array, penalties: Array) -> None:
+    """penalty = l2 / 2 * sum(weight**2), whose gradient is the l2 * weight of the rules."""
+    lanes = lanes_in(weight, 2)
     for row in range(len(weight)):
         squares = splat(weight.dtype.type(0), lanes)
         for start in range(0, weight.shape[1], lanes):
-            part = load_part(weight, row, start, 0.0)
+            part = load_first(weight, (row, start), lanes, weight.shape[1] - start)
             squares = fma(part, part, squares)
-            store_part(grad, row, start, fma(strength, part, load_part(grad, row, start, 0.0)))
-        penalties[row] = strength / 2 * total(squares)
+        penalties[row] = numbers[0] / 2 * total(squares)

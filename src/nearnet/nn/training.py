@@ -17,7 +17,7 @@ from nearnet.kernels.operations import Call, noting
 from nearnet.kernels.rows import take_rows
 from nearnet.kernels.tape import Tape
 from nearnet.kernels.threads import blocks
-from nearnet.nn.inference import are_built_in
+from nearnet.nn.inference import are_built_in, forget
 from nearnet.nn.losses import check_weights, shares_of
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # Work is counted in multiply-adds. One replay is short enough for Ctrl-C to be felt at once.
 _WORK_PER_REPLAY = 4e9
-_ROWS_PER_REPLAY = 2**17
+_ROWS_PER_REPLAY, _STEPS_PER_REPLAY = 2**17, 2**12
 # With less than this to do in a step, a thread would spend its time handing results over.
 _WORK_PER_THREAD = 5e5
 _ROWS_PER_THREAD = 12
@@ -73,6 +73,8 @@ class Trainer:
             raise NearnetError(f"batch_size must be at least 1, not {batch_size}")
         self._weights = None if sample_weight is None else check_weights(sample_weight, count)
         self.rows = np.arange(count) if rows is None else np.arange(count)[np.asarray(rows)]
+        if not len(self.rows):
+            raise NearnetError("there are no rows to train on")
         self.batch_size = min(batch_size or count, len(self.rows))
         self.steps_per_epoch = -(-len(self.rows) // self.batch_size)
         self._shuffle = shuffle and self.steps_per_epoch > 1
@@ -80,12 +82,10 @@ class Trainer:
         self._sizes[-1] -= self.steps_per_epoch * self.batch_size - len(self.rows)
 
         work = (model.weights.size + 500) * (3 * self.batch_size + 30)
-        self._capacity = int(
-            max(1, min(_WORK_PER_REPLAY / work, _ROWS_PER_REPLAY / self.batch_size))
-        )
+        steps = min(_WORK_PER_REPLAY / work, _ROWS_PER_REPLAY / self.batch_size, _STEPS_PER_REPLAY)
+        self._capacity = max(1, int(steps))
         # So many epochs take about one replay, and are as quick to run as any more at once.
         self.epochs_at_once = max(1, self._capacity // self.steps_per_epoch)
-        self._patience = 10_000 + work // 2000
         self._tape = None
         if replay and are_built_in([*model.layers, model.loss, model.optimizer]):
             useful = min(work / _WORK_PER_THREAD, max(self.batch_size / _ROWS_PER_THREAD, 2))
@@ -129,7 +129,7 @@ class Trainer:
             self._losses[steps] = 0
             if weights is not None:
                 self._shares[steps] = shares_of(weights[part])
-            self._tape.play((sizes[part] < self.batch_size).astype(np.int64), self._patience)
+            self._tape.play((sizes[part] < self.batch_size).astype(np.int64))
             losses[part] = self._losses[steps].sum(axis=1, dtype=np.float64)
             losses[part] += self._penalties[steps].sum(axis=1)
         return losses.reshape(epochs, -1), totals.reshape(epochs, -1)
@@ -159,4 +159,5 @@ class Trainer:
             model.loss.measure(logits, targets, shares, self._losses[0, :size])
             model.backward(model.loss.backward())
             model.optimizer.apply(self._settings[0], self._penalties[0])
+        forget([*model.layers, model.loss])
         return calls

@@ -34,11 +34,12 @@ class GradientSum(Optimizer):
         grad: Vector,
         weight: Vector,
         total: Vector,
+        l2: Vector,
         keep: Vector,
         rate: Vector,
         batch_weight: Vector,
     ) -> Vector:
-        return fma(batch_weight, grad, total)
+        return fma(batch_weight, fma(l2, weight, grad), total)
 
 
 def fit_lbfgs(mlp: Any, model: Model, examples: Examples, threads: int) -> None:

@@ -1,0 +1,136 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import load_iris
+
+from nearnet import nn
+from nearnet.base.errors import NearnetError
+
+X, y = load_iris(return_X_y=True)
+
+
+class Swish:
+    """A user's layer, in plain NumPy and with weights of its own."""
+
+    def __init__(self, width):
+        self.beta = nn.Parameter(np.ones(width))
+
+    def forward(self, x):
+        self.x, self.gate = x, 1 / (1 + np.exp(-self.beta.value * x))
+        return x * self.gate
+
+    def backward(self, grad):
+        inner = grad * self.x * self.gate * (1 - self.gate)
+        self.beta.grad = (inner * self.x).sum(axis=0)
+        return grad * self.gate + inner * self.beta.value
+
+
+def small_model(middle=None, **options):
+    return nn.Model(
+        [nn.Linear(4, 8), middle or nn.ReLU(), nn.Linear(8, 3)], random_state=0, **options
+    )
+
+
+def test_training_is_the_plain_numpy_loop(capsys):
+    layers = [nn.Linear(4, 100, init="uniform"), nn.ReLU(), nn.Linear(100, 3, init="uniform")]
+    model = nn.Model(layers, nn.CrossEntropy(), nn.SGD(lr=1e-3), random_state=0)
+    w1, b1, w2, b2 = weights = [parameter.value.copy() for parameter in model.parameters]
+    for _ in range(100):
+        hidden = np.maximum(X @ w1 + b1, 0)
+        powers = np.exp(hidden @ w2 + b2)
+        chances = powers / powers.sum(axis=1, keepdims=True)
+        outer = (chances - np.eye(3)[y]) / len(X)
+        inner = outer @ w2.T * (hidden > 0)
+        grads = X.T @ inner, inner.sum(axis=0), hidden.T @ outer, outer.sum(axis=0)
+        for weight, grad in zip(weights, grads, strict=True):
+            weight -= 1e-3 * grad
+    history = model.fit(X, y, epochs=100, log_every=40)
+    for parameter, weight in zip(model.parameters, weights, strict=True):
+        np.testing.assert_allclose(parameter.value, weight, atol=1e-12)
+    assert history.epochs == [40, 80, 100]
+    assert history.loss[-1] == pytest.approx(-np.log(chances[np.arange(150), y]).mean())
+    assert history.accuracy[-1] == nn.accuracy(model.forward(X), y)
+    assert len(capsys.readouterr().out.splitlines()) == 3
+    assert len(history.plot().axes) == 2
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_users_layer_trains_beside_ours(dtype):
+    model = small_model(Swish(8), optimizer=nn.Adam(0.03))
+    assert nn.check_gradients(model, X[::15], y[::15]) < 1e-6
+    assert model.fit(X.astype(dtype), y, epochs=40, batch_size=32).accuracy[-1] > 0.9
+    assert (model.layers[1].beta.value != 1).any()
+    many = model.predict_proba(np.tile(X, (9, 1)), threads=2)
+    np.testing.assert_allclose(many[-150:], model.predict_proba(X), rtol=1e-5)
+    assert many.dtype == dtype
+
+
+def test_a_wrong_backward_rule_is_named():
+    class Wrong(Swish):
+        def backward(self, grad):
+            result = super().backward(grad)
+            self.beta.grad *= 1.01
+            return result
+
+    with pytest.raises(AssertionError, match=r"beta of layer 1 \(Wrong\)"):
+        nn.check_gradients(small_model(Wrong(8)), X[::15], y[::15])
+
+
+def test_no_bias_trains_without_one():
+    model = nn.Model([nn.Linear(4, 3, bias=False)], random_state=0)
+    model.fit(X, y, epochs=5)
+    assert not model.forward(np.zeros((1, 4))).any()
+
+
+def test_a_pickled_model_carries_on_alike_and_holds_no_rows():
+    model = small_model()
+    model.fit(X, y, epochs=3, batch_size=32)
+    content = pickle.dumps(model)
+    assert X[0].tobytes() not in content
+    copy = pickle.loads(content)
+    for each in model, copy:
+        each.fit(X, y, epochs=3, batch_size=32)
+    np.testing.assert_array_equal(copy.weights, model.weights)
+
+
+@pytest.mark.parametrize("optimizer", [nn.SGD, nn.Adam])
+def test_divergence_says_what_to_lower(optimizer):
+    with pytest.raises(nn.DivergenceError, match="Lower the learning rate"):
+        small_model(optimizer=optimizer(1e12)).fit(X, y)
+    with pytest.raises(nn.DivergenceError, match="Lower the learning rate"):
+        small_model(optimizer=optimizer(1e12)).step(X, y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("rows", [1, 385, 5000])
+def test_prediction_in_blocks_is_the_forward_pass(form, rows):
+    model = nn.Model([nn.Linear(4, 700), nn.ReLU(), nn.Dropout(), nn.Linear(700, 70)])
+    many = form(np.random.default_rng(0).normal(size=(rows, 4)))
+    np.testing.assert_array_equal(model.logits(many, threads=3), model.forward(many))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((X[:, :3], y), "cannot multiply"),
+        ((X, y[1:]), "150 rows"),
+        ((X, y + 1), "from 0 to 2"),
+        ((X * np.nan, y), "NaN"),
+        ((X[0], y), "rows, columns"),
+    ],
+)
+def test_bad_data_is_refused(arguments, message):
+    for method in nn.Model.fit, nn.Model.step:
+        with pytest.raises(ValueError, match=message):
+            method(small_model(), *arguments)
+
+
+def test_layers_and_parameters_cannot_be_used_twice():
+    first, second = nn.Linear(3, 3), nn.Linear(3, 3)
+    with pytest.raises(NearnetError, match="new object"):
+        nn.Model([first, first])
+    second.weight = first.weight
+    with pytest.raises(NearnetError, match="share"):
+        nn.Model([first, second])

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from nearnet import nn
+
+RANDOM = np.random.default_rng(0)
+X, y, WEIGHTS = RANDOM.normal(size=(701, 20)), RANDOM.integers(3, size=701), RANDOM.random(701)
+
+
+def train(X, first, dropout=0.0, **options):
+    layers = [*first, nn.ReLU(), nn.Dropout(dropout), nn.Linear(150, 130), nn.ReLU()]
+    optimizer = nn.Adam(0.01, l2=0.1, weight_decay=0.1, schedule=nn.CosineDecay(20))
+    model = nn.Model([*layers, nn.Linear(130, 3)], nn.CrossEntropy(0.1), optimizer, 0)
+    losses = nn.Trainer(model, X, y, WEIGHTS, batch_size=300, **options).run(2)
+    return model.weights, losses
+
+
+CASES = {
+    "float32": lambda: (X.astype(np.float32), [nn.Scale(20), nn.Linear(20, 150)]),
+    "periodic": lambda: (X, [nn.Periodic(20, 10, 5), nn.Linear(50, 150)]),
+    "sparse": lambda: (sparse.csr_array(X * (X > 1)), [nn.Linear(20, 150)]),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_any_number_of_threads_gives_the_same_bits(case):
+    alone = train(*CASES[case](), dropout=0.2)
+    for threads in 2, 3, 16:
+        np.testing.assert_equal(train(*CASES[case](), dropout=0.2, threads=threads), alone)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_tape_does_what_model_step_does(case):
+    replayed, stepped = train(*CASES[case]()), train(*CASES[case](), replay=False)
+    for found, expected in zip(replayed, stepped, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5 if case == "float32" else 1e-12)
+
+
+def test_rows_outside_the_subset_are_never_used():
+    spoiled = X.copy()
+    spoiled[::2] = 9
+    results = [train(data, [nn.Linear(20, 150)], rows=range(1, 701, 2)) for data in (X, spoiled)]
+    np.testing.assert_equal(*results)
+
+
+def test_dropout_draws_a_new_mask_at_each_replayed_step():
+    model = nn.Model([nn.Dropout(), nn.Linear(20, 3)], optimizer=nn.SGD(0), random_state=0)
+    assert len(set(nn.Trainer(model, X, y).run(10))) == 10
