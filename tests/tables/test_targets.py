@@ -15,6 +15,7 @@ from nearnet.tables.targets import choose_target, match_labels, read_labels, typ
         ["Mild", "None"],
         ["A", "a"],
         ["F", "N", "T"],
+        ["0", "1", "T"],
         ["AABB", "AaBb", "aabb"],
         ["DE", "NA", "US"],
         ["1234567890123456788", "1234567890123456789"],

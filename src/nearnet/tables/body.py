@@ -16,7 +16,7 @@ from nearnet.tables.spelling import tidy
 
 _SUMMARY = re.compile(
     r"(?i)((grand |overall )?(totals?|totale|totaal|sum|summe|somme|suma|gesamt\w*)"
-    r"( g[eé]n[eé]ral| \(.*\))?|average|mean|median|min|max|count)\W*"
+    r"( g[eé]n[eé]ral| \(.*\))?|average|mean|median|minimum|maximum|count)\W*"
 )
 _NOTE = re.compile(r"^[*#]|^\D.*: |^\D\S*( \S+){4}|^(?i:end of) ")
 

@@ -99,7 +99,10 @@ def _are_answers(words: Collection[str]) -> bool:
     """Say whether these all mean yes or no. Among T, F and N, the last two may well differ."""
     if not all(word in TRUTHS for word in words):
         return False
-    initials = [TRUTHS[word] for word in words if len(word) == 1 and word.isalpha()]
+    spelled_out = any(len(word) > 1 for word in words)
+    initials = [
+        TRUTHS[one] for one in words if len(one) == 1 and (one.isalpha() or not spelled_out)
+    ]
     return len(set(initials)) == len(initials) and len({TRUTHS[word] for word in words}) == 2
 
 
