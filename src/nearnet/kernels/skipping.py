@@ -54,8 +54,8 @@ def _density(a: Array) -> float:
     """Estimate the share of entries that are not zero, from registers along the diagonal."""
     if a.strides[1] != a.itemsize:
         a = a.T
-    lanes = min(lanes_in(a, 1), a.shape[1])
-    zeros = 0
+    lanes: int = min(lanes_in(a, 1), a.shape[1])
+    zeros: int = 0
     for sample in range(_SAMPLES):
         row, left = len(a) * sample // _SAMPLES, (a.shape[1] - lanes) * sample // _SAMPLES
         zeros += count_true(load_part(a, row, left, 1.0) == 0)

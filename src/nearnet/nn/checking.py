@@ -26,6 +26,7 @@ def check_gradients(
     `tolerance`. At a kink, such as ReLU's at 0, there is no gradient to agree with.
     """
     subject, x = deepcopy(subject), np.array(x, np.float64)
+    loss: Any
     if isinstance(subject, Model):
         if y is None:
             raise NearnetError("checking a model needs labels")

@@ -159,7 +159,7 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         fit(self, X, y, sample_weight, validation=validation)
         return self
 
-    @available_if(_is_stochastic)
+    @available_if(_is_stochastic)  # type: ignore[untyped-decorator]
     def partial_fit(
         self, X: Data, y: Data, sample_weight: Data = None, classes: Data = None
     ) -> Self:

@@ -28,7 +28,8 @@ def accuracy(logits: ArrayLike, labels: ArrayLike, sample_weight: ArrayLike | No
         right = ((logits > 0) == (labels.reshape(logits.shape) > 0.5)).all(axis=1)
     else:
         right = logits.argmax(axis=1) == labels
-    return float(np.average(right, weights=sample_weight))
+    weights = None if sample_weight is None else np.asarray(sample_weight)
+    return float(np.average(right, weights=weights))
 
 
 @dataclass

@@ -162,7 +162,7 @@ def _model(mlp: Any, incremental: bool) -> Model:
     else:
         if perceptron.model_settings != (settings := optimizer_settings(mlp)):
             model = perceptron.new_model(loss, make_optimizer(mlp), settings)
-        if (memory := state.get("memory")) is not model.optimizer.state:
+        if (memory := state.get("memory", ())) is not model.optimizer.state:
             # Someone may have put in weights of another shape.
             usable = np.shape(memory) == model.optimizer.state.shape
             model.optimizer.state[:] = memory if usable else 0
