@@ -84,7 +84,7 @@ def evaluate(
     Rows without a label are skipped. With `study`, a `TableClassifier`'s columns are also ranked.
     """
     frame = as_frame(frame)
-    target = _find_target(model, frame, target)
+    target = find_target(model, frame, target)
     labels, codes = match_labels(frame[target], model.classes_)
     rows = np.flatnonzero(codes >= 0)
     if not len(rows):
@@ -110,7 +110,7 @@ def evaluate(
     )
 
 
-def _find_target(model: Any, frame: Any, wanted: str | int | None) -> str:
+def find_target(model: Any, frame: Any, wanted: str | int | None) -> str:
     """Return the column asked for, or the one named in training, or else the one left over."""
     schema, trained_on = schema_of(model), getattr(model, "target_", None)
     if wanted is not None:

@@ -16,7 +16,7 @@ from nearnet.report.grid import Grid, confusion_grid
 from nearnet.report.listings import Listing
 
 if TYPE_CHECKING:
-    from nearnet.auto.classifier import Fitted
+    from nearnet.auto.fitted import Fitted
     from nearnet.auto.training import Training
     from nearnet.tables.schema import Schema
 
@@ -112,17 +112,15 @@ def column_sections(evaluation: Evaluation, schema: "Schema") -> Iterator[Sectio
 
 
 def tuning_sections(fitted: "Fitted") -> Iterator[Section]:
-    tuning = fitted.tuning
-    if len(tuning.k):
+    tuning, neighbours = fitted.tuning, fitted.predictor.neighbours
+    if neighbours and len(tuning.k):
         accuracies = {"leave-one-out": tuning.k_accuracy}
         yield Section(
             "Accuracy against k",
             "The neighbours alone, with each training row left out in turn. k is chosen for the "
             "quality of the probabilities, so it need not be at the peak.",
             picture=_embedded(
-                plots.accuracy_against_k(
-                    tuning.k, accuracies, fitted.predictor.neighbours.k, mark="chosen k"
-                )
+                plots.accuracy_against_k(tuning.k, accuracies, neighbours.k, mark="chosen k")
             ),
         )
     if len(tuning.epochs):

@@ -92,19 +92,24 @@ class _Screen:
         return ((queries - self.centre) * self.stretch).op("Clip", -1e15, 1e15)
 
 
-class GapScreen(_Screen):
-    """Manhattan or Chebyshev distance itself, in float32."""
+class ManhattanScreen(_Screen):
+    """Manhattan distance plus the query's sum, in two passes: |r - q| = 2 max(r, q) - r - q."""
+
+    def __init__(self, distances: Distances, rows: Array) -> None:
+        super().__init__(distances, rows)
+        self.sums = self.points.sum(0, keep=False)
+        self.twos = self.points.graph.constant(np.full(distances.width, 2, np.float32))
 
     def for_block(self, queries: Value) -> list[Value]:
         points = self._place(queries)
-        return [points.astype(np.float32).op("Unsqueeze", [2]), points.op("Abs").sum()]
+        margins = (points + points.op("Abs") * (4 * self.rounding)).sum()
+        return [points.astype(np.float32).op("Unsqueeze", [2]), margins]
 
-    def for_query(self, point: Value, length: Value) -> tuple[Value, Value]:
-        gaps = (self.points - point).op("Abs")
-        return gaps.sum(0, keep=False) if self.distances.p == 1 else gaps.max(0, keep=False), length
+    def for_query(self, point: Value, margin: Value) -> tuple[Value, Value]:
+        return self.twos @ self.points.op("Max", point) - self.sums, margin
 
-    def limit(self, reach: Value, length: Value) -> Value:
-        return reach * (self.scale * (1 + self.rounding)) + length * 2.0**-21 + 1e-30
+    def limit(self, reach: Value, margin: Value) -> Value:
+        return reach * (self.scale * (1 + 3 * self.rounding)) + margin + 1e-30
 
 
 class ProductScreen(_Screen):
@@ -132,6 +137,6 @@ class ProductScreen(_Screen):
             return reach + np.inf
         reach = (reach * 2).op("Sqrt") if self.distances.factors else reach
         # The Euclidean distance is at most this many times another.
-        most = self.distances.width ** max(0.0, 0.5 - 1 / p)
+        most: float = self.distances.width ** max(0.0, 0.5 - 1 / p)
         reach = reach * (self.scale * most * (1 + 1e-6))
         return reach * reach - squared_length + 1e-30

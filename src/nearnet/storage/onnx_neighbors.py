@@ -14,7 +14,7 @@ from nearnet.base.types import Array
 from nearnet.neighbors.metrics import Metric
 from nearnet.neighbors.ranking import TIE
 from nearnet.neighbors.voting import LEVEL
-from nearnet.storage.onnx_distances import Distances, GapScreen, ProductScreen
+from nearnet.storage.onnx_distances import Distances, ManhattanScreen, ProductScreen
 from nearnet.storage.onnx_graph import Value
 
 _ESTIMATES_AT_ONCE, _MOST_QUERIES_AT_ONCE = 2**24, 256
@@ -66,7 +66,7 @@ def _measuring_all(distances: Distances, poll: Poll) -> Callable[[Value], list[V
 
 
 def _screening(distances: Distances, poll: Poll) -> Callable[[Value], list[Value]]:
-    screen = (GapScreen if distances.p in (1, np.inf) else ProductScreen)(distances, poll.rows)
+    screen = (ManhattanScreen if distances.p == 1 else ProductScreen)(distances, poll.rows)
     graph = distances.rows.graph
     codes = graph.constant(poll.codes, np.int32)
 

@@ -153,7 +153,7 @@ def _place(space: Space, features: Value) -> Value:
 
 def _vote(neighbours: Neighbours, features: Value, classes: int) -> tuple[Value, Value]:
     if not isinstance(rows := neighbours.rows, Rows):
-        raise refusal("a sharded model", "its rows are in other files")
+        raise refusal("a sharded model", 'its training rows lie in shards; train it as "mlp"')
     rule = Metric(neighbours.space.metric), neighbours.k, neighbours.power
     poll = Poll(rows.points, rows.codes, *rule, np.ones(classes), _NEGLIGIBLE)
     return vote(_place(neighbours.space, features), poll)

@@ -106,7 +106,7 @@ class _Writer:
             value = _stand_in(kind).of(value)
         elif not (is_dataclass(value) and package == "nearnet"):
             raise refusal(place, value)
-        parts = {name: getattr(value, name) for name in _annotations(type(value))}
+        parts = {field.name: getattr(value, field.name) for field in fields(value) if field.init}
         return {"kind": kind, "fields": dict(zip(parts, each(parts.items()), strict=True))}
 
     def _array(self, array: Array, place: str) -> Any:
@@ -201,7 +201,7 @@ def _conforms(value: Any, annotation: Any) -> bool:
         return False
     if isinstance(value, dict) and arguments:
         return all(_conforms(pair, tuple[*arguments]) for pair in value.items())  # type: ignore[valid-type]
-    if origin is tuple and arguments and arguments[-1] is not ...:
+    if isinstance(value, tuple) and arguments and arguments[-1] is not ...:
         return len(value) == len(arguments) and all(map(_conforms, value, arguments))
     if isinstance(value, list | tuple | set) and arguments:
         return all(_conforms(item, arguments[0]) for item in value)

@@ -28,9 +28,9 @@ class SavedPerceptron:
         fitted = {name: value for name, value in vars(model).items() if _is_fitted_name(name)}
         return cls(model.get_params(deep=False), fitted, getattr(model, "_solver_state", {}))
 
-    def restore(self) -> MLPClassifier:
+    def restore(self) -> Any:
         require(all(map(_is_fitted_name, self.fitted)), "an attribute has a private name")
-        model = MLPClassifier(**self.parameters)
+        model: Any = MLPClassifier(**self.parameters)
         model._validate_params()
         vars(model).update(self.fitted, _solver_state=self.solver)
         width, classes = int(self.fitted["n_features_in_"]), len(model.classes_)
