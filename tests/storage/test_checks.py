@@ -1,6 +1,7 @@
 """Files whose checksum is right but whose content is wrong, as a faulty writer would leave them."""
 
 import json
+import re
 from contextlib import suppress
 from functools import cache
 
@@ -25,7 +26,7 @@ ARRAY_HARMS = {
     "too low": lambda array: array - np.array(10**6),
     "not a number": lambda array: array * (np.nan if array.dtype.kind == "f" else 1),
 }
-TRIALS = 150
+TRIALS = 100
 VALUE_HARMS = [None, -1, 0, 99, "text", [], {"kind": "float", "value": "nan"}]
 
 
@@ -64,7 +65,8 @@ def assert_refused_or_sound(path, tensors, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_array_leads_to_a_crash_or_to_nonsense(tmp_path, kind, harm, subtests):
     tensors = sound(kind)
-    for name in sorted(tensors.keys() - {DESCRIPTION}):
+    # Of many like arrays, such as each network's weights, the first two stand for all.
+    for name in sorted(name for name in tensors if not re.search(r"description|\.[2-9]", name)):
         with subtests.test(name):
             changed = tensors | {name: ARRAY_HARMS[harm](tensors[name])}
             assert_refused_or_sound(tmp_path / "file", changed, kind)

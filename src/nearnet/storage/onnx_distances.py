@@ -81,7 +81,7 @@ class _Screen:
             self.scale = 1 / max(float((extent * stretch).max()), 1e-300)
         self.stretch = stretch * self.scale
         # Twice what float32 can lose in a sum along a row, as a share of its terms.
-        self.rounding = (width + 8) * 2.0**-23
+        self.rounding: float = (width + 8) * 2.0**-23
         # A runtime works this out once, on opening the file, which so holds the rows only once.
         points = distances.rows.astype(np.float64)
         points = points * distances.factors if distances.factors else points - self.centre
@@ -109,7 +109,7 @@ class ManhattanScreen(_Screen):
         return self.twos @ self.points.op("Max", point) - self.sums, margin
 
     def limit(self, reach: Value, margin: Value) -> Value:
-        return reach * (self.scale * (1 + 3 * self.rounding)) + margin + 1e-30
+        return margin + reach * (self.scale * (1 + 3 * self.rounding)) + 1e-30
 
 
 class ProductScreen(_Screen):

@@ -50,8 +50,8 @@ def _check_arrays(fitted: Fitted) -> None:
 
 
 def _numbers(part: Any, name: str) -> Iterator[tuple[str, Array]]:
-    """Yield each array and float in a record, with its place."""
-    if isinstance(part, np.ndarray | float):
+    """Yield each array and number in a record, with its place."""
+    if isinstance(part, np.ndarray | float) or type(part) is int:
         yield name, np.asarray(part)
     elif isinstance(part, tuple):
         for item in part:
