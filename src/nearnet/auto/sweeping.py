@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.types import Array
 from nearnet.neighbors.sweep import Curve, sweep_k
 from nearnet.tables.encoding import standard_features
 from nearnet.tables.frames import find_column
@@ -32,12 +33,18 @@ def sweep_table(
     schema = Schema.decide(table, **columns or {})
     tables, truths = [table], [codes]
     if test is not None:
-        name = find_column(test.columns, target)
-        truth = match_labels(test[name], classes).codes
-        if truth.max() < 0:
-            raise NearnetError("the test file has no labelled rows")
-        tables.append(test.drop(name).filter(truth >= 0))
-        truths.append(truth[truth >= 0])
+        rows, truth = labelled_rows(test, target, classes)
+        tables.append(rows)
+        truths.append(truth)
     pairs = zip(standard_features(schema, *tables), truths, strict=True)
     k = range(1, min(max_k, len(codes) - 1) + 1)
     return sweep_k(*(array for pair in pairs for array in pair), k=k, **parameters), len(codes)
+
+
+def labelled_rows(test: pl.DataFrame, target: str, classes: Array) -> tuple[pl.DataFrame, Array]:
+    """Return a test table's rows that have a label, without the target, and their class codes."""
+    name = find_column(test.columns, target)
+    truth = match_labels(test[name], classes).codes
+    if truth.max() < 0:
+        raise NearnetError("the test file has no labelled rows")
+    return test.drop(name).filter(truth >= 0), truth[truth >= 0]

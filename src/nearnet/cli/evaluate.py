@@ -7,6 +7,7 @@ from nearnet.base.progress import show_progress
 from nearnet.cli import options as shared
 from nearnet.cli.files import check_outputs, load_model
 from nearnet.cli.messages import say, show, show_json
+from nearnet.cli.scheduler import Scheduler, connected
 from nearnet.tables.phrases import counted, quoted
 
 
@@ -18,6 +19,7 @@ def evaluate(
     report: shared.Report = None,
     json: shared.Json = False,
     jobs: shared.Jobs = None,
+    scheduler: Scheduler = None,
     positive: shared.Positive = None,
     threshold: shared.Threshold = None,
     reading: shared.Reading,
@@ -31,16 +33,21 @@ def evaluate(
     """
     check_outputs([report], [model, data])
 
-    from nearnet.auto import assessment
-    from nearnet.auto.answers import options_for, overrule
+    from nearnet import cluster
     from nearnet.report.terminal import scores_view
-    from nearnet.tables.reading import read_cells, source_name
+    from nearnet.tables.reading import source_name
 
     classifier = load_model(model, jobs, positive, threshold)
-    with show_progress():
-        frame = read_cells(data, options_for(classifier, reading.options()))
-        frame = overrule(classifier, frame, reading.decimal, reading.date_order)
-        result = assessment.evaluate(classifier, frame, target, study=bool(report))
+    with connected(scheduler) as client, show_progress():
+        result = cluster.evaluate(
+            client,
+            classifier,
+            data,
+            target,
+            study=bool(report),
+            options=reading.options(),
+            date_order=reading.date_order,
+        )
     rows = result.scores.rows
     if result.seen:
         say(

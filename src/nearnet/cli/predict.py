@@ -10,6 +10,7 @@ from nearnet.base.errors import notice
 from nearnet.base.progress import show_progress
 from nearnet.cli import options as shared
 from nearnet.cli.files import check_outputs, load_model
+from nearnet.cli.scheduler import Scheduler, connected
 from nearnet.tables.phrases import counted
 
 
@@ -23,7 +24,8 @@ def predict(
             "--output",
             "-o",
             metavar="FILE",
-            help="A .csv, .tsv, .jsonl, .parquet or .xlsx file; else CSV on standard output.",
+            help="A .csv, .tsv, .jsonl, .parquet or .xlsx file, or a folder if DATA is one; else "
+            "CSV on standard output.",
         ),
     ] = None,
     proba: Annotated[
@@ -36,6 +38,7 @@ def predict(
         list[str] | None, Option(metavar="COLUMN", help="Copy this column too; may be repeated.")
     ] = None,
     jobs: shared.Jobs = None,
+    scheduler: Scheduler = None,
     positive: shared.Positive = None,
     threshold: shared.Threshold = None,
     reading: shared.Reading,
@@ -46,20 +49,26 @@ def predict(
     Examples:
       nearnet predict churn.nearnet next_month.csv -o answers.xlsx
       nearnet predict churn.nearnet next_month.csv --proba --explain 3
+      nearnet predict kind.nearnet /shared/new/ -o /shared/answers/ --scheduler tcp://head:8786
     """
     output = None if str(output) == "-" else output
-    check_outputs([output], [model, data], are_tables=True)
+    from nearnet.tables.writing import names_a_file
 
-    from nearnet.auto.answers import predict_file
+    # A folder of answers has checks of its own.
+    if not (output and data.is_dir()) or names_a_file(output):
+        check_outputs([output], [model, data], are_tables=True)
 
     classifier = load_model(model, jobs, positive, threshold)
     # A bar would be drawn through the answers if they reached the terminal, even by a pipe.
-    with show_progress(bool(output) or sys.stdout.seekable()):
-        rows = predict_file(
+    with connected(scheduler) as client, show_progress(bool(output) or sys.stdout.seekable()):
+        from nearnet import cluster
+
+        rows = cluster.predict(
+            client,
             classifier,
             data,
             output,
-            reading.options(),
+            options=reading.options(),
             proba=proba,
             explain=explain or 0,
             ids=id or (),

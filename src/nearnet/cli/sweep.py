@@ -1,15 +1,16 @@
 """`nearnet sweep`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Option
+from typer import BadParameter, Option
 
 from nearnet.base.errors import notice
 from nearnet.base.progress import show_progress
 from nearnet.cli import options as shared
 from nearnet.cli.files import check_outputs
 from nearnet.cli.messages import show, show_json
+from nearnet.cli.scheduler import Scheduler, connected
 from nearnet.report.wording import percent
 from nearnet.tables.phrases import counted, quoted
 
@@ -34,6 +35,11 @@ def sweep(
     json: shared.Json = False,
     seed: Annotated[int, Option(hidden=True)] = 0,
     jobs: shared.Jobs = None,
+    scheduler: Scheduler = None,
+    scratch: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="For the shards of a folder's rows; by default, here."),
+    ] = None,
     columns: shared.Columns,
     reading: shared.Reading,
 ) -> None:
@@ -46,23 +52,29 @@ def sweep(
     """
     check_outputs([plot], [data, test])
 
-    from nearnet.auto.sweeping import sweep_table
-    from nearnet.tables.reading import read_cells
-    from nearnet.tables.targets import choose_target
+    is_sharded = scheduler is not None or data.is_dir()
+    if scratch and not is_sharded:
+        raise BadParameter("it serves only a folder, or --scheduler", param_hint="--scratch")
+    settings: dict[str, Any] = {"max_k": max_k, "metric": metric, "weights": weights}
 
-    with show_progress():
-        frame = read_cells(data, reading.options(expect=[target]))
-        target = choose_target(frame, target)
-        curve, rows = sweep_table(
-            frame,
-            target,
-            read_cells(test, reading.options_like(frame)) if test else None,
-            max_k=max_k,
-            columns=columns.for_schema(frame, target, reading),
-            metric=metric,
-            weights=weights,
-            n_jobs=jobs,
-        )
+    with connected(scheduler) as client, show_progress():
+        if is_sharded:
+            from nearnet.cluster.jobs import open_table, sweep
+
+            table = open_table(client, data, target, reading.options(), jobs)
+            target, rows = table.target, int(table.sizes.sum())
+            settings["columns"] = columns.for_schema(table.sample, target, reading)
+            curve = sweep(client, table, test=test, scratch=scratch or ".", n_jobs=jobs, **settings)
+        else:
+            from nearnet.auto.sweeping import sweep_table
+            from nearnet.tables.reading import read_cells
+            from nearnet.tables.targets import choose_target
+
+            frame = read_cells(data, reading.options(expect=[target]))
+            target = choose_target(frame, target)
+            settings["columns"] = columns.for_schema(frame, target, reading)
+            tested = read_cells(test, reading.options_like(frame)) if test else None
+            curve, rows = sweep_table(frame, target, tested, n_jobs=jobs, **settings)
     if json:
         figures = ("k", "train", "leave_one_out", "test", "best_k")
         show_json({"rows": rows, "target": target} | {one: getattr(curve, one) for one in figures})

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import BadParameter, Option
 
-from nearnet.base.errors import notice
+from nearnet.base.errors import NearnetError, notice
 from nearnet.base.progress import show_progress
 from nearnet.cli import options as shared
 from nearnet.cli.files import check_outputs, unused_model_path
 from nearnet.cli.messages import show, show_json
+from nearnet.cli.scheduler import Scheduler, connected
 from nearnet.report.wording import percent
 from nearnet.tables.phrases import counted, quoted
 
@@ -43,6 +44,7 @@ def train(
     json: shared.Json = False,
     seed: shared.Seed = 0,
     jobs: shared.Jobs = None,
+    scheduler: Scheduler = None,
     test: Annotated[Path | None, _scoring("DATA", "Score on this file.")] = None,
     group: Annotated[
         str | None, _scoring("COLUMN", "Keep a person's or site's rows together.")
@@ -66,58 +68,107 @@ def train(
       nearnet train customers.xlsx --target Churn -o churn.nearnet
       nearnet train visits.csv -t outcome --group patient --report visits.html
       nearnet train payments.parquet -t fraud --class-weight balanced --time date
+      nearnet train /shared/events/ -t kind -o /shared/kind.nearnet --scheduler tcp://head:8786
     """
     output = output or unused_model_path(data)
     check_outputs([output, report], [data, test])
     weights = _parse_weights(class_weight)
 
-    from nearnet.tables.reading import read_cells, source_name
-    from nearnet.tables.targets import choose_target, typed_labels
+    roles = {"group": group, "time": time, "id": id}
+    is_sharded = _is_sharded(data, scheduler, roles)
+    settings: dict[str, Any] = {"model": model, "k": k, "time_limit": time_limit}
+    settings |= {"class_weight": weights, "positive": positive, "threshold": threshold}
+    settings |= {"random_state": seed, "n_jobs": jobs}
 
-    with show_progress():
-        frame = read_cells(data, reading.options(expect=[target], text=[target, id, group]))
-        target = choose_target(frame, target)
-        frame = frame.with_columns(typed_labels(frame[target]))
-        chosen = columns.for_schema(frame, target, reading)
-        held_out = test and read_cells(test, reading.options_like(frame, text=[id]))
-
-        from nearnet.auto import training
-        from nearnet.auto.classifier import TableClassifier
-        from nearnet.storage.model_file import save
-
-        classifier = TableClassifier(
-            model,
-            k=k,
-            class_weight=weights,
-            positive=positive,
-            threshold=threshold,
-            time_limit=time_limit,
-            random_state=seed,
-            n_jobs=jobs,
-            **chosen,
-        )
-        result = training.train(
-            frame,
-            target,
-            classifier,
-            test=held_out,
-            group=group,
-            time=time,
-            id=id,
-            study=bool(report),
-        )
-    if output:
-        save(result.model, output)
+    with connected(scheduler) as client, show_progress():
+        if is_sharded:
+            result = _on_shards(
+                client, data, target, output, settings, columns, reading, test, bool(report)
+            )
+        else:
+            result = _in_memory(
+                data, target, output, settings, columns, reading, test, bool(report), roles
+            )
     if json:
         show_json(_as_dict(result) | {"model_file": output and str(output)})
     else:
         _show(result)
     if report:
         from nearnet.report.page import write_report
+        from nearnet.tables.reading import source_name
 
         write_report(report, result, source=Path(source_name(data)).name)
         notice(f"wrote the report to {report}")
-    _mention_model(result, output)
+    _mention_model(result, output, is_sharded)
+
+
+def _is_sharded(data: Path, scheduler: str | None, roles: dict[str, str | None]) -> bool:
+    """A folder is trained on in shards, unless an option needs all of its rows in one place."""
+    given = " and ".join(f"--{name}" for name, column in roles.items() if column is not None)
+    if given and scheduler is not None:
+        raise NearnetError(
+            f"{given} cannot work on shards, so not with --scheduler; --test scores on rows that "
+            "you have set aside, and --explain names rows by number"
+        )
+    if given and data.is_dir():
+        notice(f"reading the whole folder into memory, since {given} cannot work on shards")
+    return scheduler is not None or (data.is_dir() and not given)
+
+
+def _in_memory(
+    data: Path,
+    target: str | None,
+    output: Path | None,
+    settings: dict[str, Any],
+    columns: shared.Columns,
+    reading: shared.Reading,
+    test: Path | None,
+    study: bool,
+    roles: dict[str, str | None],
+) -> "Training":
+    from nearnet.tables.reading import read_cells
+    from nearnet.tables.targets import choose_target, typed_labels
+
+    text = [target, roles["id"], roles["group"]]
+    frame = read_cells(data, reading.options(expect=[target], text=text))
+    target = choose_target(frame, target)
+    frame = frame.with_columns(typed_labels(frame[target]))
+    chosen = columns.for_schema(frame, target, reading)
+    held_out = test and read_cells(test, reading.options_like(frame, text=[roles["id"]]))
+
+    from nearnet.auto import training
+    from nearnet.auto.classifier import TableClassifier
+    from nearnet.storage.model_file import save
+
+    classifier = TableClassifier(**settings, **chosen)
+    result = training.train(frame, target, classifier, test=held_out, study=study, **roles)
+    if output:
+        save(result.model, output)
+    return result
+
+
+def _on_shards(
+    client: Any,
+    data: Path,
+    target: str | None,
+    output: Path | None,
+    settings: dict[str, Any],
+    columns: shared.Columns,
+    reading: shared.Reading,
+    test: Path | None,
+    study: bool,
+) -> "Training":
+    if output is None or (output.exists() and not output.is_file()):
+        raise NearnetError("give -o a file in a folder that can be written, for the shards too")
+
+    from nearnet.auto.classifier import TableClassifier
+    from nearnet.cluster import jobs
+
+    table = jobs.open_table(client, data, target, reading.options(), settings["n_jobs"])
+    classifier = TableClassifier(
+        **settings, **columns.for_schema(table.sample, table.target, reading)
+    )
+    return jobs.train(client, table, None, output, classifier, test=test, study=study)
 
 
 def _parse_weights(text: str | None) -> dict[str, float] | str | None:
@@ -166,13 +217,14 @@ def _show(result: "Training") -> None:
         show("", f"Accuracy in other trials: {', '.join(others)}")
 
 
-def _mention_model(result: "Training", output: Path | None) -> None:
+def _mention_model(result: "Training", output: Path | None, is_sharded: bool) -> None:
     if output is None:
         notice("the model was not saved, since this folder is read-only; give -o")
     elif result.model.fitted_.predictor.neighbours is None:
         notice(f"saved the model as {output}")
     else:
+        holder = f"the folder {output}.shards, which must stay beside it," if is_sharded else "it"
         notice(
-            f"saved the model as {output}; it holds the encoded training rows, so share it only "
-            "as you would the data (--model mlp holds none)"
+            f"saved the model as {output}; {holder} holds the encoded training rows, so share it "
+            "only as you would the data (--model mlp holds none)"
         )

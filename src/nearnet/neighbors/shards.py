@@ -31,8 +31,8 @@ Answer = TypeVar("Answer")
 
 SHARD_NAME = re.compile(r"shard-\d+-([0-9a-f]{16})\.safetensors")
 
-# What one task may be sent, and send back.
-_QUERY_BYTES, _NEIGHBOURS = 2**24, 2**20
+# How many neighbours one task may send back.
+_NEIGHBOURS = 2**20
 # With fewer queries than this, a task would mostly be indexing its shard.
 _FEWEST_QUERIES = 256
 
@@ -112,7 +112,7 @@ class Shards:
         if queries.shape[1:] != (self.width,):
             raise NearnetError(f"the queries need {self.width} columns, not {queries.shape[1:]}")
         workers = search_workers()
-        size = max(1, min(_QUERY_BYTES // queries[0].nbytes, _NEIGHBOURS // search.k))
+        size = max(1, min(workers.shard_bytes // queries[0].nbytes, _NEIGHBOURS // search.k))
         # Sharing out shards costs nothing, while each cut of the queries indexes them all again.
         groups = min(len(self.shards), workers.slots)
         cuts = min(workers.slots // groups, len(queries) // _FEWEST_QUERIES)
@@ -151,7 +151,7 @@ class Shards:
     def _read(self, shard: Shard) -> tuple[Array, Array, Array]:
         path = self.folder / shard.name
         with path.open("rb") as file:
-            checksum = hashlib.file_digest(file, xxh3_64).hexdigest()  # type: ignore[arg-type]
+            checksum = hashlib.file_digest(file, xxh3_64).hexdigest()
         if not shard.name.endswith(f"-{checksum}.safetensors"):
             raise self._fault(shard, "has changed since training")
         arrays = safetensors.numpy.load_file(path)
@@ -160,7 +160,7 @@ class Shards:
         )
         if not (
             (rows.shape, rows.dtype.kind) == ((shard.rows, self.width), "f")
-            and (codes.dtype, numbers.dtype) == (np.int32, np.int64)
+            and (codes.dtype.name, numbers.dtype.name) == ("int32", "int64")
             and codes.shape == numbers.shape == (shard.rows,)
             and 0 <= codes.min() <= codes.max() < self.classes
             and is_finite(rows)

@@ -57,7 +57,8 @@ class Course:
         size = -(-self.lot_rows // _BLOCKS_IN_LOT)
         starts = np.concatenate([np.arange(span.start, span.stop, size) for span in self.rows])
         stops = np.concatenate([np.full(len(span[::size]), span.stop) for span in self.rows])
-        lot, room = [], self.lot_rows
+        lot: list[range] = []
+        room = self.lot_rows
         while True:
             for place in random.permutation(len(starts)):
                 block = range(starts[place], stops[place])[:size]
@@ -74,7 +75,7 @@ class _Leg(NamedTuple):
     model: Model
     lots: list[Lot]
     batch_size: int
-    seed: int
+    seed: np.integer
 
 
 def train_in_rounds(

@@ -1,7 +1,7 @@
 """A table that lies in a folder of Parquet files, and a sample of it that ignores the files."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,8 @@ import polars as pl
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
-from nearnet.base.workers import Workers
+from nearnet.base.workers import Item, Result, Workers
+from nearnet.tables.drift import Drift, counting
 from nearnet.tables.formats import parquet_files, parquet_shape
 from nearnet.tables.frames import as_text
 from nearnet.tables.limits import MOST_CLASSES
@@ -112,6 +113,22 @@ def is_parquet(source: Source) -> bool:
         return path.is_dir()
     with path.open("rb") as file:
         return file.read(4) == b"PAR1"
+
+
+def run_watched(
+    workers: Workers, description: str, task: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
+    """Run tasks that replay a schema, and say once, at the end, how all their rows differ."""
+    total = Drift()
+    for result, drift in workers.run(description, partial(_counted, task), items):
+        total.add(drift)
+        yield result
+    total.report()
+
+
+def _counted(task: Callable[[Item], Result], item: Item) -> tuple[Result, Drift]:
+    with counting() as drift:
+        return task(item), drift
 
 
 class Survey(NamedTuple):

@@ -1,0 +1,86 @@
+"""What `nearnet sweep` does on a folder: every row votes, and a bounded sample is scored."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearnet.auto.sharded_table import DealtTable, Surveyed, deal
+from nearnet.auto.sweeping import labelled_rows
+from nearnet.base.errors import NearnetError, notice
+from nearnet.base.types import Array
+from nearnet.base.workers import HERE, Workers
+from nearnet.kernels.threads import blocks
+from nearnet.neighbors.classifier import KNeighborsClassifier
+from nearnet.neighbors.metrics import Metric
+from nearnet.neighbors.shards import Shards, without_own
+from nearnet.neighbors.sweep import Curve
+from nearnet.neighbors.voting import Weights, winners
+from nearnet.tables.encoding import Encoding, standard_encoding
+from nearnet.tables.phrases import quoted
+
+_NEIGHBOURS_AT_ONCE = 2**21
+
+
+def sweep_folder(
+    surveyed: Surveyed,
+    scratch: Path,
+    test: pl.DataFrame | None = None,
+    workers: Workers = HERE,
+    *,
+    max_k: int = 50,
+    columns: Mapping[str, Any] | None = None,
+    metric: str = "euclidean",
+    weights: Weights = "uniform",
+    n_jobs: int | None = None,
+) -> Curve:
+    """Like `sweep_table`. The workers write the shards in `scratch`."""
+    KNeighborsClassifier(max_k, metric=metric, weights=weights)._validate_params()
+    resolved = Metric.resolve(metric)
+    if resolved.formula(1) is None:
+        raise NearnetError(
+            f"--metric {quoted(metric)} cannot work on shards; use euclidean, manhattan, "
+            "chebyshev, cosine or hamming"
+        )
+    table = deal(surveyed, columns or {}, 0, scratch, workers)
+    sample = table.read([table.spread(table.ranks)])
+    encoding = standard_encoding(table.schema, sample.typed)
+    shards = table.write_shards(table.ranks, partial(_place, table, encoding), scratch, workers)
+    if len(sample.codes) < len(shards):
+        notice(f"scoring {len(sample.codes):,} sampled rows; all {len(shards):,} rows vote")
+    ks = np.arange(1, min(max_k, len(shards) - 1) + 1)
+    score = partial(_accuracies, shards, resolved, weights, n_jobs, ks)
+    tested = None
+    if test is not None:
+        rows, truth = labelled_rows(test, table.target, table.classes)
+        tested = score(encoding.apply(table.schema.replay(rows)), truth, False)[0]
+    train, leave_one_out = score(encoding.apply(sample.typed), sample.codes, True)
+    return Curve(ks, train, leave_one_out, tested)
+
+
+def _place(table: DealtTable, encoding: Encoding, ranks: range) -> Array:
+    return encoding.apply(table.read([ranks]).typed)
+
+
+def _accuracies(
+    shards: Shards,
+    metric: Metric,
+    weights: Weights,
+    n_jobs: int | None,
+    ks: Array,
+    queries: Array,
+    truth: Array,
+    are_own: bool,
+) -> Array:
+    """Score each k in one search; and again with each query left out, if they are own rows."""
+    right, k = np.zeros((1 + are_own, len(ks))), int(ks[-1])
+    for part in blocks(len(queries), max(1, _NEIGHBOURS_AT_ONCE // k)):
+        ways = [shards.ballots(queries[part], k + are_own, metric, n_jobs)]
+        ways += [without_own(ways[0], truth[part], k)] if are_own else []
+        for total, ballots in zip(right, ways, strict=True):
+            chosen = winners(ballots, ks, weights, np.ones(shards.classes))
+            total += (chosen == truth[part, np.newaxis]).sum(axis=0)
+    return right / len(truth)
