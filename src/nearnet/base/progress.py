@@ -1,5 +1,6 @@
 """Progress bars, which long jobs feed and the caller switches on."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -22,7 +23,10 @@ def show_progress(enabled: bool = True) -> Iterator[None]:
 
     console = Console(stderr=True)
     with Progress(
-        console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+        console=console,
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+        disable=not console.is_terminal,
     ) as display:
         token = _display.set(display)
         try:

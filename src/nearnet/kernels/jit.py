@@ -27,7 +27,7 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Compile a function that only kernels call, into the body of each caller."""
+    """Compile a function into the body of each kernel that calls it. Python must never call it."""
     compile_inline = numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)
     return cast(Function, compile_inline(function))
 

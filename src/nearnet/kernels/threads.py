@@ -7,8 +7,9 @@ so nested and concurrent calls cannot deadlock.
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -45,6 +46,8 @@ def thread_count(n_jobs: int | None) -> int:
         raise ValueError("n_jobs cannot be 0; use a positive number, -1 or None")
     if getattr(_state, "in_parallel_map", False):
         return 1
+    if granted := getattr(_state, "granted", 0):
+        return min(granted, n_jobs) if n_jobs is not None and n_jobs > 0 else granted
     if n_jobs is not None and n_jobs > 0:
         return min(n_jobs, _MAX_THREADS)
     cores = _usable_cores()
@@ -53,6 +56,16 @@ def thread_count(n_jobs: int | None) -> int:
     if limit.isdigit():
         cores = min(cores, int(limit))
     return max(1, cores + 1 + (n_jobs or -1))
+
+
+@contextmanager
+def thread_limit(threads: int) -> Iterator[None]:
+    """Let the calling thread use this many, however many cores there are: a Dask task's share."""
+    before, _state.granted = getattr(_state, "granted", 0), threads
+    try:
+        yield
+    finally:
+        _state.granted = before
 
 
 def parallel_map(
