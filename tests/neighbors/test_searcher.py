@@ -13,20 +13,20 @@ from scipy import sparse
 
 from nearnet.kernels.cpu import ISA, available_instruction_sets
 from nearnet.kernels.products import HAS_BYTE_PRODUCTS
-from nearnet.neighbors import index
+from nearnet.neighbors import outlines
 from nearnet.neighbors.ballots import merge_ballots
+from nearnet.neighbors.flat_screen import FlatScreen
 from nearnet.neighbors.float_leaves import FloatLeaves
+from nearnet.neighbors.index import Index
 from nearnet.neighbors.integer_leaves import IntegerLeaves
 from nearnet.neighbors.metrics import Metric
 from nearnet.neighbors.searcher import Searcher
 from nearnet.neighbors.voting import vote
 from tests.neighbors import oracle
 
-LEAVES = {
-    "float": FloatLeaves.allocate,
-    "int16": partial(IntegerLeaves.allocate, dtype=np.int16),
-    **({"int8": partial(IntegerLeaves.allocate, dtype=np.int8)} if HAS_BYTE_PRODUCTS else {}),
-}
+INTEGERS = [np.int16, np.int8] if HAS_BYTE_PRODUCTS else [np.int16]
+LEAVES = {"float": FloatLeaves.allocate}
+LEAVES |= {kind.__name__: partial(IntegerLeaves.allocate, dtype=kind) for kind in INTEGERS}
 SHAPES = ["normal", "grid", "copies", "offset", "outliers", "clusters", "scales", "zeros", "shell"]
 
 
@@ -63,14 +63,22 @@ def problems(draw, dtypes=(np.float64,), magnitudes=(1, 1, 1e-30, 1e30)):
     return data[:count], random.integers(4, size=count), np.vstack([data[count:], data[:2]]), k
 
 
-def searcher_for(rows, metric, leaves=None):
-    """Make a searcher that keeps to one method: these leaves, or else a scan."""
+def searcher_for(rows, metric, way=None):
+    """Make a searcher that keeps to one method: a scan, the flat screen, or a kind of leaves."""
     searcher = Searcher(rows, metric, n_jobs=2)
     method = searcher._scan
-    if leaves:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(index.Index, "_leaf_kinds", lambda self: [LEAVES[leaves]])
-            method = index.Index.build(method.rows, method.formula, 2) or method
+    if way and (flat := FlatScreen.plan(method.rows, method.formula)):
+        method, axes, leaves = flat, None, LEAVES.get(way)
+        if way == "outlined":
+            # Any axes must do, even those of too few rows or columns.
+            sample = flat.sketcher.rows(flat.rows, np.resize(flat.distinct, 32))
+            axes = outlines._leading_axes(sample, outlines.FEWEST_AXES)
+            leaves = partial(outlines.OutlinedLeaves.allocate, dtype=INTEGERS[-1], axes=axes)
+        if leaves:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(Index, "_choose_axes", lambda self: axes)
+                patch.setattr(Index, "_leaf_kinds", lambda self, axes: [leaves])
+                method = Index(flat, 2)
     searcher._choose = lambda *_: method
     return searcher
 
@@ -86,7 +94,7 @@ def assert_matches(searcher, queries, matrix, codes, k):
         np.testing.assert_allclose(shares, expected, rtol=1e-11, atol=1e-15)
 
 
-@pytest.mark.parametrize("leaves", [None, *LEAVES])
+@pytest.mark.parametrize("leaves", [None, "flat", *LEAVES, "outlined"])
 @pytest.mark.parametrize("name", ["euclidean", "cosine"])
 @given(problems(dtypes=(np.float32, np.float64)))
 def test_euclidean_screens_match_the_oracle(name, leaves, problem):

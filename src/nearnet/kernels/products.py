@@ -12,14 +12,16 @@ from nearnet.kernels.cpu import FEATURES, ISA, REGISTER_BYTES
 from nearnet.kernels.vector_type import INT32, call_llvm, pick_lanes, primitive
 
 _LANES = REGISTER_BYTES // 4
+_HALVES = ir.VectorType(ir.IntType(16), 2 * _LANES)
 
-HAS_TILES = ISA == "amx" and "+amx-int8" in FEATURES
-HAS_BYTE_PRODUCTS = REGISTER_BYTES == 64 and "+avx512vnni" in FEATURES
+HAS_BYTE_PRODUCTS = ISA != "generic"
+# Without VNNI, each word of sums holds two int16, for its first and last two bytes. They wrap
+# around, and the two products that go into one must not add up to more than 32,767.
+BYTE_SUMS_ARE_SHORT = not (REGISTER_BYTES == 64 and "+avx512vnni" in FEATURES)
 
 
 def _add_pairs(builder: Any, sums: Any, left: Any, right: Any) -> Any:
-    halves = ir.VectorType(ir.IntType(16), 2 * _LANES)
-    left, right = builder.bitcast(left, halves), builder.bitcast(right, halves)
+    left, right = builder.bitcast(left, _HALVES), builder.bitcast(right, _HALVES)
     if ISA != "generic":
         name = "llvm.x86.avx2.pmadd.wd" if ISA == "avx2" else "llvm.x86.avx512.pmaddw.d.512"
         return builder.add(sums, call_llvm(builder, name, sums.type, left, right))
@@ -30,7 +32,13 @@ def _add_pairs(builder: Any, sums: Any, left: Any, right: Any) -> Any:
 
 
 def _add_quads(builder: Any, sums: Any, left: Any, right: Any) -> Any:
-    return call_llvm(builder, "llvm.x86.avx512.vpdpbusd.512", sums.type, sums, left, right)
+    if not BYTE_SUMS_ARE_SHORT:
+        return call_llvm(builder, "llvm.x86.avx512.vpdpbusd.512", sums.type, sums, left, right)
+    name = "llvm.x86.avx2.pmadd.ub.sw" if ISA == "avx2" else "llvm.x86.avx512.pmaddubs.w.512"
+    octets = ir.VectorType(ir.IntType(8), 4 * _LANES)
+    operands = (builder.bitcast(words, octets) for words in (left, right))
+    products = call_llvm(builder, name, _HALVES, *operands)
+    return builder.bitcast(builder.add(builder.bitcast(sums, _HALVES), products), sums.type)
 
 
 @primitive

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels.jit import kernel
+from nearnet.kernels.steps import Run, at_once
 from nearnet.neighbors.copies import Copies, span, starts_of
 from nearnet.neighbors.ranking import Found, sort_by_distance, tie_window
 
@@ -33,27 +34,46 @@ class Voters(NamedTuple):
     codes: Array
     counts: Array  # empty if all are 1
     classes: int
+    most: int = 1  # the most entries that any row has
 
 
-def register_voters(codes: Array, copies: Copies) -> Voters:
+class Electorate:
+    """The class of each row, with the counts that a search's copies of rows need."""
+
+    def __init__(self, codes: Array) -> None:
+        self.codes = np.ascontiguousarray(codes, np.int32)
+        self._voters: dict[int, Voters] = {}
+
+    def voters(self, copies: Copies) -> Voters:
+        key = len(copies.starts)
+        if key not in self._voters:
+            self._voters[key] = _register(self.codes, copies)
+        return self._voters[key]
+
+
+def _register(codes: Array, copies: Copies) -> Voters:
     classes = int(codes.max()) + 1
     if not len(copies.starts):
         return Voters(NOBODY, np.array(codes, np.int32), NOBODY, classes)
     pairs, counts = np.unique(copies.firsts.astype(np.int64) << 32 | codes, return_counts=True)
     starts = starts_of(pairs >> 32, len(codes))
-    return Voters(starts, pairs.astype(np.int32), counts.astype(np.int32), classes)
+    most = int(np.diff(starts).max())
+    return Voters(starts, pairs.astype(np.int32), counts.astype(np.int32), classes, most)
 
 
 def tally(
-    found: Found, voters: Voters, k: int, own: Array = NOBODY, own_codes: Array = NOBODY
+    found: Found,
+    voters: Voters,
+    k: int,
+    own: Array = NOBODY,
+    own_codes: Array = NOBODY,
+    run: Run = at_once,
 ) -> Ballots:
     """Count sorted neighbours, leaving out for each query one row of class `own_codes` at `own`."""
-    size = len(found.rows)
-    if len(voters.starts):
-        size = int((voters.starts[1:].take(found.rows) - voters.starts.take(found.rows)).sum())
+    size = min(len(found.rows) * voters.most, (len(found.starts) - 1) * len(voters.codes))
     starts = np.empty(len(found.starts), np.int64)
     ballots = Ballots(starts, np.empty(size), np.empty(size, np.int32), np.empty(size, np.int32))
-    _tally(found, voters, k, own, own_codes, np.zeros(voters.classes, np.int32), ballots)
+    run(_tally, found, voters, k, own, own_codes, np.zeros(voters.classes, np.int32), ballots)
     return ballots
 
 

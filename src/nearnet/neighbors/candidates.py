@@ -4,7 +4,7 @@ A row comes with a lower and an upper bound on its total. The k-th smallest uppe
 query's limit, and a row whose lower bound is over the limit cannot matter.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class Candidates(NamedTuple):
     counts: Array
     rows: Array  # (slots, room)
     bounds: Array  # (slots, room, 2)
+    totals: Array  # scratch space for one leaf
 
     @classmethod
     def allocate(cls, slots: int, room: int, k: int, tolerance: Tolerance) -> "Candidates":
@@ -43,15 +44,66 @@ class Candidates(NamedTuple):
             np.empty(slots, np.int64),
             np.empty((slots, room), np.int32),
             np.empty((slots, room, 2), np.float32),
+            np.empty(LEAF_ROWS, np.float32),
         )
 
 
+class Screened(NamedTuple):
+    found: Found
+    margins: Array  # for each query, the error that does not grow with distance
+    progress: Array  # how many queries were done, and how many pairs screened
+
+
+@kernel
+def screen_queries(route: Any, candidates: Candidates, out: Screened, most_pairs: int) -> None:
+    """Find candidates for one group after another, until `out` is full or time is up.
+
+    A query that had no room for its candidates gets none, as do those that were not done.
+    """
+    found, count = out.found, len(out.margins)
+    done = pairs = found.starts[0] = 0
+    while done < count and pairs < most_pairs:
+        if found.starts[done] + candidates.rows.size > len(found.rows):
+            break
+        size = min(len(candidates.rows), count - done)
+        for slot in range(size):
+            _open_slot(candidates, slot, out.margins[done + slot])
+        pairs += route.travel(candidates, done, size)
+        for slot in range(size):
+            _close_slot(candidates, slot, found, done + slot)
+        done += size
+    for query in range(done, count):
+        found.starts[query + 1] = found.starts[done]
+    out.progress[0], out.progress[1] = done, pairs
+
+
 @inline
-def open_slot(candidates: Candidates, slot: int, margin: float) -> None:
+def _open_slot(candidates: Candidates, slot: int, margin: float) -> None:
     forget(candidates.uppers, slot, candidates.k)
     candidates.margins[slot] = margin
     candidates.reaches[slot] = candidates.limits[slot] = np.inf
     candidates.counts[slot] = 0
+
+
+@inline
+def likeliest(candidates: Candidates, slot: int, totals: v.Vector, hits: int) -> int:
+    """Put a leaf's totals in the scratch space, and choose which of its hits to offer first.
+
+    In a query's first leaf every row is a hit, and a few of the nearest rule most others out.
+    """
+    v.store(candidates.totals, 0, totals)
+    if candidates.counts[slot] or candidates.k > 16:
+        return hits
+    least = v.load(candidates.totals, 0, 16)
+    for start in range(16, LEAF_ROWS, 16):
+        least = v.minimum(least, v.load(candidates.totals, start, 16))
+    v.store(candidates.totals, 0, least)
+    ranks = v.splat(np.int32(0), 16)
+    for lane in range(16):
+        ranks = v.where(least >= candidates.totals[lane], ranks + 1, ranks)
+    v.store(candidates.totals, 0, totals)
+    kth = v.smallest(v.where(ranks >= candidates.k, least, np.inf))
+    return (hits & v.bits(totals <= kth)) or hits
 
 
 @inline
@@ -87,7 +139,7 @@ def _weed(candidates: Candidates, slot: int) -> int:
 
 
 @inline
-def close_slot(candidates: Candidates, slot: int, found: Found, query: int) -> None:
+def _close_slot(candidates: Candidates, slot: int, found: Found, query: int) -> None:
     """Append a query's candidates to `found`, with their lower bounds and the likeliest first."""
     front = found.starts[query]
     back = found.starts[query + 1] = front + _weed(candidates, slot)
@@ -107,10 +159,10 @@ def measure_candidates(
     formula: Formula,
     k: int,
     tolerance: Tolerance,
-    margins: Array,
-    found: Found,
+    screened: Screened,
 ) -> None:
     """Replace lower bounds by distances. The first k of a query rule out most of the others."""
+    found, margins = screened.found, screened.margins
     size = start = 0
     for query in range(len(found.starts) - 1):
         end = found.starts[query + 1]

@@ -1,5 +1,6 @@
 """Rows that are copies of one another, so that a search meets each distinct row once."""
 
+from functools import cache
 from math import isqrt
 from typing import NamedTuple
 
@@ -40,7 +41,13 @@ def spread_sample(count: int, size: int) -> Array:
     """Pick about `size` different row numbers, in order, falling in with no period in the data."""
     if size >= count:
         return np.arange(count, dtype=np.int32)
-    return np.unique(np.random.default_rng(0).integers(count, size=size, dtype=np.int32))
+    picks = np.sort((_chances()[:size] * count).astype(np.int32))
+    return picks[np.append(True, picks[1:] != picks[:-1])]
+
+
+@cache
+def _chances() -> Array:
+    return np.random.default_rng(0).random(2**16)
 
 
 def starts_of(owners: Array, count: int) -> Array:

@@ -113,11 +113,12 @@ def total_between(rows: Any, row: int, queries: Any, query: int, formula: Formul
 
 
 @kernel
-def measure_all(rows: Points, first: int, queries: Points, formula: Formula, out: Array) -> None:
-    """Fill `out[query, i]` with the distance to row `first + i`."""
+def measure_all(
+    rows: Points, first: int, end: int, queries: Points, formula: Formula, out: Array
+) -> None:
+    """Fill `out[query, row]` with distances, for the rows from `first` up to `end`."""
     # Rows come in runs that stay in the cache while every query visits them.
-    for run in range(0, out.shape[1], 64):
+    for run in range(first, end, 64):
         for query in range(len(out)):
-            for i in range(run, min(run + 64, out.shape[1])):
-                total = total_between(rows, first + i, queries, query, formula)
-                out[query, i] = formula.report(total)
+            for row in range(run, min(run + 64, end)):
+                out[query, row] = formula.report(total_between(rows, row, queries, query, formula))

@@ -18,8 +18,10 @@ from nearnet.base.inputs import check_rows
 from nearnet.base.labels import ClassWeight, check_labels, encode_labels, weigh_classes
 from nearnet.base.types import Array, Data
 from nearnet.kernels.threads import blocks, parallel_map, thread_count
+from nearnet.neighbors.ballots import Electorate
 from nearnet.neighbors.metrics import Metric
-from nearnet.neighbors.searcher import Batch, Electorate, Searcher
+from nearnet.neighbors.responder import Responders
+from nearnet.neighbors.searcher import Batch, Searcher
 from nearnet.neighbors.voting import Weights, vote, winners
 
 WEIGHT_CHOICES = [StrOptions({"uniform", "distance"}), Interval(Real, 0, None, closed="left")]
@@ -181,6 +183,12 @@ class NeighborsEstimator(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         k, weights = self._voting()
         queries = self._check_queries(X)
         count = searcher.check_k(_check_k(k), queries)
+        if count == 1 and len(outputs) == 1:
+            if "responders" not in self._derived:
+                self._derived["responders"] = Responders(searcher, *outputs[0][1:])
+            answer = self._derived["responders"].answer(queries, k, weights, probabilities)
+            if answer is not None:
+                return [answer]
         results = [
             np.empty((count, len(output.classes))) if probabilities else np.empty(count, np.intp)
             for output in outputs

@@ -6,15 +6,11 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
-from nearnet.kernels.jit import method
+from nearnet.kernels.jit import inline, method
 from nearnet.kernels.memory import aligned_empty
-from nearnet.neighbors.candidates import Candidates, offer, tighten
+from nearnet.kernels.steps import Run
+from nearnet.neighbors.candidates import Candidates, likeliest, offer, tighten
 from nearnet.neighbors.tree import LEAF_ROWS
-
-
-class FloatQueries(NamedTuple):
-    sketches: Array
-    totals: Array  # scratch space for one leaf
 
 
 class Visit(NamedTuple):
@@ -37,24 +33,33 @@ class FloatLeaves(NamedTuple):
     def fill(self, leaves: slice, sketches: Array) -> None:
         self.panels[leaves] = sketches.reshape(-1, LEAF_ROWS, sketches.shape[1]).swapaxes(1, 2)
 
-    def prepare(self, sketches: Array) -> FloatQueries:
-        return FloatQueries(sketches, np.empty(LEAF_ROWS, np.float32))
+    def prepare(self, sketches: Array, run: Run) -> Array:
+        return sketches
 
     @method
-    def screen(self, visit: Visit, queries: FloatQueries, candidates: Candidates) -> None:
+    def screen(self, visit: Visit, queries: Array, candidates: Candidates) -> None:
         norm = candidates.tolerance.norm
         for slot in visit.slots:
             totals = v.splat(np.float32(0), LEAF_ROWS)
-            sketch = queries.sketches[visit.first + slot]
+            sketch = queries[visit.first + slot]
             for column in range(len(sketch)):
                 gaps = v.load(self.panels, (visit.leaf, column, 0), LEAF_ROWS) - sketch[column]
                 totals = norm.estimate(totals, gaps)
-            hits = v.bits(totals <= candidates.limits[slot]) & visit.filled
-            if hits:
-                v.store(queries.totals, 0, totals)
+            waiting = v.bits(totals <= candidates.limits[slot]) & visit.filled
+            while waiting:
+                hits = likeliest(candidates, slot, totals, waiting)
+                waiting ^= hits
                 while hits:
                     place = v.lowest_bit(hits)
-                    total = queries.totals[place]
+                    total = candidates.totals[place]
                     offer(candidates, slot, visit.rows[place], total, total)
                     hits &= hits - 1
                 tighten(candidates, slot)
+                if waiting:
+                    totals = v.load(candidates.totals, 0, LEAF_ROWS)
+                    waiting &= v.bits(totals <= candidates.limits[slot])
+
+
+@inline
+def first_places(count: int) -> int:
+    return ~(-2 << (count - 1))

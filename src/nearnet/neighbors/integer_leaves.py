@@ -1,8 +1,7 @@
 """Leaves that hold the sketch as short integers, for Euclidean distance over many columns.
 
-A row becomes whole multiples of a step of its own, and keeps the length of what that rounded off.
-Squared distances then come from dot products of integers, which are exact and very quick, and by
-the triangle inequality the true distance is within the two rows' errors of that.
+Squared distances then come from dot products of integers, which are exact and very quick. By the
+triangle inequality, the true distance is within the two rows' rounding errors of that.
 """
 
 from typing import NamedTuple
@@ -12,29 +11,33 @@ import numpy as np
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
 from nearnet.kernels.cpu import REGISTER_BYTES
-from nearnet.kernels.jit import inline, kernel
+from nearnet.kernels.jit import inline, subroutine
 from nearnet.kernels.memory import aligned_empty
 from nearnet.kernels.products import add_products
-from nearnet.neighbors.candidates import Candidates, offer, tighten
+from nearnet.kernels.steps import Run, at_once
+from nearnet.neighbors.candidates import Candidates, likeliest, offer, tighten
 from nearnet.neighbors.float_leaves import Visit
+from nearnet.neighbors.rounding import (
+    ERROR,
+    LARGEST_BYTE,
+    SQUARE,
+    STEP,
+    STRETCH,
+    Rounded,
+    has_short_sums,
+    round_rows,
+)
 from nearnet.neighbors.tree import LEAF_ROWS
 
 # The products of six queries with a strip of rows fill the registers.
-_BATCH = 6
+BATCH = 6
 _STRIP = 64 if REGISTER_BYTES == 64 else REGISTER_BYTES // 2
 _STRIPS = LEAF_ROWS // _STRIP
-# No row is more steps long than this, so that no dot product overflows 32 bits.
-_LONGEST = 32000
-# Float32 rounding of the squared distance moves its root by less than this share of the lengths.
-_ROOT_ROUNDING = 2.0**-10
-
-_STEP, _SQUARE, _ERROR = range(3)
+_SHORTS, _TWO_ONES = np.empty(0, np.int16), 0x10001
 
 
-class Rounded(NamedTuple):
-    words: Array  # (rows, words): the integers, packed
-    facts: Array  # (rows, 3): step, squared length and error
-    sums: Array  # the sum of each row's integers
+class IntegerQueries(NamedTuple):
+    rounded: Rounded
     products: Array  # scratch space for a batch
 
 
@@ -51,120 +54,125 @@ class IntegerLeaves(NamedTuple):
         return cls(panels, aligned_empty((leaves, 3, LEAF_ROWS), np.float32), like)
 
     def fill(self, leaves: slice, sketches: Array) -> None:
-        words, facts, *_ = self.prepare(sketches)
+        integers, words, facts, _ = round_rows(sketches, self.like)
         if self.like.itemsize == 1:
-            # The instruction for bytes takes one side unsigned, so add 128 to each.
-            words ^= np.int32(-0x7F7F7F80)
-        strips = slice(leaves.start * _STRIPS, leaves.stop * _STRIPS)
-        self.panels[strips] = words.reshape(-1, _STRIP, words.shape[1]).swapaxes(1, 2)
+            integers += LARGEST_BYTE
+        words = words.reshape(-1, _STRIP, words.shape[1])[:, :, : self.panels.shape[1]]
+        self.panels[leaves.start * _STRIPS : leaves.stop * _STRIPS] = words.swapaxes(1, 2)
         self.facts[leaves] = facts.reshape(-1, LEAF_ROWS, 3).swapaxes(1, 2)
 
-    def prepare(self, sketches: Array) -> Rounded:
-        count = len(sketches)
-        rounded = Rounded(
-            np.zeros((count, self.panels.shape[1]), np.int32),
-            np.empty((count, 3), np.float32),
-            np.empty(count, np.int32),
-            aligned_empty((_BATCH, LEAF_ROWS), np.int32),
-        )
-        _round(sketches, rounded.words.view(self.like.dtype), rounded.facts, rounded.sums)
-        return rounded
+    def prepare(self, sketches: Array, run: Run = at_once) -> IntegerQueries:
+        products = aligned_empty((BATCH, LEAF_ROWS), np.int32)
+        return IntegerQueries(round_rows(sketches, self.like, run), products)
 
-    def screen(self, visit: Visit, queries: Rounded, candidates: Candidates) -> None:
-        for start in range(0, len(visit.slots), _BATCH):
-            for strip in range(_STRIPS):
-                _multiply(self, visit, queries, start, strip)
-            for i in range(min(_BATCH, len(visit.slots) - start)):
+    def screen(self, visit: Visit, queries: IntegerQueries, candidates: Candidates) -> None:
+        for start in range(0, len(visit.slots), BATCH):
+            multiply(self, visit, queries, start)
+            for i in range(min(BATCH, len(visit.slots) - start)):
                 _sift(self, visit, queries, i, visit.slots[start + i], candidates)
 
 
 @inline
+def multiply(leaves: IntegerLeaves, visit: Visit, queries: IntegerQueries, start: int) -> None:
+    """Write the dot products of the leaf with the batch of queries from `start` on."""
+    slots, rounded = visit.slots[start:], queries.rounded
+    _multiply(
+        leaves, visit.leaf, rounded.words, rounded.starts, visit.first, slots, queries.products
+    )
+
+
+@subroutine
 def _multiply(
-    leaves: IntegerLeaves, visit: Visit, queries: Rounded, start: int, strip: int
+    leaves: IntegerLeaves,
+    leaf: int,
+    words: Array,
+    starts: Array,
+    first: int,
+    slots: Array,
+    products: Array,
 ) -> None:
-    """Write the dot products of a batch of queries with one strip of the leaf."""
-    a, sums_a = _begin(leaves, visit, queries, start)
-    b, sums_b = _begin(leaves, visit, queries, start + 1)
-    c, sums_c = _begin(leaves, visit, queries, start + 2)
-    d, sums_d = _begin(leaves, visit, queries, start + 3)
-    e, sums_e = _begin(leaves, visit, queries, start + 4)
-    f, sums_f = _begin(leaves, visit, queries, start + 5)
-    words = queries.words
-    for word in range(words.shape[1]):
-        rows = v.load(leaves.panels, (visit.leaf * _STRIPS + strip, word, 0), _STRIP)
-        sums_a = add_products(sums_a, rows, words[a, word], leaves.like)
-        sums_b = add_products(sums_b, rows, words[b, word], leaves.like)
-        sums_c = add_products(sums_c, rows, words[c, word], leaves.like)
-        sums_d = add_products(sums_d, rows, words[d, word], leaves.like)
-        sums_e = add_products(sums_e, rows, words[e, word], leaves.like)
-        sums_f = add_products(sums_f, rows, words[f, word], leaves.like)
-    v.store(queries.products, (0, strip * _STRIP), sums_a)
-    v.store(queries.products, (1, strip * _STRIP), sums_b)
-    v.store(queries.products, (2, strip * _STRIP), sums_c)
-    v.store(queries.products, (3, strip * _STRIP), sums_d)
-    v.store(queries.products, (4, strip * _STRIP), sums_e)
-    v.store(queries.products, (5, strip * _STRIP), sums_f)
+    # The last query stands in for any that the batch lacks.
+    last, like = len(slots) - 1, leaves.like
+    a, b, c = first + slots[0], first + slots[min(1, last)], first + slots[min(2, last)]
+    d, e = first + slots[min(3, last)], first + slots[min(4, last)]
+    f = first + slots[min(5, last)]
+    a, b, c = np.uint64(a), np.uint64(b), np.uint64(c)
+    d, e, f = np.uint64(d), np.uint64(e), np.uint64(f)
+    width = leaves.panels.shape[1]
+    stretch = STRETCH // 4 if has_short_sums(like) else width
+    for strip in range(_STRIPS):
+        for part in range(starts.shape[1]):
+            sums_a, sums_b = v.splat(starts[a, part], _STRIP), v.splat(starts[b, part], _STRIP)
+            sums_c, sums_d = v.splat(starts[c, part], _STRIP), v.splat(starts[d, part], _STRIP)
+            sums_e, sums_f = v.splat(starts[e, part], _STRIP), v.splat(starts[f, part], _STRIP)
+            for word in range(
+                np.uint64(part * stretch), np.uint64(min((part + 1) * stretch, width))
+            ):
+                rows = v.load(leaves.panels, (leaf * _STRIPS + strip, word, 0), _STRIP)
+                sums_a = add_products(sums_a, rows, words[a, word], like)
+                sums_b = add_products(sums_b, rows, words[b, word], like)
+                sums_c = add_products(sums_c, rows, words[c, word], like)
+                sums_d = add_products(sums_d, rows, words[d, word], like)
+                sums_e = add_products(sums_e, rows, words[e, word], like)
+                sums_f = add_products(sums_f, rows, words[f, word], like)
+            _empty(sums_a, products, 0, strip, part, like)
+            _empty(sums_b, products, 1, strip, part, like)
+            _empty(sums_c, products, 2, strip, part, like)
+            _empty(sums_d, products, 3, strip, part, like)
+            _empty(sums_e, products, 4, strip, part, like)
+            _empty(sums_f, products, 5, strip, part, like)
 
 
 @inline
-def _begin(leaves: IntegerLeaves, visit: Visit, queries: Rounded, i: int) -> tuple[int, v.Vector]:
-    """Pick a query, the last again if they have run out, and take back the 128 added to bytes."""
-    query = np.uint64(visit.first + visit.slots[np.uint64(min(i, len(visit.slots) - 1))])
-    excess = 128 * queries.sums[query] if leaves.like.itemsize == 1 else 0
-    return query, v.splat(np.int32(-excess), _STRIP)
+def _empty(sums: v.Vector, products: Array, i: int, strip: int, part: int, like: Array) -> None:
+    """Put a stretch's sums with those of the stretches before it."""
+    if has_short_sums(like):
+        sums = add_products(v.splat(np.int32(0), _STRIP), sums, _TWO_ONES, _SHORTS)
+        if part:
+            sums += v.load(products, (i, strip * _STRIP), _STRIP)
+    v.store(products, (i, strip * _STRIP), sums)
+
+
+@inline
+def within_reach(
+    leaves: IntegerLeaves, visit: Visit, queries: IntegerQueries, i: int, slot: int, reach: float
+) -> tuple[int, v.Vector]:
+    """Mark the rows whose rounded distance is within `reach` plus both errors.
+
+    Returns a bit for each row, and the rounded distances, squared.
+    """
+    facts, leaf = queries.rounded.facts[np.uint64(visit.first + slot)], visit.leaf
+    products = v.convert(v.load(queries.products, (i, 0), LEAF_ROWS), np.float32)
+    products *= v.load(leaves.facts, (leaf, STEP, 0), LEAF_ROWS)
+    squares = v.load(leaves.facts, (leaf, SQUARE, 0), LEAF_ROWS)
+    rests = v.fma(products, np.float32(-2) * facts[STEP], squares)
+    reaches = v.load(leaves.facts, (leaf, ERROR, 0), LEAF_ROWS) + (reach + facts[ERROR])
+    return v.bits(rests <= v.fma(reaches, reaches, -facts[SQUARE])), rests + facts[SQUARE]
 
 
 @inline
 def _sift(
-    leaves: IntegerLeaves, visit: Visit, queries: Rounded, i: int, slot: int, candidates: Candidates
+    leaves: IntegerLeaves,
+    visit: Visit,
+    queries: IntegerQueries,
+    i: int,
+    slot: int,
+    candidates: Candidates,
 ) -> None:
-    """Offer the rows whose rounded distance is within the query's reach plus both errors."""
-    query, leaf = np.uint64(visit.first + slot), visit.leaf
-    twice_step = np.float32(2) * queries.facts[query, _STEP]
-    square, error = queries.facts[query, _SQUARE], queries.facts[query, _ERROR]
-    products = v.convert(v.load(queries.products, (i, 0), LEAF_ROWS), np.float32)
-    products *= v.load(leaves.facts, (leaf, _STEP, 0), LEAF_ROWS)
-    rests = v.fma(products, -twice_step, v.load(leaves.facts, (leaf, _SQUARE, 0), LEAF_ROWS))
-    reaches = v.load(leaves.facts, (leaf, _ERROR, 0), LEAF_ROWS) + (
-        candidates.reaches[slot] + error
-    )
-    hits = v.bits(rests <= v.fma(reaches, reaches, -square)) & visit.filled
-    if not hits:
-        return
-    v.store(queries.products, (i, 0), v.reinterpret(rests + square, np.int32))
-    while hits:
-        place = v.lowest_bit(hits)
-        distance = np.sqrt(
-            max(np.int32(queries.products[i, place]).view(np.float32), np.float32(0))
-        )
-        errors = error + leaves.facts[leaf, _ERROR, place]
-        lower, upper = max(distance - errors, np.float32(0)), distance + errors
-        offer(candidates, slot, visit.rows[place], lower * lower, upper * upper)
-        hits &= hits - 1
-    tighten(candidates, slot)
-
-
-@kernel
-def _round(sketches: Array, integers: Array, facts: Array, sums: Array) -> None:
-    columns = sketches.shape[1]
-    for row in range(len(sketches)):
-        peaks = squares = errors = v.splat(np.float32(0), 16)
-        for start in range(0, columns, 16):
-            values = v.load_first(sketches, (row, start), 16, columns - start)
-            peaks, squares = v.maximum(peaks, v.absolute(values)), v.fma(values, values, squares)
-        length = np.sqrt(v.total(squares))
-        step = max(v.largest(peaks) / np.iinfo(integers.dtype).max, length / _LONGEST, 2.0**-60)
-        step = np.float32(step)
-        counts = count_squares = v.splat(np.int32(0), 16)
-        for start in range(0, columns, 16):
-            values = v.load_first(sketches, (row, start), 16, columns - start)
-            steps = v.rint(values * (1 / step))
-            lost = v.fma(steps, -step, values)
-            errors = v.fma(lost, lost, errors)
-            whole = v.convert(steps, np.int32)
-            counts, count_squares = counts + whole, count_squares + whole * whole
-            v.store_first(integers, (row, start), v.convert(whole, integers.dtype), columns - start)
-        square = np.float64(step) ** 2 * v.total(count_squares)
-        facts[row, _STEP], facts[row, _SQUARE] = step, square
-        facts[row, _ERROR] = np.sqrt(v.total(errors)) + _ROOT_ROUNDING * np.sqrt(square)
-        sums[row] = v.total(counts)
+    waiting = visit.filled
+    while waiting:
+        hits, totals = within_reach(leaves, visit, queries, i, slot, candidates.reaches[slot])
+        waiting &= hits
+        if not waiting:
+            return
+        hits = likeliest(candidates, slot, totals, waiting)
+        waiting ^= hits
+        error = queries.rounded.facts[np.uint64(visit.first + slot), ERROR]
+        while hits:
+            place = v.lowest_bit(hits)
+            distance = np.sqrt(max(candidates.totals[place], np.float32(0)))
+            errors = error + leaves.facts[visit.leaf, ERROR, place]
+            lower, upper = max(distance - errors, np.float32(0)), distance + errors
+            offer(candidates, slot, visit.rows[place], lower * lower, upper * upper)
+            hits &= hits - 1
+        tighten(candidates, slot)

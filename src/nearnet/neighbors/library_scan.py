@@ -24,7 +24,7 @@ class LibraryScan(Scan):
         sharing = max(-(-query_count // threads), 2**16 // self.row_count)
         return min(super().block_size(query_count, threads), sharing)
 
-    def search(self, queries: Data, k: int) -> Found:
+    def search(self, queries: Data, k: int, threads: int) -> Found:
         name, parameters = self.metric.name, self.metric.parameters
         queries = queries.astype(self.rows.dtype)
         if isinstance(name, DistanceMetric):
@@ -38,7 +38,7 @@ class LibraryScan(Scan):
 class Precomputed(Scan):
     """The queries are distances already. In a sparse matrix, only the stored ones count."""
 
-    def search(self, queries: Data, k: int) -> Found:
+    def search(self, queries: Data, k: int, threads: int) -> Found:
         if isinstance(queries, np.ndarray):
             return shortlist(np.array(queries, np.float64, order="C"), k)
         if (fewest := np.diff(queries.indptr).min()) < k:

@@ -9,8 +9,10 @@ from scipy import sparse
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
+from nearnet.kernels.jit import kernel
+from nearnet.kernels.steps import Run, at_once
 from nearnet.kernels.threads import blocks, parallel_map
-from nearnet.neighbors.distances import Dense, Formula, Points, Sparse, measure_all
+from nearnet.neighbors.distances import Dense, Formula, Points, Sparse, total_between
 from nearnet.neighbors.norms import Chebyshev, Euclidean, Hamming, Minkowski, Norm
 
 _NOTHING = np.empty(0)
@@ -82,21 +84,20 @@ def _check_weights(given: Data, columns: int) -> Array:
     return weights
 
 
-def as_points(rows: Data, formula: Formula, threads: int = 1) -> Any:
+def as_points(rows: Data, formula: Formula, threads: int = 1, run: Run = at_once) -> Any:
     """Wrap a C-ordered float array or a canonical CSR matrix for the kernels."""
     points = _wrap(rows)
     if not formula.cosine:
         return points
-    lengths = _lengths(points, rows.shape, threads)
-    factors = 1 / np.maximum(lengths, 1e-140)
-    extreme = (lengths <= 1e-140) | (lengths == np.inf)
-    if extreme.any():
-        # Their squares may have left the range of float64, so measure them again nearer to 1.
-        shifts = np.where(lengths[extreme] > 1, 2.0**-600, 2.0**600)
-        again = rows[extreme]
-        lengths = _lengths(_wrap(again)._replace(factors=shifts), again.shape, threads)
-        factors[extreme] = shifts / np.where(lengths > 2.0**-420, lengths, np.inf)
-    return points._replace(factors=factors)
+    count, columns = rows.shape
+    origin = _wrap((np.zeros if isinstance(points, Dense) else sparse.csr_array)((1, columns)))
+    points = points._replace(factors=np.empty(count))
+    parallel_map(
+        lambda part: run(_invert_lengths, points, part.start, part.stop, origin, _LENGTH),
+        blocks(count, 2**13),
+        threads,
+    )
+    return points
 
 
 def _wrap(rows: Data) -> Points:
@@ -113,12 +114,14 @@ def _read_only(array: Array) -> Array:
     return view
 
 
-def _lengths(points: Points, shape: tuple[int, int], threads: int) -> Array:
-    origin = _wrap((np.zeros if isinstance(points, Dense) else sparse.csr_array)((1, shape[1])))
-    lengths = np.empty((1, shape[0]))
-    parallel_map(
-        lambda part: measure_all(points, part.start, origin, _LENGTH, lengths[:, part]),
-        blocks(shape[0], 2**13),
-        threads,
-    )
-    return lengths.ravel()
+@kernel
+def _invert_lengths(points: Points, first: int, end: int, origin: Points, formula: Formula) -> None:
+    for row in range(first, end):
+        points.factors[row] = 1
+        length = np.sqrt(total_between(points, row, origin, 0, formula))
+        if not 1e-140 < length < np.inf:
+            # Its squares may have left the range of float64, so measure it again nearer to 1.
+            points.factors[row] = 2.0**-600 if length > 1 else 2.0**600
+            length = np.sqrt(total_between(points, row, origin, 0, formula))
+            length = length if length > 2.0**-420 else np.inf
+        points.factors[row] /= length

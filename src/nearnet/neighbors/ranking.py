@@ -7,6 +7,7 @@ import numpy as np
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
 from nearnet.kernels.jit import inline, kernel
+from nearnet.kernels.steps import Run, at_once
 from nearnet.neighbors.copies import Copies, span
 
 # Distances within this share of the k-th are tied with it.
@@ -33,11 +34,11 @@ def tie_window(distance: float) -> tuple[float, float]:
     return min(shrunk, grown), max(shrunk, grown)
 
 
-def sort_by_distance(found: Found) -> Found:
+def sort_by_distance(found: Found, run: Run = at_once) -> Found:
     """Sort each query's rows. The arrays that come in are used as scratch space."""
-    size = found.starts[-1]
+    size = found.starts[-1] if run is at_once else len(found.rows)
     ordered = Found(found.starts, np.empty(size, np.int32), np.empty(size))
-    _sort(found, ordered)
+    run(_sort, found, ordered)
     return ordered
 
 

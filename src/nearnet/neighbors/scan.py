@@ -8,7 +8,8 @@ import numpy as np
 from nearnet.base.types import Array, Data
 from nearnet.kernels import vectors as v
 from nearnet.kernels.jit import inline, kernel
-from nearnet.kernels.threads import blocks
+from nearnet.kernels.steps import Run, at_once
+from nearnet.kernels.threads import blocks, parallel_map
 from nearnet.neighbors.copies import NO_COPIES, Copies
 from nearnet.neighbors.distances import Dense, Formula, measure_all
 from nearnet.neighbors.metrics import as_points
@@ -33,21 +34,23 @@ class Scan:
     def tasks(self, queries: Data, numbers: Array, k: int, threads: int) -> list[Task]:
         size = self.block_size(len(numbers), threads)
         if len(numbers) <= size:
-            return [self._task(queries, numbers, k)]
-        return [self._task(queries, numbers[part], k) for part in blocks(len(numbers), size)]
+            return [self._task(queries, numbers, k, threads)]
+        return [self._task(queries, numbers[part], k, 1) for part in blocks(len(numbers), size)]
 
     def block_size(self, query_count: int, threads: int) -> int:
         return max(1, self.pairs_per_block // self.row_count)
 
-    def search(self, queries: Data, k: int) -> Found:
+    def search(self, queries: Data, k: int, threads: int) -> Found:
         raise NotImplementedError
 
-    def _task(self, queries: Data, numbers: Array, k: int) -> Task:
-        yield numbers, self.search(take_rows(queries, numbers), k), NO_COPIES
+    def _task(self, queries: Data, numbers: Array, k: int, threads: int) -> Task:
+        yield numbers, self.search(take_rows(queries, numbers), k, threads), NO_COPIES
 
 
 class DenseScan(Scan):
-    """Needs no index, so it is the quickest way to answer a few queries."""
+    """Needs nothing set up, so it is the quickest way to answer one query or a tiny job."""
+
+    copies = NO_COPIES
 
     def __init__(self, rows: Dense, formula: Formula) -> None:
         super().__init__(len(rows.values))
@@ -58,10 +61,22 @@ class DenseScan(Scan):
         sharing = min(-(-query_count // threads), 8, 2**23 // self.row_count)
         return max(super().block_size(query_count, threads), sharing)
 
-    def search(self, queries: Data, k: int) -> Found:
-        distances = np.empty((queries.shape[0], self.row_count))
-        measure_all(self.rows, 0, dense_queries(queries, self.formula), self.formula, distances)
-        return shortlist(distances, k)
+    def search(self, queries: Data, k: int, threads: int) -> Found:
+        return self.find(dense_queries(queries, self.formula), k, at_once, threads)
+
+    def can_find(self, queries: Array) -> bool:
+        return True
+
+    def find(self, queries: Dense, k: int, run: Run, threads: int = 1) -> Found:
+        out = np.empty((len(queries.values), self.row_count))
+        parallel_map(
+            lambda part: run(
+                measure_all, self.rows, part.start, part.stop, queries, self.formula, out
+            ),
+            blocks(self.row_count, max(64, 2**21 // queries.values.size)),
+            threads,
+        )
+        return shortlist(out, k, run=run)
 
 
 def take_rows(matrix: Data, numbers: Array) -> Data:
@@ -76,7 +91,9 @@ def dense_queries(block: Data, formula: Formula) -> Dense:
     return points
 
 
-def shortlist(values: Array, k: int, share: float = 2 * TIE, slack: Array = NO_SLACK) -> Found:
+def shortlist(
+    values: Array, k: int, share: float = 2 * TIE, slack: Array = NO_SLACK, run: Run = at_once
+) -> Found:
     """Keep, for each query, the values within a `share` of its k-th smallest, plus its `slack`.
 
     `values` has shape (queries, rows) and holds no NaN. It is overwritten.
@@ -84,7 +101,7 @@ def shortlist(values: Array, k: int, share: float = 2 * TIE, slack: Array = NO_S
     found = Found(
         np.empty(len(values) + 1, np.int64), np.empty(values.size, np.int32), values.ravel()
     )
-    _shortlist(values.shape[1], k, share, slack, np.empty((1, room_for(k))), found)
+    run(_shortlist, values.shape[1], k, share, slack, np.empty((1, room_for(k))), found)
     return found
 
 

@@ -11,37 +11,27 @@ from nearnet.base.errors import NearnetError
 from nearnet.base.progress import track
 from nearnet.base.types import Array, Data
 from nearnet.kernels.threads import blocks, parallel_map, thread_count
-from nearnet.neighbors.ballots import NOBODY, Ballots, Voters, join_ballots, register_voters, tally
+from nearnet.neighbors.ballots import NOBODY, Ballots, Electorate, join_ballots, tally
 from nearnet.neighbors.copies import Copies
+from nearnet.neighbors.flat_screen import FlatScreen
 from nearnet.neighbors.index import Index
 from nearnet.neighbors.library_scan import LibraryScan, Precomputed
 from nearnet.neighbors.metrics import Metric, as_points
 from nearnet.neighbors.ranking import Found, list_nearest, sort_by_distance
 from nearnet.neighbors.scan import DenseScan, Scan, Task
+from nearnet.neighbors.screen import Screen
 from nearnet.neighbors.sparse_scan import SparseScan, canonical
 
 # Queries are sorted and shared out this many at a time.
 _QUERIES_PER_ROUND = 2**18
-# The cost of a scan is counted in values compared, plus this much for each pair.
-_PAIR_COST = 24
-# A scan this small is over before a search of the index has begun.
-_TRIVIAL_SCAN = 60_000
-# Building the index costs about as much as scanning for so many queries, plus a fixed part.
-_INDEX_QUERIES, _INDEX_COST = 24, 3_000_000
-
-
-class Electorate:
-    """The class of each row, with the counts that a search's copies of rows need."""
-
-    def __init__(self, codes: Array) -> None:
-        self.codes = np.ascontiguousarray(codes, np.int32)
-        self._voters: dict[int, Voters] = {}
-
-    def voters(self, copies: Copies) -> Voters:
-        key = len(copies.starts)
-        if key not in self._voters:
-            self._voters[key] = register_voters(self.codes, copies)
-        return self._voters[key]
+# The size of a job is counted in values compared, plus this much for each pair.
+_PAIR_SIZE = 24
+# A scan of this size is over before a screen has begun; of the second, before one is planned.
+_TRIVIAL_SIZE, _SMALL_SIZE = 40_000, 600_000
+# Building the index costs about as much as the flat screen of so many queries, plus a fixed part.
+_INDEX_QUERIES, _INDEX_SIZE = 300, 60_000_000
+# A search costs at least as much as that of so many queries, since the rows must come from memory.
+_FEWEST_QUERIES = 48
 
 
 class Batch(NamedTuple):
@@ -85,9 +75,10 @@ class Searcher:
             self._scan = DenseScan(as_points(values, formula, thread_count(n_jobs)), formula)
         else:
             self._scan = SparseScan(canonical(rows), formula)
-        self._scan_cost = self.row_count * (columns + _PAIR_COST)
+        self._query_size = self.row_count * (columns + _PAIR_SIZE)
         self._spent = 0
-        self._best: Scan | Index | None = None if type(self._scan) is DenseScan else self._scan
+        self._flat: FlatScreen | None = None
+        self._best: Scan | Screen | None = None if type(self._scan) is DenseScan else self._scan
         self._locks: dict[int, threading.Lock] = {}
 
     def nearest(self, queries: Data | None, k: int) -> tuple[Array, Array]:
@@ -167,16 +158,24 @@ class Searcher:
                 numbers = numbers if only is None else only[part].astype(np.int32)
                 parallel_map(run, method.tasks(queries, numbers, int(k), threads), threads)
 
-    def _choose(self, count: int, threads: int) -> Scan | Index:
-        """Scan until scanning has cost as much as building the index would, and then build it."""
-        if count * self._scan_cost <= _TRIVIAL_SCAN:
+    def settled_method(self, count: int) -> Scan | Screen | None:
+        """The way to search for `count` queries, once no later search will change that choice."""
+        return self._scan if count * self._query_size <= _TRIVIAL_SIZE else self._best
+
+    def _choose(self, count: int, threads: int) -> Scan | Screen:
+        """Do without an index until that has cost as much as building one would."""
+        if settled := self.settled_method(count):
+            return settled
+        self._spent += max(count, _FEWEST_QUERIES) * self._query_size
+        is_time = self._spent > _INDEX_QUERIES * self._query_size + _INDEX_SIZE
+        if not is_time and (count <= 2 or count * self._query_size <= _SMALL_SIZE):
             return self._scan
-        if self._best is None and isinstance(self._scan, DenseScan):
-            # A lone query costs as much as several, because the rows must come from memory.
-            self._spent += max(count, 8) * self._scan_cost
-            if self._spent > _INDEX_QUERIES * self._scan_cost + _INDEX_COST:
-                # A lock for each process, since a fork copies a held lock but not its holder.
-                with self._locks.setdefault(os.getpid(), threading.Lock()):
-                    rows, formula = self._scan.rows, self._scan.formula
-                    self._best = self._best or Index.build(rows, formula, threads) or self._scan
-        return self._best or self._scan
+        # A lock for each process, since a fork copies a held lock but not its holder.
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            if self._best is None and isinstance(self._scan, DenseScan):
+                self._flat = self._flat or FlatScreen.plan(self._scan.rows, self._scan.formula)
+                if self._flat is None:
+                    self._best = self._scan
+                elif is_time:
+                    self._best = Index(self._flat, threads)
+        return self._best or self._flat or self._scan

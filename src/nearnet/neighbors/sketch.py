@@ -4,14 +4,15 @@
 docs/exactness.md derives it.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
-from nearnet.kernels.jit import kernel, method
+from nearnet.kernels.jit import inline, kernel, method
+from nearnet.kernels.steps import Run, at_once
+from nearnet.neighbors.copies import spread_sample
 from nearnet.neighbors.distances import (
     LANES,
     SMALLEST_COSINE_DISTANCE,
@@ -36,11 +37,7 @@ class Tolerance(NamedTuple):
     stretch: float
     floor: float
     ceiling: float  # totals from here on may have been cut off
-
-    @method
-    def margin(self, query_size: float) -> float:
-        """The error that does not grow with distance, for a query with this sum of magnitudes."""
-        return 3 * _ROUNDING * query_size + self.floor if query_size < _FAR else np.inf
+    blur: float = 0.0  # the share of a query's length by which projecting can move a distance
 
     @method
     def reach(self, kth_total: float, margin: float) -> float:
@@ -50,17 +47,17 @@ class Tolerance(NamedTuple):
         return self.stretch * (self.norm.root(kth_total) + margin) + margin
 
 
-@dataclass(frozen=True)
-class Sketcher:
+class Sketcher(NamedTuple):
     centre: Array
     gains: Array
     tolerance: Tolerance
     width: int
 
     @classmethod
-    def plan(cls, rows: Dense, sample: Array, formula: Formula) -> "Sketcher | None":
+    def plan(cls, rows: Dense, formula: Formula) -> "Sketcher | None":
         """Choose a centre and scale that outliers cannot move; None if no bound would hold."""
         norm, columns = formula.norm, rows.values.shape[1]
+        sample = spread_sample(len(rows.values), min(128, 16 + len(rows.values) // 32))
         values = rows.values[sample].astype(np.float64)
         if formula.cosine:
             values *= rows.factors[sample, None]
@@ -72,7 +69,8 @@ class Sketcher:
             # The mean of the middle half: near the mean of tame data, which keeps rows short.
             centre = np.sort(values, axis=0)[len(values) // 4 : -(len(values) // 4) or None].mean(0)
             sizes = np.abs((values - centre) * gains).max(axis=1)
-            typical = np.median(sizes[sizes > 0]) if (sizes > 0).any() else 1.0
+            positive = np.sort(sizes[sizes > 0])
+        typical = positive[len(positive) // 2] if len(positive) else 1.0
         exponent = int(np.frexp(typical)[1])
         if isinstance(norm, Hamming):
             centre, exponent = np.zeros(columns), 0
@@ -87,20 +85,20 @@ class Sketcher:
         tolerance = Tolerance(norm, scale, stretch, floor, 2.0 ** min(np.log2(_FAR) * norm.p, 100))
         return cls(centre, gains * scale, tolerance, columns + int(not rows.factors.all()))
 
-    def rows(self, rows: Dense, numbers: Array) -> Array:
+    def allowing_for(self, projection_error: float) -> "Sketcher":
+        return self._replace(tolerance=self.tolerance._replace(blur=2 * projection_error))
+
+    def rows(self, rows: Dense, numbers: Array, run: Run = at_once) -> Array:
         sketches = np.empty((len(numbers), self.width), np.float32)
-        _sketch(rows, numbers, self.centre, self.gains, sketches)
-        if self.width > len(self.centre):
-            # A column of their own puts rows of zeros at right angles to every query.
-            sketches[:, -1] = (rows.factors[numbers] == 0) * self.tolerance.scale
+        run(_sketch, self, rows, numbers, sketches)
         return sketches
 
-    def queries(self, queries: Dense) -> Array:
-        sketches = self.rows(queries, np.arange(len(queries.values), dtype=np.int32))
-        if len(queries.factors):
-            # Every row ties for a query of zeros, and none is screened out for one this far away.
-            sketches[queries.factors == 0, 0] = _CLAMP
-        return sketches
+    def queries(self, queries: Dense, run: Run) -> tuple[Array, Array]:
+        """Return their sketches, and for each the error that does not grow with distance."""
+        sketches = self.rows(queries, np.arange(len(queries.values), dtype=np.int32), run)
+        margins = np.empty(len(sketches))
+        run(_find_margins, self.tolerance, queries, sketches, margins)
+        return sketches, margins
 
     def columns(self, rows: Dense, numbers: Array, columns: Array) -> Array:
         """Sketch only some columns."""
@@ -120,17 +118,48 @@ class Sketcher:
 
 
 @kernel
-def _sketch(rows: Dense, numbers: Array, centre: Array, gains: Array, out: Array) -> None:
-    columns = len(centre)
+def _sketch(sketcher: Sketcher, rows: Dense, numbers: Array, out: Array) -> None:
+    sketch_rows(sketcher, rows, numbers, out)
+
+
+@inline
+def sketch_rows(sketcher: Sketcher, rows: Dense, numbers: Array, out: Array) -> None:
+    columns = len(sketcher.centre)
+    whole = columns - columns % LANES
+    ahead = min(8, 1 + 256 // columns)
     for i, row in enumerate(numbers):
-        v.prefetch(rows.values, (numbers[min(i + 8, len(numbers) - 1)], 0))
-        factor = factor_of(rows, row)
-        for start in range(0, columns, LANES):
-            left = columns - start
-            values = load_columns(rows.values, (row, start), left) * factor
-            values = (values - load_columns(centre, start, left)) * load_columns(gains, start, left)
-            rounded = v.convert(v.maximum(v.minimum(values, _CLAMP), -_CLAMP), np.float32)
-            if left >= LANES:
-                v.store(out, (i, start), rounded)
-            else:
-                v.store_first(out, (i, start), rounded, left)
+        factor, coming = factor_of(rows, row), numbers[min(i + ahead, len(numbers) - 1)]
+        for start in range(0, whole, LANES):
+            v.prefetch(rows.values, (coming, start))
+            v.store(out, (i, start), _sketch_columns(sketcher, rows, row, factor, start, LANES))
+        if whole < columns:
+            v.prefetch(rows.values, (coming, whole))
+            last = _sketch_columns(sketcher, rows, row, factor, whole, columns - whole)
+            v.store_first(out, (i, whole), last, columns - whole)
+        if sketcher.width > columns:
+            # A column of their own puts rows of zeros at right angles to every query.
+            out[i, columns] = sketcher.tolerance.scale * (factor == 0)
+
+
+@inline
+def _sketch_columns(
+    sketcher: Sketcher, rows: Dense, row: int, factor: float, start: int, left: int
+) -> v.Vector:
+    values = load_columns(rows.values, (row, start), left) * factor
+    values -= load_columns(sketcher.centre, start, left)
+    rounded = v.convert(values * load_columns(sketcher.gains, start, left), np.float32)
+    return v.maximum(v.minimum(rounded, _CLAMP), -_CLAMP)
+
+
+@kernel
+def _find_margins(tolerance: Tolerance, queries: Dense, sketches: Array, margins: Array) -> None:
+    for query in range(len(margins)):
+        magnitudes = squares = v.splat(np.float32(0), LANES)
+        for start in range(0, sketches.shape[1], LANES):
+            values = v.load_first(sketches, (query, start), LANES, sketches.shape[1] - start)
+            magnitudes, squares = magnitudes + v.absolute(values), v.fma(values, values, squares)
+        size, length = v.total(magnitudes), np.sqrt(v.total(squares))
+        margins[query] = 3 * _ROUNDING * size + tolerance.blur * length + tolerance.floor
+        # Nothing is ruled out for a query that was cut off, or for one of zeros under cosine.
+        if size >= _FAR or factor_of(queries, query) == 0:
+            margins[query] = np.inf

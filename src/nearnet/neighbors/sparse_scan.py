@@ -37,13 +37,13 @@ class SparseScan(Scan):
         self.users = Sparse(lists.indptr, lists.indices.astype(np.uint32), lists.data, np.empty(0))
         self.longest = int(np.diff(rows.indptr).max())
 
-    def search(self, queries: Data, k: int) -> Found:
+    def search(self, queries: Data, k: int, threads: int) -> Found:
         points = as_points(canonical(queries), self.formula)
         sizes = self._sizes(points)
         values = np.empty((len(sizes), self.row_count))
         norm = self.formula.norm
         if isinstance(norm, Chebyshev) or norm.p > 16 or not sizes.max() + self.sizes.max() < 1e290:
-            measure_all(self.rows, 0, points, self.formula, values)
+            measure_all(self.rows, 0, self.row_count, points, self.formula, values)
             return shortlist(values, k)
         _estimate(self.users, self.sizes, points, sizes, self.formula, values)
         # Rounding errs by a share of the two sizes. By the triangle inequality, a row's size is

@@ -12,6 +12,7 @@ import numpy as np
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
 from nearnet.kernels.jit import inline, kernel
+from nearnet.kernels.steps import Run, at_once
 from nearnet.neighbors.ballots import Ballots
 from nearnet.neighbors.ranking import tie_window
 
@@ -37,7 +38,7 @@ class _Count(NamedTuple):
 
 def vote(ballots: Ballots, k: int, weights: Weights, class_weights: Array) -> Array:
     """Return the probabilities, of shape (queries, classes), for any k up to the searched one."""
-    probabilities = np.zeros((len(ballots.starts) - 1, 1, len(class_weights)))
+    probabilities = np.empty((len(ballots.starts) - 1, 1, len(class_weights)))
     winners(ballots, np.array([k]), weights, class_weights, probabilities)
     return probabilities[:, 0]
 
@@ -48,6 +49,7 @@ def winners(
     weights: Weights,
     class_weights: Array,
     probabilities: Array = _NO_PROBABILITIES,
+    run: Run = at_once,
 ) -> Array:
     """Return the winning class for each query and each of the ascending `ks`."""
     if callable(weights) and len(ks) > 1:
@@ -55,19 +57,18 @@ def winners(
     classes = len(class_weights)
     count = _Count(np.empty(classes), np.zeros(classes), np.empty(classes), np.empty(classes, int))
     chosen = np.empty((len(ballots.starts) - 1, len(ks)), np.intp)
-    _vote(
-        ballots, ks, _weigh(ballots, ks[-1], weights), class_weights, count, chosen, probabilities
-    )
+    table = _weigh(ballots, ks[-1], weights, run)
+    run(_vote, ballots, ks, table, class_weights, count, chosen, probabilities)
     return chosen
 
 
-def _weigh(ballots: Ballots, k: int, weights: Weights) -> Array:
+def _weigh(ballots: Ballots, k: int, weights: Weights, run: Run) -> Array:
     """Give a weight to each of the k sorted distances of each query."""
     power = -1.0 if callable(weights) else float(_POWERS.get(weights, weights))  # type: ignore[arg-type]
     if power == 0:
         return _EQUAL_WEIGHTS
     table = np.empty((len(ballots.starts) - 1, k))
-    _spread(ballots, power, table)
+    run(_spread, ballots, power, table)
     if not callable(weights):
         return table
     table[:] = weights(table.copy())
@@ -137,6 +138,8 @@ def _vote(
             rest = _sum(weights, query, rows_closer, k)
             chosen[query, turn], total = _decide(count, met, rest, rows, class_weights)
             if len(probabilities):
+                for code in range(len(class_weights)):
+                    probabilities[query, turn, code] = 0
                 for i in range(met):
                     probabilities[query, turn, count.met[i]] = count.votes[i] / total
         for i in range(met):

@@ -11,10 +11,9 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
-from nearnet.kernels.jit import inline, kernel
-from nearnet.neighbors.candidates import Candidates, close_slot, open_slot
-from nearnet.neighbors.float_leaves import Visit
-from nearnet.neighbors.ranking import Found
+from nearnet.kernels.jit import inline
+from nearnet.neighbors.candidates import Candidates
+from nearnet.neighbors.float_leaves import Visit, first_places
 from nearnet.neighbors.tree import LEAF_ROWS, Tree
 
 BLOCK = 16
@@ -23,82 +22,53 @@ BLOCK = 16
 class Walk(NamedTuple):
     """The queries, in order of their homes, and scratch space for one group of them."""
 
-    sketches: Array
+    tree: Tree
+    leaves: Any
+    queries: Any  # as the leaves have prepared them
+    places: Array  # as the tree sees them
     homes: Array
-    margins: Array
-    across: Array  # (blocks, box columns, BLOCK): the group's sketches, turned sideways
+    across: Array  # (blocks, box columns, BLOCK): the group's places, turned sideways
     stack: Array  # for each node to visit: its number, then for each block a bit for each query
     slots: Array
 
     @classmethod
-    def allocate(cls, tree: Tree, sketches: Array, homes: Array, group: int) -> "Walk":
+    def allocate(
+        cls, tree: Tree, leaves: Any, queries: Any, places: Array, homes: Array, group: int
+    ) -> "Walk":
         blocks = -(-group // BLOCK)
-        return cls(
-            sketches,
-            homes,
-            np.empty(len(homes)),
-            np.zeros((blocks, len(tree.columns), BLOCK), np.float32),
-            np.empty((group + tree.depth + 2, 1 + blocks), np.int32),
-            np.empty(group, np.uint32),
-        )
+        across = np.zeros((blocks, len(tree.columns), BLOCK), np.float32)
+        stack = np.empty((group + tree.depth + 2, 1 + blocks), np.int32)
+        return cls(tree, leaves, queries, places, homes, across, stack, np.empty(group, np.uint32))
 
-
-@kernel
-def screen_queries(
-    tree: Tree,
-    leaves: Any,
-    queries: Any,
-    walk: Walk,
-    candidates: Candidates,
-    found: Found,
-    most_pairs: int,
-) -> tuple[int, int]:
-    """Find candidates for one group after another, until `found` is full or time is up.
-
-    Returns how many queries were done, and how many pairs screened. A query that had no room for
-    its candidates gets none.
-    """
-    done = pairs = found.starts[0] = 0
-    while done < len(walk.homes) and pairs < most_pairs:
-        if found.starts[done] + candidates.rows.size > len(found.rows):
-            break
-        size = min(len(walk.slots), len(walk.homes) - done)
-        top = _open_group(tree, walk, candidates, done, size)
+    def travel(self, candidates: Candidates, first: int, size: int) -> int:
+        tree, pairs = self.tree, 0
+        top = _start(tree, self, first, size)
         while top >= 0:
-            node = _narrow(tree, walk, candidates, done, top)
+            node = _narrow(tree, self, candidates, first, top)
             if node >= 0 and tree.children[node]:
-                _push_children(tree, walk, node, done + size // 2, top)
+                _push_children(tree, self, node, first + size // 2, top)
                 top += 1
                 continue
             if node >= 0:
-                count, leaf = _list_slots(walk, top), np.uint64(tree.leaves[node])
-                filled = ~(-2 << (tree.sizes[node] - 1))
-                visit = Visit(np.int64(leaf), tree.rows[leaf], filled, done, walk.slots[:count])
-                leaves.screen(visit, queries, candidates)
+                count, leaf = _list_slots(self, top), np.uint64(tree.leaves[node])
+                filled = first_places(tree.sizes[node])
+                visit = Visit(np.int64(leaf), tree.rows[leaf], filled, first, self.slots[:count])
+                self.leaves.screen(visit, self.queries, candidates)
                 pairs += count * LEAF_ROWS
             top -= 1
-        for slot in range(size):
-            close_slot(candidates, slot, found, done + slot)
-        done += size
-    return done, pairs
+        return pairs
 
 
 @inline
-def _open_group(tree: Tree, walk: Walk, candidates: Candidates, first: int, size: int) -> int:
+def _start(tree: Tree, walk: Walk, first: int, size: int) -> int:
     """Stack the root for everyone, and above it each query's home, marked by a flipped number."""
     top = 0
     for column in range(walk.stack.shape[1]):
         walk.stack[0, column] = 0
     for slot in range(size):
         query, block, lane = first + slot, slot // BLOCK, slot % BLOCK
-        magnitudes = v.splat(np.float32(0), 16)
-        for start in range(0, walk.sketches.shape[1], 16):
-            left = walk.sketches.shape[1] - start
-            magnitudes += v.absolute(v.load_first(walk.sketches, (query, start), 16, left))
-        walk.margins[query] = candidates.tolerance.margin(v.total(magnitudes))
-        open_slot(candidates, slot, walk.margins[query])
         for i, column in enumerate(tree.columns):
-            walk.across[block, i, lane] = walk.sketches[query, column]
+            walk.across[block, i, lane] = walk.places[query, column]
         if walk.stack[top, 0] != ~walk.homes[query]:
             top += 1
             for column in range(walk.stack.shape[1]):
@@ -141,7 +111,7 @@ def _narrow(tree: Tree, walk: Walk, candidates: Candidates, first: int, top: int
 @inline
 def _push_children(tree: Tree, walk: Walk, node: int, leader: int, top: int) -> None:
     """Put a node's children in its place, with the one on the leading query's side on top."""
-    is_upper = walk.sketches[leader, tree.cut_columns[node]] >= tree.cut_values[node]
+    is_upper = walk.places[leader, tree.cut_columns[node]] >= tree.cut_values[node]
     below, above = walk.stack[np.uint64(top)], walk.stack[np.uint64(top + 1)]
     for column in range(len(below)):
         above[column] = below[column]

@@ -1,0 +1,72 @@
+"""The screen with no index: each leaf is made as the queries come to it, and then forgotten.
+
+It costs little to set up, so it suits small tables, and a few queries against many rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearnet.base.types import Array
+from nearnet.kernels.jit import method
+from nearnet.kernels.panels import copy_into, window
+from nearnet.kernels.steps import Run
+from nearnet.kernels.threads import blocks
+from nearnet.neighbors.candidates import Candidates
+from nearnet.neighbors.copies import find_copies
+from nearnet.neighbors.distances import Dense, Formula
+from nearnet.neighbors.float_leaves import FloatLeaves, Visit, first_places
+from nearnet.neighbors.screen import Screen, block_rows
+from nearnet.neighbors.sketch import Sketcher, sketch_rows
+from nearnet.neighbors.tree import LEAF_ROWS
+
+
+class FlatScreen(Screen):
+    @classmethod
+    def plan(cls, rows: Dense, formula: Formula) -> "FlatScreen | None":
+        """Return None if the distances among these rows cannot be bounded."""
+        count, columns = rows.values.shape
+        sketcher = Sketcher.plan(rows, formula)
+        parts = blocks(count, block_rows(columns))
+        if sketcher is None or not all(sketcher.can_screen(rows.values[part]) for part in parts):
+            return None
+        copies = find_copies(rows.values)
+        distinct = (
+            np.flatnonzero(np.diff(copies.starts)) if len(copies.starts) else np.arange(count)
+        )
+        screen = cls(rows, formula, sketcher, copies, distinct.astype(np.int32))
+        screen.row_bytes = 4 * columns
+        return screen
+
+    def _route(
+        self, sketches: Array, homes: Array | None, k: int, group: int, run: Run
+    ) -> "_InOrder":
+        width = self.sketcher.width
+        leaf, scratch = FloatLeaves.allocate(1, width), np.empty((LEAF_ROWS, width), np.float32)
+        leaf.panels.fill(0)
+        slots = np.arange(group, dtype=np.uint32)
+        return _InOrder(self.rows, self.distinct, self.sketcher, sketches, leaf, scratch, slots)
+
+
+class _InOrder(NamedTuple):
+    rows: Dense
+    numbers: Array
+    sketcher: Sketcher
+    queries: Array
+    leaf: FloatLeaves
+    scratch: Array
+    slots: Array
+
+    @method
+    def travel(self, candidates: Candidates, first: int, size: int) -> int:
+        width = self.sketcher.width
+        for start in range(0, len(self.numbers), LEAF_ROWS):
+            numbers = self.numbers[start : start + LEAF_ROWS]
+            sketch_rows(self.sketcher, self.rows, numbers, self.scratch)
+            panel = window(self.leaf.panels[0], 0, 0, width, LEAF_ROWS)
+            copy_into(panel, window(self.scratch.T, 0, 0, width, len(numbers)))
+            visit = Visit(
+                np.int64(0), numbers, first_places(len(numbers)), first, self.slots[:size]
+            )
+            self.leaf.screen(visit, self.queries, candidates)
+        return size * len(self.numbers)
