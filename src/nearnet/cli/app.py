@@ -1,5 +1,7 @@
 """The `nearnet` program: its commands, and how any failure reaches the user."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -54,6 +56,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if current_thread() is main_thread() and arguments is None:
         # Leaving by an exception removes half-written files.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        # Searching the libraries' objects for cycles, at import and at exit, slows a short run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with speaking():
