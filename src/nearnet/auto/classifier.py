@@ -1,6 +1,7 @@
 """The estimator that takes a table as it is."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -13,7 +14,7 @@ from sklearn.utils.validation import column_or_1d
 
 from nearnet.auto.examples import Deadline, Table
 from nearnet.auto.fitted import Fitted, row_prints
-from nearnet.auto.fitting import Fit, fit_predictor, prepare
+from nearnet.auto.fitting import Fit, fit_predictor
 from nearnet.base.errors import NearnetError
 from nearnet.base.labels import ClassWeight
 from nearnet.base.types import Array, Data
@@ -140,6 +141,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
                 f"Found input variables with inconsistent numbers of samples: {lengths}"
             )
         table = Table(schema, target, classes, typed, codes, np.arange(len(codes)), groups)
+        if isinstance(X, np.ndarray) and X.dtype.kind in "iuf" and not schema.categorical:
+            table = table._replace(array_dtype="float32" if X.dtype == np.float32 else "float64")
         return table if codes.min() >= 0 else table.take(np.flatnonzero(codes >= 0))
 
     def column_options(self) -> dict[str, Any]:
@@ -153,19 +156,16 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         if self.k and self.model != "mlp" and self.k > len(table.codes):
             rows = counted(len(table.codes), "row")
             raise NearnetError(f"k is {self.k}, but there are only {rows} to learn from")
-        random = self.generator()
-        encoding, examples = prepare(table, random)
-        seen = np.unique(row_prints(table.typed, table.codes))
-        fit = fit_predictor(
-            examples,
-            encoding,
+        encoding, fit = fit_predictor(
+            table,
             model=self.model,
             k=self.k and int(self.k),
-            class_weights=class_weights,
             deadline=deadline,
-            random=random,
+            random=self.generator(),
             threads=thread_count(self.n_jobs),
         )
+        blend = replace(fit.predictor.blend, class_weights=class_weights)
+        fit = fit._replace(predictor=replace(fit.predictor, blend=blend))
         self.fitted_ = Fitted(
             schema=table.schema,
             encoding=encoding,
@@ -175,7 +175,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             positive=positive,
             threshold=None if self.threshold is None else float(self.threshold),
             tuning=fit.tuning,
-            seen=seen,
+            seen=np.unique(row_prints(table.typed, table.codes)),
+            array_dtype=table.array_dtype,
         )
         return fit
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from math import inf
 from time import monotonic
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-import numpy as np
+from numba.core import event
 
 from nearnet.base.types import Array
 from nearnet.tables.schema import Schema, Typed
@@ -21,6 +21,7 @@ class Table(NamedTuple):
     codes: Array
     positions: Array
     groups: Array | None
+    array_dtype: Literal["float32", "float64"] | None = None
 
     def take(self, rows: Array) -> "Table":
         return self._replace(
@@ -32,23 +33,32 @@ class Table(NamedTuple):
 
 
 class Examples(NamedTuple):
-    """Encoded rows with their class codes. The first `numeric` features are amounts."""
+    """Encoded rows with their class codes. The last `ranked` features are ranks.
+
+    Equal rows have the same number in `copies`. No one of the `groups` is in two `folds`.
+    """
 
     features: Array
     codes: Array
     folds: Array
-    numbers: Array  # each row's place in the table
+    copies: Array
+    groups: Array | None
     classes: int
-    numeric: int
-    grouped: bool = False  # whether rows of one fold are related, beyond being copies
+    ranked: int
 
     def take(self, rows: Array) -> "Examples":
-        return self._replace(**{name: getattr(self, name)[rows] for name in self._fields[:4]})
+        groups = None if self.groups is None else self.groups[rows]
+        features, codes, folds, copies = (one[rows] for one in self[:4])
+        return Examples(features, codes, folds, copies, groups, self.classes, self.ranked)
 
-    def sample(self, size: int, random: np.random.Generator) -> Array:
-        """Return up to `size` row numbers, ascending."""
-        rows = len(self.codes)
-        return np.arange(rows) if rows <= size else np.sort(random.choice(rows, size, False))
+
+_compiling = event.TimingListener()
+event.register("numba:compiler_lock", _compiling)
+
+
+def _now() -> float:
+    """Read a clock that stops while kernels compile, lest a first run leave no time to learn."""
+    return monotonic() - (float(_compiling.duration) if _compiling.done else 0)
 
 
 @dataclass(frozen=True)
@@ -57,11 +67,11 @@ class Deadline:
 
     @classmethod
     def after(cls, seconds: float | None) -> "Deadline":
-        return cls(inf if seconds is None else monotonic() + seconds)
+        return cls(inf if seconds is None else _now() + seconds)
 
     @property
     def left(self) -> float:
-        return max(0.0, self.end - monotonic())
+        return max(0.0, self.end - _now())
 
     def part(self, share: float) -> "Deadline":
         """Return the deadline for a step that may take this share of the time left."""

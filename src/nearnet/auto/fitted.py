@@ -1,6 +1,7 @@
 """All the state of a fitted `TableClassifier`."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -46,6 +47,7 @@ class Fitted:
     seen: Array
     id_column: str | None = None
     ids: tuple[str, ...] = ()
+    array_dtype: Literal["float32", "float64"] | None = None  # if fitted to an array of numbers
     seen_share: float = 1.0  # of a huge table, `seen` has only the prints under this share of 2**64
 
     def __post_init__(self) -> None:
@@ -56,6 +58,7 @@ class Fitted:
             len(encoding.centres) != len(self.schema.numeric)
             or [len(table) for table in encoding.tables] != levels
             or (neighbours is not None and len(neighbours.space.weights) != len(encoding.sources))
+            or any(one.width != len(encoding.sources) for one in self.predictor.networks)
             or self.classes.shape != self.predictor.blend.floor.shape
             or not 0 < self.seen_share <= 1
             or self.positive not in (None, 0, 1)

@@ -1,16 +1,27 @@
 """A fit from end to end: encode, tune the neighbours, train the networks, blend."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from nearnet.auto.bagging import calibrated, folds_used, mean_curves, train_bag
+from nearnet.auto.blending import fit_blend, fit_copy_weight
 from nearnet.auto.examples import Deadline, Examples, Table
 from nearnet.auto.fitted import Tuning
-from nearnet.auto.networks import train_networks
-from nearnet.auto.predictor import Blend, Neighbours, Predictor, Rows, Space
+from nearnet.auto.networks import plan
+from nearnet.auto.predictor import Neighbours, Network, Predictor, Rows, Space
+from nearnet.auto.tuning import tune_neighbours
 from nearnet.base.types import Array
-from nearnet.evaluation.splits import assign_folds, fingerprints, numbered, units_of
+from nearnet.evaluation.splits import FOLDS, assign_folds, fingerprints, numbered, units_of
+from nearnet.kernels.threads import blocks, parallel_map
 from nearnet.tables.encoding import Encoding, learn_encoding
+from nearnet.tables.schema import Typed
+
+# A larger table has more folds, so that each network sets fewer of its rows aside.
+_ROWS_PER_FOLD = 4000
+_MOST_FOLDS = 100
+_MOST_HELD_OUT, _CELLS_HELD_OUT = 20_000, 2**21
 
 
 class Fit(NamedTuple):
@@ -24,35 +35,66 @@ class Fit(NamedTuple):
 
 def prepare(table: Table, random: np.random.Generator) -> tuple[Encoding, Examples]:
     """Fit the encoding, and share the rows out among folds."""
-    units = units_of(numbered(fingerprints(*table.typed)), table.groups)
-    folds = assign_folds(table.codes, units, random)
-    encoding, features = learn_encoding(table.schema, table.typed, table.codes, folds)
-    sizes = len(table.classes), len(table.schema.numeric)
-    grouped = table.groups is not None
-    return encoding, Examples(features, table.codes, folds, table.positions, *sizes, grouped)
+    copies = numbered(fingerprints(*table.typed))
+    units = units_of(copies, table.groups)
+    count = int(np.clip(min(len(units), 10 * units.max()) // _ROWS_PER_FOLD, FOLDS, _MOST_FOLDS))
+    folds = assign_folds(table.codes, units, random, count)
+    encoding, features = learn_encoding(table.schema, table.typed, table.codes, folds % FOLDS)
+    groups = None if table.groups is None else units
+    sizes = len(table.classes), len(encoding.ranked)
+    return encoding, Examples(features, table.codes, folds, copies, groups, *sizes)
 
 
 def fit_predictor(
-    examples: Examples,
-    encoding: Encoding,
+    table: Table,
     *,
     model: str,
     k: int | None,
-    class_weights: Array,
     deadline: Deadline,
     random: np.random.Generator,
     threads: int,
-) -> Fit:
-    networks, held_out = train_networks(examples, random, threads)
-    neighbours, width = None, examples.features.shape[1]
+) -> tuple[Encoding, Fit]:
+    """Fit the networks, the neighbours or both, with all classes of equal weight."""
+    encoding, examples = prepare(table, random)
+    effort = plan(*examples.features.shape, examples.ranked, examples.classes)
+    for_rows, for_neighbours, for_networks = random.spawn(3)
+    rows = np.flatnonzero(examples.folds < len(folds_used(examples, effort)))
+    most = min(_MOST_HELD_OUT, max(500, _CELLS_HELD_OUT // examples.classes))
+    rows = np.sort(for_rows.permutation(rows)[:most])
+
+    networks: tuple[Network, ...] = ()
+    neighbours, tuning, opinions = None, Tuning(), []
     if model != "mlp":
-        space = Space("scaled", "euclidean", True, np.ones(width), np.zeros(width))
-        k = k or min(10, len(held_out))
-        points = space.place(examples.features)
-        rows = Rows(points, examples.codes, examples.numbers, examples.classes)
-        neighbours = Neighbours(space, k, 1.0, rows)
-    networks = () if model == "knn" else networks
-    share, ones = {"auto": 0.2, "knn": 1.0, "mlp": 0.0}[model], np.ones(examples.classes)
-    shares = np.ones(len(networks)) * (1 - share) / max(1, len(networks))
-    blend = Blend(shares, share, ones * 1e-4, 1.0, ones, 0.0, class_weights)
-    return Fit(Predictor(networks, neighbours, blend), Tuning(), np.arange(len(held_out)), held_out)
+        space, k, power, votes, ks, accuracies = tune_neighbours(
+            examples,
+            encoding,
+            rows,
+            k=k,
+            deadline=deadline.part(0.8 if model == "knn" else 0.25),
+            random=for_neighbours,
+            threads=threads,
+        )
+        neighbours = Neighbours(space, k, power, _placed(table, encoding, space, threads))
+        tuning, opinions = Tuning(ks, accuracies), [votes]
+    if model != "knn":
+        members = train_bag(examples, effort, deadline.part(0.9), for_networks, threads)
+        networks, chances = calibrated(members, examples.take(rows), threads)
+        tuning = Tuning(tuning.k, tuning.k_accuracy, *mean_curves(members))
+        opinions.insert(0, chances)
+    sizes = np.bincount(table.codes, minlength=examples.classes)
+    blend, held_out = fit_blend(len(networks), opinions, table.codes[rows], sizes)
+    if neighbours is not None:
+        weight = fit_copy_weight(examples.copies, table.codes, rows, held_out)
+        blend = replace(blend, copy_weight=weight)
+    return encoding, Fit(Predictor(networks, neighbours, blend), tuning, rows, held_out)
+
+
+def _placed(table: Table, encoding: Encoding, space: Space, threads: int) -> Rows:
+    """Place the rows just as new ones will be, so that each is at distance 0 from itself."""
+    points = np.empty((len(table.codes), space.width), np.float32)
+
+    def place(part: slice) -> None:
+        points[part] = space.place(encoding.apply(Typed(*(one[part] for one in table.typed))))
+
+    parallel_map(place, blocks(len(points), 2**13), threads)
+    return Rows(points, table.codes, table.positions, len(table.classes))

@@ -1,51 +1,174 @@
-"""Training the bag of networks."""
+"""One network of the bag: how large it is, and how it trains.
 
+The learning rates, their schedule and the learned scale of each feature follow RealMLP (Holzmüller
+et al., arXiv 2407.04491).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
 from nearnet import nn
-from nearnet.auto.examples import Examples
-from nearnet.auto.predictor import Network, squash
+from nearnet.auto.blending import brier
+from nearnet.auto.examples import Deadline, Examples
+from nearnet.auto.predictor import Network
+from nearnet.auto.ramps import Ramps
 from nearnet.base.types import Array
-from nearnet.kernels.threads import parallel_map
+from nearnet.evaluation.scores import log_losses
 
-BATCH = 128
+CHECKS = 15  # of the held-out rows, of which the 1st, 3rd, 7th and last fall in a trough of `Waves`
+
+_ROWS_PER_ROUND = 2**14
+_ROWS_CHECKED = 5000
+_MOST_WORK = 6e11  # multiply-adds, for one network's forward passes
 
 
-def new_model(examples: Examples, steps: int, seed: int) -> nn.Model:
-    """Return an untrained network whose learning rate runs out after so many steps."""
-    widths = examples.features.shape[1], 128, 128, 128
-    layers: list[nn.Layer] = [nn.Scale(widths[0])]
-    layers[0].parameters()[0].lr_factor = 20
-    for pair in pairwise(widths):
-        layers += [nn.Linear(*pair), nn.ReLU()]
-    layers.append(nn.Linear(widths[-1], examples.classes, init="zeros"))
-    optimizer = nn.Adam(0.006, 0.9, 0.95, schedule=nn.CosineDecay(steps))
-    return nn.Model(layers, nn.CrossEntropy(0.1), optimizer, seed, np.float32)
+@dataclass(frozen=True)
+class Plan:
+    """The effort for one table. A network has either no ramps, or `ramps` for each rank."""
+
+    members: int
+    hidden: tuple[int, ...]
+    ramps: int
+    batch: int
+    epochs: float
+    dropout: float
+
+
+def plan(rows: int, width: int, ranked: int, classes: int) -> Plan:
+    """Choose the effort from the table's shape alone."""
+    if rows < 500:
+        hidden: tuple[int, ...] = (64, 64) if classes <= 16 else (128, 128)
+    elif rows < 2000 or (rows < 20_000 and width > 300):
+        hidden = (128, 128)
+    elif rows < 20_000:
+        hidden = (128, 96, 96)
+    else:
+        hidden = (256, 128, 128)
+    if classes > 128:
+        hidden = (256, 256)
+    ramps = ranked and int(np.clip(256 // ranked, 4, 16 if rows < 20_000 else 32))
+    weights = sum(a * b for a, b in pairwise((width + ranked * ramps // 2, *hidden, classes)))
+    members = 6 if rows < 30_000 else 4
+    epochs = float(np.clip(32 * (4000 / rows) ** 0.25, 24, 64))
+    batch = min(ceil(rows / 5), 128) if rows < 20_000 else 256 if rows < 200_000 else 512
+    dropout = 0.15 if width > 300 else 0.0
+    epochs = max(2, min(epochs, _MOST_WORK / (weights * rows)))
+    return Plan(members, hidden, ramps, batch, epochs, dropout)
+
+
+@dataclass(frozen=True)
+class Waves:
+    """A learning rate that rises and falls to 0 four times, each twice as slowly as the last."""
+
+    steps: int
+
+    def __call__(self, steps: Array) -> Array:
+        return (1 - np.cos(2 * np.pi * np.log2(1 + 15 * np.minimum(steps / self.steps, 1)))) / 2
+
+
+def new_model(examples: Examples, effort: Plan, steps: int, seed: int) -> nn.Model:
+    """Return an untrained network for squashed features, whose schedule ends after `steps`."""
+    random, width = np.random.default_rng(seed), examples.features.shape[1]
+    scale = nn.Scale(width + examples.ranked * effort.ramps)
+    scale.weight.value[width:] = 0.3
+    scale.weight.lr_factor = 6
+    layers: list[nn.Layer] = [Ramps(examples.ranked, effort.ramps)] if effort.ramps else []
+    layers.append(scale)
+    for n_in, n_out in pairwise((scale.width, *effort.hidden)):
+        layers += [_linear(n_in, n_out, 1.0, random), nn.SiLU()]
+        layers += [nn.Dropout(effort.dropout)] if effort.dropout else []
+    layers.append(_linear(effort.hidden[-1], examples.classes, 0.0, random))
+    # Decay adds up over the steps, so a longer and calmer run needs less of both.
+    length = max(1, steps / 1500)
+    optimizer = nn.Adam(
+        0.07 / length**0.25, 0.9, 0.95, weight_decay=0.08 / length**0.5, schedule=Waves(steps)
+    )
+    return nn.Model(layers, nn.CrossEntropy(smoothing=0.1), optimizer, random, np.float32)
+
+
+def _linear(n_in: int, n_out: int, spread: float, random: np.random.Generator) -> nn.Linear:
+    """Make a layer whose weights start, and move, in units of 1 / sqrt(n_in)."""
+    layer, unit = nn.Linear(n_in, n_out), n_in**-0.5
+    weights = spread * unit * random.standard_normal((n_in, n_out), np.float32)
+    layer.weight = nn.Parameter(weights, lr_factor=unit, decay_factor=1 / unit)
+    layer.bias = nn.Parameter(random.normal(0, 0.3 * spread, n_out), lr_factor=0.1)
+    return layer
 
 
 def as_network(model: nn.Model) -> Network:
-    """Copy a model's weights out, with the scale folded into the first layer."""
+    """Copy a model's weights out, with the scale folded into the first linear layer."""
     scale, *values = (parameter.value.copy() for parameter in model.parameters)
     values[0] *= scale[:, np.newaxis]
-    return Network(tuple(values[::2]), tuple(values[1::2]), "relu")
+    first = model.layers[0]
+    ramps = (first.ranked, first.count) if isinstance(first, Ramps) else (0, 0)
+    return Network(tuple(values[::2]), tuple(values[1::2]), *ramps)
 
 
-def train_networks(
-    examples: Examples, random: np.random.Generator, threads: int
-) -> tuple[tuple[Network, ...], Array]:
-    """Train a network without each fold. Return them, and the out-of-fold probabilities."""
-    squashed = squash(examples.features)
-    held_out = np.empty((len(squashed), examples.classes))
-    seeds = random.integers(2**32, size=examples.folds.max() + 1)
+class Member(NamedTuple):
+    """A trained network. `curves` has a line for each check, laid out as `Tuning`'s last four."""
 
-    def train(fold: int) -> Network:
-        rows = np.flatnonzero(examples.folds != fold)
-        epochs = int(np.clip(200_000 / len(rows), 4, 100))
-        model = new_model(examples, epochs * -(-len(rows) // BATCH), seeds[fold])
-        nn.Trainer(model, squashed, examples.codes, batch_size=BATCH, rows=rows).run(epochs)
-        held_out[examples.folds == fold] = model.predict_proba(squashed[examples.folds == fold])
-        return as_network(model)
+    network: Network
+    fold: int
+    curves: Array
 
-    return tuple(parallel_map(train, range(len(seeds)), threads)), held_out
+
+def train_member(
+    examples: Examples,
+    squashed: Array,
+    fold: int,
+    effort: Plan,
+    *,
+    seed: int,
+    deadline: Deadline,
+    threads: int,
+    advance: Callable[[float], None],
+) -> Member:
+    """Train without the rows of `fold`, and keep the weights that did best on them."""
+    random = np.random.default_rng([seed, 1])
+    rows = random.permutation(np.flatnonzero(examples.folds != fold))
+    checked = random.permutation(np.flatnonzero(examples.folds == fold))[:_ROWS_CHECKED]
+    unseen, truth = squashed[checked], examples.codes[checked]
+    # A round is an epoch, or as much of one as leaves the clock and the checks their turn.
+    size = ceil(len(rows) / ceil(len(rows) / _ROWS_PER_ROUND))
+    steps = ceil(size / effort.batch)
+    planned = rounds = max(1, round(effort.epochs * len(rows) / size))
+    model = new_model(examples, effort, rounds * steps, seed)
+    batches = {"batch_size": ceil(size / steps), "rows": rows[:size], "threads": threads}
+    trainer = nn.Trainer(model, squashed, examples.codes, **batches)  # type: ignore[arg-type]
+    done, curves, best, best_weights = 0, [], np.inf, model.weights
+    while done < rounds:
+        check = round(ceil((done + 1) * CHECKS / rounds) * rounds / CHECKS)
+        count, before = check - done if size == len(rows) else 1, deadline.left
+        trainer.rows = rows.take(np.arange(size) + done * size, mode="wrap")
+        loss = trainer.run(count)[-1]
+        done += count
+        advance(count / planned)
+        if before < np.inf:
+            affordable = done + int(count * deadline.left / max(before - deadline.left, 1e-9))
+            # One slow round must not cut the whole run, so the end moves both ways.
+            rounds = min(planned, affordable)
+            model.optimizer.schedule = Waves(rounds * steps)
+        if done >= min(check, rounds):
+            chances = model.predict_proba(unseen, threads)
+            right = np.mean(chances.argmax(axis=1) == truth)
+            curves.append((done * size / len(rows), loss, log_losses(truth, chances).mean(), right))
+            if (error := brier(truth, _unsmoothed(chances))) <= best:
+                best, best_weights = error, model.weights.copy()
+    model.weights[:] = best_weights
+    advance(1 - done / planned)
+    return Member(as_network(model), fold, np.array(curves))
+
+
+def _unsmoothed(chances: Array) -> Array:
+    """Roughly undo the label smoothing, as the blend will."""
+    sharper = chances**1.2
+    return np.asarray(sharper / sharper.sum(axis=1, keepdims=True))
+
+
+def without_ramps(effort: Plan) -> Plan:
+    return replace(effort, ramps=0)

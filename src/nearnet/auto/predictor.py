@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from nearnet import nn
+from nearnet.auto.ramps import Ramps
 from nearnet.base.types import Array
 from nearnet.kernels.elementwise import elementwise
 from nearnet.kernels.matmul import matmul
@@ -37,25 +38,36 @@ class Record:
 
 @dataclass(frozen=True)
 class Network:
-    """Squashed features through linear layers, with the activation between them, to logits."""
+    """From squashed features to logits: any `Ramps`, then linear layers with SiLU between them."""
 
     weights: tuple[Array, ...]
     biases: tuple[Array, ...]
-    activation: Literal["relu", "silu"]
+    ranked: int
+    ramps: int
 
     def __post_init__(self) -> None:
-        if [weight.shape[1:] for weight in self.weights] != [
-            bias.shape for bias in self.biases
-        ] or any(one.shape[1] != len(other) for one, other in pairwise(self.weights)):
+        if (
+            [weight.shape[1:] for weight in self.weights] != [bias.shape for bias in self.biases]
+            or any(one.shape[1] != len(other) for one, other in pairwise(self.weights))
+            or not (self.ramps == self.ranked == 0 or self.ramps > 0 < self.ranked <= self.width)
+        ):
             raise ValueError("the network's layers do not fit together")
 
-    def logits(self, squashed: Array, threads: int = 1) -> Array:
-        layers: list[nn.Layer] = []
+    @property
+    def width(self) -> int:
+        """The number of features that it takes."""
+        return len(self.weights[0]) - self.ranked * self.ramps
+
+    def layers(self) -> list[nn.Layer]:
+        layers: list[nn.Layer] = [Ramps(self.ranked, self.ramps)] if self.ramps else []
         for weight, bias in zip(self.weights, self.biases, strict=True):
             linear = nn.Linear(*weight.shape)
             linear.weight, linear.bias = nn.Parameter(weight), nn.Parameter(bias)
-            layers += [linear, nn.ReLU() if self.activation == "relu" else nn.SiLU()]
-        return infer(layers[:-1], squashed, np.float32, threads)
+            layers += [linear, nn.SiLU()]
+        return layers[:-1]
+
+    def logits(self, squashed: Array, threads: int = 1) -> Array:
+        return infer(self.layers(), squashed, np.float32, threads)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ _PERIODS = (1.0, 7.0, 365.2425)  # days
 _FEWEST_INDICATORS, _MOST_INDICATORS = 16, 100  # for one column
 _INDICATOR_CELLS = 2**27  # for the whole table
 _MOST_SHARES = 16
+_MOST_RANKED, _QUANTILES = 100, 64
+_FEWEST_ALIKE = 16  # columns
 # A level's class shares start from this many rows' worth of the whole table's.
 _PRIOR_ROWS = 5
 
@@ -29,7 +31,9 @@ class Encoding:
     1. `(number - centre) / scale` for each numeric column, within `LARGEST_FEATURE`;
     2. for each of the `flagged` numeric columns, 1 if it is missing;
     3. the sines, and then the cosines, of `2 pi * number / period` for the `cyclic` columns;
-    4. for each categorical column, row `code + 2` of its table.
+    4. for each categorical column, row `code + 2` of its table;
+    5. for each of the `ranked` numeric columns, `np.interp(value, knots, heights)` of its value
+       in 1: its rank, from -1 to 1. Each column has at least two knots, strictly ascending.
 
     A missing number gives 0 in 1 and 3.
     """
@@ -40,14 +44,20 @@ class Encoding:
     cyclic: Array
     periods: Array
     tables: tuple[Array, ...]
+    ranked: Array
+    knots: tuple[Array, ...]
+    heights: tuple[Array, ...]
 
     def __post_init__(self) -> None:
-        places = np.concatenate([self.flagged, self.cyclic])
+        places = np.concatenate([self.flagged, self.cyclic, self.ranked])
         if (
             self.centres.shape != self.scales.shape
             or self.cyclic.shape != self.periods.shape
             or not ((places >= 0) & (places < len(self.centres))).all()
             or any(table.ndim != 2 for table in self.tables)
+            or len(self.knots) != len(self.ranked)
+            or [one.shape for one in self.knots] != [one.shape for one in self.heights]
+            or any(one.ndim != 1 or len(one) < 2 or np.diff(one).min() <= 0 for one in self.knots)
         ):
             raise ValueError("the parts of the encoding do not fit together")
 
@@ -57,16 +67,21 @@ class Encoding:
         numeric = np.arange(len(self.centres))
         widths = [table.shape[1] for table in self.tables]
         categorical = np.repeat(len(numeric) + np.arange(len(widths)), widths)
-        return np.concatenate([numeric, self.flagged, self.cyclic, self.cyclic, categorical])
+        waves = self.cyclic, self.cyclic
+        return np.concatenate([numeric, self.flagged, *waves, categorical, self.ranked])
 
     def apply(self, typed: Typed) -> Array:
         """Return the features. Those of a row do not depend on the other rows."""
         features = np.empty((len(typed.numbers), len(self.sources)), np.float32)
-        for part in blocks(len(features), max(256, _CELLS_AT_ONCE // features.shape[1])):
+        for part in blocks(len(features), max(512, _CELLS_AT_ONCE // features.shape[1])):
             pieces = self._of_numbers(typed.numbers[part])
             pieces += [
                 table[codes - UNSEEN]
                 for table, codes in zip(self.tables, typed.codes[part].T, strict=True)
+            ]
+            pieces += [
+                np.interp(pieces[0][:, place], knots, heights)[:, np.newaxis]
+                for place, knots, heights in zip(self.ranked, self.knots, self.heights, strict=True)
             ]
             np.concatenate(pieces, axis=1, out=features[part], casting="unsafe")
         return features
@@ -88,9 +103,9 @@ def learn_encoding(
 ) -> tuple[Encoding, Array]:
     """Return an encoding fitted to these rows, and their features.
 
-    A column with too many levels to give each an indicator also gets each level's class shares,
-    if there are `labels`. In the features returned, a row's shares come from the other `folds`,
-    or they would give its own label away.
+    With `labels`, numbers also get ranks, and a column with too many levels to give each an
+    indicator gets each level's class shares. In the features returned, a row's shares come from
+    the other `folds`, or they would give its own label away.
     """
     rows = len(typed.numbers)
     most = _INDICATOR_CELLS // (rows * max(1, len(schema.categorical)))
@@ -98,11 +113,16 @@ def learn_encoding(
     slots = typed.codes - UNSEEN
     sizes = [len(column.levels) - UNSEEN for column in schema.categorical]
     counts = [np.bincount(own, minlength=size) for own, size in zip(slots.T, sizes, strict=True)]
+    size = max(2000, min(_ROWS_SAMPLED, 2**23 // max(1, len(schema.numeric))))
+    sample = typed.numbers[np.random.default_rng(0).permutation(rows)[:size]]
+    centres, scales = _centres_and_scales(sample)
     encoding = Encoding(
-        *_centres_and_scales(typed.numbers),
+        centres,
+        scales,
         np.flatnonzero(np.isnan(typed.numbers).any(axis=0)),
         *_cycles(schema, typed.numbers),
         tuple(_indicators(count, most) for count in counts),
+        *_ranks(sample[:, : 0 if labels is None else None], centres, scales),
     )
     crowded = [place for place, count in enumerate(counts) if np.count_nonzero(count) > most]
     if labels is None or folds is None or not crowded:
@@ -141,18 +161,48 @@ def standard_encoding(schema: Schema, typed: Typed) -> Encoding:
 
 
 def _centres_and_scales(numbers: Array) -> tuple[Array, Array]:
-    """Return each column's median, and its interquartile range or else half its range."""
-    centres, scales = np.zeros(numbers.shape[1]), np.ones(numbers.shape[1])
-    sample = np.random.default_rng(0).permutation(len(numbers))[:_ROWS_SAMPLED]
+    """Return each column's median, and its interquartile range or else its usual gap from that.
+
+    Many columns of like range, such as pixels or an embedding, share one scale. Apart, those that
+    hardly vary would be blown up to count as much as the rest.
+    """
+    centres, scales, ranges, spreads, is_graded = np.zeros((5, numbers.shape[1]))
     for part in blocks(numbers.shape[1], 64):
-        ordered = np.sort(numbers[sample, part].T, axis=1).astype(np.float64)
+        # Quarters, whose differences cannot overflow.
+        ordered = np.sort(numbers[:, part].T, axis=1).astype(np.float64) / 4
         last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)
         places = np.rint(np.outer(last, [0, 0.25, 0.5, 0.75, 1])).astype(np.intp)
-        # Halves, whose differences cannot overflow.
-        low, lower, median, upper, high = np.take_along_axis(ordered, places, axis=1).T / 2
-        spread = np.where(upper > lower, 2 * np.minimum(upper - lower, 8e307), high - low)
-        centres[part], scales[part] = np.nan_to_num(2 * median), np.where(spread > 0, spread, 1)
-    return centres, scales
+        low, lower, median, upper, high = np.nan_to_num(np.take_along_axis(ordered, places, 1)).T
+        gaps = np.nan_to_num(abs(ordered - median[:, np.newaxis]))
+        usual = (gaps / np.maximum(np.count_nonzero(gaps, axis=1, keepdims=True), 1)).sum(axis=1)
+        centres[part], scales[part] = 4 * median, np.where(upper > lower, upper - lower, usual / 2)
+        ranges[part], spreads[part] = high - low, (gaps / len(numbers)).sum(axis=1)
+        is_graded[part] = (np.diff(ordered, axis=1) > 0).sum(axis=1) > 1
+    if len(ranges) >= _FEWEST_ALIKE:
+        narrowest, narrow, widest = np.quantile(ranges, [0.02, 0.25, 1])
+        if widest / 2.5 < narrow and widest / 20 < narrowest and is_graded.mean() > 0.9:
+            scales[:] = 2 * np.quantile(spreads, 0.75)
+    return centres, np.where(scales > 0, 4 * np.minimum(scales, 4e307), 1)
+
+
+def _ranks(
+    numbers: Array, centres: Array, scales: Array
+) -> tuple[Array, tuple[Array, ...], tuple[Array, ...]]:
+    """Return the columns with three or more values, and each one's quantiles and their ranks."""
+    found = {}
+    for place, column in enumerate(numbers.T if numbers.shape[1] <= _MOST_RANKED else ()):
+        with np.errstate(over="ignore"):
+            values = (column[~np.isnan(column)] - centres[place]) / scales[place]
+        values = np.sort(values.clip(-LARGEST_FEATURE, LARGEST_FEATURE))
+        picks = np.rint(np.linspace(0, len(values) - 1, min(len(values), _QUANTILES + 1)))
+        knots = np.unique(values[picks.astype(np.intp)])
+        if len(knots) > 2:
+            ranks = values.searchsorted(knots) + values.searchsorted(knots, "right")
+            # Under the root, one very common value does not squeeze all the others together.
+            heights = np.cumsum(np.sqrt(np.diff(ranks, prepend=ranks[0])))
+            found[place] = knots, 2 * heights / heights[-1] - 1
+    knots_of, heights_of = (tuple(pair[side] for pair in found.values()) for side in (0, 1))
+    return np.array(list(found), np.intp), knots_of, heights_of
 
 
 def _cycles(schema: Schema, numbers: Array) -> tuple[Array, Array]:
