@@ -128,7 +128,7 @@ class Lookup:
         self._as_typed = {level: code for code, level in enumerate(levels)}
         likenesses: list[Callable[[str], object]] = [str.casefold, _as_spreadsheets_save]
         if all(key.casefold() in TRUTHS for key in keys):
-            likenesses.append(lambda key: TRUTHS.get(key.casefold()))
+            likenesses.append(_as_truth)
         self._alike = []
         for likeness in likenesses:
             codes: dict[object, int] = {}
@@ -151,6 +151,10 @@ class Lookup:
 
     def codes(self, values: pl.Series) -> Array:
         return map_distinct(as_text(values), self.code, np.int32)
+
+
+def _as_truth(key: str) -> object:
+    return TRUTHS.get(key.casefold())
 
 
 def _as_spreadsheets_save(key: str) -> str:
