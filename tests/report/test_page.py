@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from nearnet import KNeighborsClassifier, TableClassifier
+from nearnet.auto.answers import with_threshold
 from nearnet.auto.assessment import assess, evaluate
 from nearnet.auto.training import train
 from nearnet.report.page import write_report
@@ -98,8 +99,11 @@ def test_rows_go_by_name_when_asked(frame, tmp_path):
     assert "Learning curves" not in page.titles
 
 
-def test_an_evaluation_warns_of_rows_seen(training, frame, tmp_path):
-    page = Page(tmp_path / "page", evaluate(training.model, frame[:50]))
+def test_an_evaluation_gives_its_threshold_and_the_rows_seen(training, frame, tmp_path):
+    page = Page(
+        tmp_path / "page", evaluate(with_threshold(training.model, LABELS[0], 0.2), frame[:50])
+    )
+    assert f'answers "{LABELS[0]}" from a chance of 20.0% up' in page.texts
     assert "The model has seen 50 of these 50 rows in training" in page.source
 
 

@@ -14,7 +14,7 @@ from nearnet.auto.classifier import TableClassifier
 from nearnet.base.files import replacing
 from nearnet.report import listings, sections
 from nearnet.report.sections import Section
-from nearnet.report.wording import visible
+from nearnet.report.wording import percent, visible
 from nearnet.tables.phrases import counted
 
 if TYPE_CHECKING:
@@ -60,6 +60,9 @@ def _facts(evaluation: Evaluation, training: "Training | None", source: str) -> 
         "Data": f"{source}{': ' * bool(source)}{rows}, {columns}, {len(model.classes_):,} classes",
         "Model": model.describe() if isinstance(model, TableClassifier) else type(model).__name__,
     }
+    if isinstance(model, TableClassifier) and model.fitted_.threshold is not None:
+        label, chance = model.classes_[model.fitted_.positive], percent(model.fitted_.threshold)
+        facts["Threshold"] = f'answers "{label}" from a chance of {chance} up'
     if training:
         scored = counted(evaluation.scores.rows, "row")
         facts["Scored on"] = f"{scored} unseen in training: {training.method}"
@@ -90,7 +93,7 @@ def _sections(evaluation: Evaluation, training: "Training | None") -> Iterator[S
             listings.other_scores(training.other_scores),
         )
     yield from sections.class_sections(evaluation)
-    yield sections.calibration_section(evaluation, fitted.positive if fitted else None)
+    yield sections.calibration_section(evaluation, fitted)
     id_column = fitted.id_column if training and fitted else evaluation.id_column
     yield from sections.row_sections(evaluation, training, id_column)
     yield from sections.column_sections(evaluation, schema_of(model))

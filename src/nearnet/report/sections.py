@@ -55,19 +55,22 @@ def class_sections(evaluation: Evaluation) -> Iterator[Section]:
         yield Section("Commonest confusions", "The largest of the orange cells.", mix_ups)
 
 
-def calibration_section(evaluation: Evaluation, positive: int | None) -> Section:
+def calibration_section(evaluation: Evaluation, fitted: "Fitted | None") -> Section:
     probabilities, truth = evaluation.probabilities, evaluation.truth
     if probabilities.shape[1] == 2:
-        code = 1 if positive is None else positive
+        code = 1 if fitted is None or fitted.positive is None else fitted.positive
         chances, happened = probabilities[:, code], truth == code
         subject = f'the chance that the model gave to "{evaluation.labels[code]}"'
     else:
         chances = chance_of(evaluation.predicted, probabilities)
         happened, subject = evaluation.predicted == truth, "the model's confidence in its answer"
+    is_weighted = fitted is not None and len(set(fitted.predictor.blend.class_weights)) > 1
     return Section(
         "Calibration",
         f"Rows are grouped by {subject}; a larger dot holds more rows. On the dashed line the "
-        "chances can be taken at face value. Under it they are too high.",
+        "chances can be taken at face value. Under it they are too high."
+        + " Class weights tilt this model's chances on purpose."
+        * is_weighted,
         picture=_embedded(plots.calibration_curve(*calibration(chances, happened))),
     )
 
