@@ -93,6 +93,8 @@ def _commands(folder: Path, rows: int) -> Iterator[Comparison]:
         ("sweep", data): (PEER_SWEEP, data),
         ("export", model, "-o", folder / "m.onnx", "--include-rows"): None,
     }.items():
+        if rows < 10_000:
+            python("-m", "nearnet", *command)  # compiles what is new
         ours = _seconds("-m", "nearnet", *command, budget=0.8)
         peers = {"scikit-learn": _seconds("-c", *peer, budget=0.8)} if peer else {}
         yield Comparison(command[0], ours, peers)
