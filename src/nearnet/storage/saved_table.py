@@ -12,7 +12,7 @@ from nearnet.auto.fitted import Fitted
 from nearnet.base.types import Array
 from nearnet.storage.checks import check_codes, check_fitted, check_floats, require
 
-_INDICES = {"flagged", "cyclic", "codes", "numbers"}
+_INDICES = {"flagged", "cyclic", "ranked", "codes", "numbers"}
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,15 @@ def _check_arrays(fitted: Fitted) -> None:
     encoding, predictor = fitted.encoding, fitted.predictor
     for name, numbers in chain(_numbers(encoding, "encoding"), _numbers(predictor, "predictor")):
         if name.rpartition(".")[2] in _INDICES:
-            check_codes(numbers, name, numbers.size, 2**63 - 1)
+            check_codes(numbers.ravel(), name, numbers.size, 2**63 - 1)
         elif numbers.dtype.kind != "i":
             check_floats(numbers, name, *numbers.shape)
     require(encoding.centres.ndim == 1 and encoding.scales.all(), "a column has no scale")
     for name, numbers in _numbers(predictor.blend, "blend"):
         require((numbers >= 0).all(), f"{name} is negative")
     for network in predictor.networks:
-        check_floats(network.weights[0], "a network's first layer", len(encoding.sources), None)
+        for weight in network.weights:
+            check_floats(weight, "a network's weights", None, None)
     require(fitted.seen.dtype == np.uint64 and fitted.seen.ndim == 1, "seen must be row hashes")
 
 
