@@ -127,10 +127,8 @@ class DealtTable:
     ) -> Shards:
         """Have the workers write these rows for searching, as the points that `place` gives."""
         width = place(ranks[:1]).shape[1]
-        # Each worker should have a shard to search, and the typed rows must fit as well.
-        row_bytes = 4 * max(width, len(self.schema.columns)) + 12
-        most = min(max(1, workers.shard_bytes // row_bytes), -(-len(ranks) // workers.slots))
-        spans = list(enumerate(cut_up(ranks, most)))
+        # Few large shards are quickest to search, since an index's cost grows slower than its rows.
+        spans = list(enumerate(cut_up(ranks, max(1, workers.shard_bytes // (4 * width + 12)))))
         shards = workers.run("Writing shards", partial(self._write_shard, place, folder), spans)
         return Shards(folder, tuple(shards), width, len(self.classes))
 

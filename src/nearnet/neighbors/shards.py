@@ -33,8 +33,8 @@ SHARD_NAME = re.compile(r"shard-\d+-([0-9a-f]{16})\.safetensors")
 
 # How many neighbours one task may send back.
 _NEIGHBOURS = 2**20
-# With fewer queries than this, a task would mostly be indexing its shard.
-_FEWEST_QUERIES = 256
+# Reading and indexing a shard takes about as long as searching it for so many queries.
+_OPENING_COST = 1000
 
 
 @dataclass(frozen=True)
@@ -113,9 +113,7 @@ class Shards:
             raise NearnetError(f"the queries need {self.width} columns, not {queries.shape[1:]}")
         workers = search_workers()
         size = max(1, min(workers.shard_bytes // queries[0].nbytes, _NEIGHBOURS // search.k))
-        # Sharing out shards costs nothing, while each cut of the queries indexes them all again.
-        groups = min(len(self.shards), workers.slots)
-        cuts = min(workers.slots // groups, len(queries) // _FEWEST_QUERIES)
+        groups, cuts = _best_grid(len(self.shards), len(queries), workers.slots)
         parts = blocks(len(queries), -(-len(queries) // max(cuts, -(-len(queries) // size))))
         tiles = [
             (queries[part], self.shards[first::groups]) for part in parts for first in range(groups)
@@ -189,6 +187,17 @@ class _Search(Generic[Answer]):
 
     def combine(self, some: Answer, others: Answer) -> Answer:
         return self.merge([some, others], self.k)
+
+
+def _best_grid(shards: int, queries: int, slots: int) -> tuple[int, int]:
+    """Choose how many groups of shards, and of queries, would end a search soonest.
+
+    >>> _best_grid(8, 50_000, slots=2), _best_grid(3, 50_000, slots=2), _best_grid(1, 10, slots=2)
+    ((2, 1), (1, 2), (1, 1))
+    """
+    most_cuts = max(1, 4 * queries // _OPENING_COST)
+    grids = [(n, min(slots // n, most_cuts)) for n in range(1, min(shards, slots) + 1)]
+    return min(grids, key=lambda grid: -(-shards // grid[0]) * (_OPENING_COST + queries / grid[1]))
 
 
 def _ballots(shard: _Opened, queries: Array, k: int) -> Ballots:
