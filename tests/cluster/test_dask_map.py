@@ -27,7 +27,7 @@ def test_a_task_keeps_to_its_workers_threads(client, workers):
 
         return thread_count(n_jobs), polars.thread_pool_size(), pyarrow.cpu_count()
 
-    assert set(workers.map(threads, [None, -1])) == {(1, 1, 1)}
+    assert set(workers.map(threads, [None, -1, 8])) == {(1, 1, 1)}
     assert list(workers.map(threads, [None])) == [(1, 1, 1)]
     assert dask_map.workers_of(client)[1:] == (2, 2 * 10**9 // 20)
 

@@ -11,8 +11,8 @@ from nearnet.auto.answers import plain_input
 from nearnet.auto.assessment import (
     MOST_ROWS,
     Evaluation,
-    _find_target,
     assess,
+    find_target,
     permutation_importance,
 )
 from nearnet.auto.classifier import TableClassifier
@@ -54,7 +54,7 @@ def evaluate_folder(
 ) -> Evaluation:
     """Like `evaluate`. In a large table, only a sample of the rows is listed and gives the AUC."""
     queries, listing, workers = plan_job(model, source, options or Options(), date_order, workers)
-    target, is_table = _find_target(model, listing.head, target), isinstance(model, TableClassifier)
+    target, is_table = find_target(model, listing.head, target), isinstance(model, TableClassifier)
     wanted = [model.fitted_.id_column] if is_table and model.fitted_.id_column else []
     id_column = next(iter(match_names(listing.folder.names, wanted).values()), None)
     share = KEPT_PROBABILITIES / len(model.classes_) / listing.folder.rows

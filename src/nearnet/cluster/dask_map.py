@@ -81,10 +81,11 @@ def _map(
     if isinstance(job, bytes) and len(job) > _SMALL_JOB:
         # Unlike scattered data, the result of a task is made again when its worker is lost.
         job = _submit(client, bytes, job)
+    threads = max(1, slots // max(1, len(items)))
     waiting: deque[Future[Any]] = deque()
     try:
         for item in items:
-            waiting.append(_submit(client, run_task, __version__, job, pickle.dumps(item)))
+            waiting.append(_submit(client, run_task, __version__, threads, job, pickle.dumps(item)))
             if len(waiting) >= 4 * slots:
                 yield _result(waiting.popleft())
         while waiting:

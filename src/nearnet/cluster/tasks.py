@@ -19,16 +19,22 @@ class _Keeper(logging.Handler):
         _notices.get([]).append(record.getMessage())
 
 
-def run_task(version: str, job: bytes, item: bytes) -> tuple[bytes, list[str]]:
-    """Run a pickled function on a pickled item. Return its result, and its notices for the user."""
+def run_task(version: str, threads: int, job: bytes, item: bytes) -> tuple[bytes, list[str]]:
+    """Run a pickled function on a pickled item. Return its result, and its notices for the user.
+
+    A worker runs a task on each of its threads, so `threads` is 1 unless tasks are too few.
+    """
     worker = get_worker()
     if version != __version__:
         raise NearnetError(f"the worker {worker.address} has nearnet {__version__}, not {version}")
     _prepare(worker.state.nthreads)
+    from nearnet.kernels.threads import thread_limit
+
     notices: list[str] = []
     token = _notices.set(notices)
     try:
-        return pickle.dumps(pickle.loads(job)(pickle.loads(item)), protocol=5), notices
+        with thread_limit(min(threads, worker.state.nthreads)):
+            return pickle.dumps(pickle.loads(job)(pickle.loads(item)), protocol=5), notices
     except FileNotFoundError as error:
         raise NearnetError(
             f"the worker {worker.address} cannot find {error.filename}; every worker needs the "
@@ -40,10 +46,9 @@ def run_task(version: str, job: bytes, item: bytes) -> tuple[bytes, list[str]]:
 
 @cache
 def _prepare(threads: int) -> None:
-    # A worker runs a task on each of its threads, so a task's kernels get one. Polars has a single
-    # pool for them all, which it sizes when first used, by default to the whole machine.
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
-    os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
+    # Polars and Arrow size their pools when first used, and would take every core of the machine.
+    for name in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(name, str(threads))
     logger = logging.getLogger("nearnet")
     logger.setLevel(logging.INFO)
     logger.addHandler(_Keeper())
