@@ -5,9 +5,11 @@ import polars as pl
 
 from nearnet.auto.fitted import Fitted
 from nearnet.auto.predictor import Neighbours, Network, Predictor, Rows, Space
+from nearnet.auto.ramps import Ramps
 from nearnet.base.types import Array
 from nearnet.neighbors.metrics import Metric
 from nearnet.storage.onnx_graph import Graph, Value, refusal
+from nearnet.storage.onnx_layers import forward
 from nearnet.storage.onnx_neighbors import Poll, vote
 from nearnet.tables.columns import Column
 from nearnet.tables.encoding import LARGEST_FEATURE, Encoding
@@ -42,9 +44,7 @@ _NEGLIGIBLE = 1e-12
 
 def table_graph(graph: Graph, fitted: Fitted) -> tuple[Value, Value]:
     """Add the inputs, and return the chosen class's code and the probabilities."""
-    features = _features(
-        fitted.encoding, *_read(graph, fitted.schema, getattr(fitted, "array_dtype", None))
-    )
+    features = _features(fitted.encoding, *_read(graph, fitted.schema, fitted.array_dtype))
     probabilities = _probabilities(fitted.predictor, features)
     if fitted.positive is None or fitted.threshold is None:
         return probabilities.op("ArgMax", axis=1, keepdims=0), probabilities
@@ -115,6 +115,8 @@ def _features(encoding: Encoding, numbers: Value | None, slots: list[Value]) -> 
         own.graph.constant(table).take(own)
         for table, own in zip(encoding.tables, slots, strict=True)
     ]
+    if len(encoding.ranked):
+        pieces.append(_ranks(encoding, pieces[0].take(encoding.ranked, axis=1)))
     return pieces[0].graph.op("Concat", *(one.astype(np.float32) for one in pieces), axis=1)
 
 
@@ -133,16 +135,34 @@ def _of_numbers(encoding: Encoding, numbers: Value) -> list[Value]:
     return pieces
 
 
+def _ranks(encoding: Encoding, values: Value) -> Value:
+    """Interpolate all the ranked columns at once, after a binary search of each one's knots."""
+    graph, steps = values.graph, max(map(len, encoding.knots)).bit_length()
+    table = np.zeros((3, len(encoding.knots), 2**steps))
+    table[0] = np.inf
+    for place, (xs, ys) in enumerate(zip(encoding.knots, encoding.heights, strict=True)):
+        table[:, place, : len(xs)] = xs, ys, np.append(np.diff(ys) / np.diff(xs), 0)
+    knots, heights, slopes = (graph.constant(part.ravel()) for part in table)
+    values = values.op("Max", table[0, :, 0])
+    found = graph.constant(np.arange(len(encoding.knots)) * 2**steps)
+    for step in reversed(range(steps)):
+        further = found + 2**step
+        found = (knots.take(further) <= values).choose(further, found)
+    return slopes.take(found) * (values - knots.take(found)) + heights.take(found)
+
+
 def _squash(x: Value) -> Value:
     return x / (x * x / 9 + 1).op("Sqrt")
 
 
 def _logits(network: Network, x: Value) -> Value:
-    for depth, layer in enumerate(zip(network.weights, network.biases, strict=True)):
-        if depth:
-            x = x.op("Relu") if network.activation == "relu" else x * x.op("Sigmoid")
-        x = x.op("Gemm", *layer)
-    return x
+    first, *others = network.layers()
+    if not isinstance(first, Ramps):
+        return forward([first, *others], x)
+    slopes, starts, means = np.array([first.slopes, first.starts, first.means], np.float32)
+    ranks = x.op("Slice", [network.width - first.ranked], [network.width], [1]).op("Unsqueeze", [2])
+    ramps = (ranks * slopes + starts).op("Clip", 0, 1) - means
+    return forward(others, x.op("Concat", ramps.op("Flatten"), axis=1))
 
 
 def _place(space: Space, features: Value) -> Value:
