@@ -46,6 +46,7 @@ def comparisons(only: str) -> Iterator[Comparison]:
 
 
 def compare(name: str, job: Job) -> Comparison:
+    fit_estimator(MLPClassifier, job)  # Compiling could take the whole budget.
     ours, loss = best_time(partial(fit_estimator, MLPClassifier, job))
     peers = {"scikit-learn": partial(fit_estimator, neural_network.MLPClassifier, job)}
     for peer, prepare in {"PyTorch": torch_training, "JAX": jax_training}.items():

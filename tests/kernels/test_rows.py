@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from nearnet.kernels.rows import SparseRows, sparse_gradient, sparse_product, sum_rows, take_rows
+from nearnet.kernels.rows import SparseRows, sum_rows, take_rows
+from nearnet.kernels.sparse import sparse_gradient, sparse_product
 
 sizes = st.sampled_from([1, 2, 7, 8, 9, 33, 64, 150])
 floats = st.sampled_from([np.float32, np.float64])

@@ -24,6 +24,7 @@ from nearnet.kernels.vectors import Vector, lanes_in
 
 Rule = Callable[..., Vector]
 
+_FLOATS = frozenset(map(np.dtype, (np.float32, np.float64)))
 _NO_NUMBERS = np.empty(0)
 
 
@@ -51,7 +52,7 @@ def elementwise(rule: Rule) -> Callable[..., Array]:
 def as_floats(values: Any) -> Array:
     """Return an array of float32 if `values` are that, and otherwise of float64."""
     array = np.asarray(values)
-    return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    return array if array.dtype in _FLOATS else array.astype(np.float64)
 
 
 def in_place(rule: Rule, n_inputs: int) -> Operation:

@@ -14,6 +14,7 @@ import numpy as np
 from numba import from_dtype, types
 
 from nearnet.base.types import Array
+from nearnet.kernels.cpu import REGISTER_BYTES
 from nearnet.kernels.jit import kernel
 from nearnet.kernels.memory import aligned_empty
 
@@ -89,10 +90,16 @@ def new_array(shape: tuple[int, ...], dtype: Any) -> Array:
     """Make room for an operation's result. Laying it out with care pays only on a tape."""
     if _noted.get() is None:
         return np.empty(shape, dtype)
-    (rows, columns), line = shape, CACHE_LINE // np.dtype(dtype).itemsize
+    (rows, columns), line = shape, CACHE_LINE // dtype.itemsize
     # Rows a power of two apart would compete for a few of the cache's sets.
     gap = line if columns % (4 * line) == 0 else 0
     return aligned_empty((rows, columns + gap), dtype)[:, :columns]
+
+
+def new_padded_array(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Like `new_array`, but widened to whole registers, so that no store need be masked."""
+    lanes = REGISTER_BYTES // dtype.itemsize
+    return new_array((shape[0], -(-shape[1] // lanes) * lanes), dtype)
 
 
 def address_of(array: Array) -> int:

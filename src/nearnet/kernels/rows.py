@@ -1,4 +1,4 @@
-"""Walking along a row a vector at a time, picking rows out, and the products of sparse rows."""
+"""Walking along a row a vector at a time, picking rows out, and summing them."""
 
 from typing import Any, NamedTuple
 
@@ -6,16 +6,17 @@ import numpy as np
 
 from nearnet.base.types import Array, Data
 from nearnet.kernels.jit import inline
-from nearnet.kernels.operations import new_array, operation, with_contiguous_rows
+from nearnet.kernels.operations import (
+    new_padded_array,
+    operation,
+    with_contiguous_rows,
+)
 from nearnet.kernels.vector_type import element_pointer, primitive
 from nearnet.kernels.vectors import (
     Vector,
-    bits,
-    fma,
     lanes_in,
     load,
     load_first,
-    lowest_bit,
     prefetch,
     splat,
     store,
@@ -81,9 +82,9 @@ def take_rows(X: Data, rows: Array) -> Data:
     """`X[rows]`, for a float matrix with contiguous rows or a CSR matrix. Rows are not checked."""
     if is_sparse(X):
         return SparseRows(X, rows)
-    out = new_array((len(rows), X.shape[1]), X.dtype)
+    out = new_padded_array((len(rows), X.shape[1]), X.dtype)
     copy_rows_at(X, rows, out)
-    return out
+    return out[:, : X.shape[1]]
 
 
 @operation(whole=["X"])
@@ -111,86 +112,3 @@ def _sum_rows(terms: Array, out: Array) -> None:
         for row in range(len(terms)):
             sums += load_first(terms, (row, left), lanes, count)
         store_first(out, (0, left), sums, count)
-
-
-def sparse_product(x: SparseRows, weight: Array, bias: Array | None) -> Array:
-    """Return `x @ weight + bias`."""
-    if x.matrix.shape[1] != len(weight):
-        raise ValueError(f"cannot multiply matrices of shapes {x.matrix.shape} and {weight.shape}")
-    out = new_array((len(x.rows), weight.shape[1]), weight.dtype)
-    bias = np.zeros(weight.shape[1], weight.dtype) if bias is None else bias
-    weight, bias = (with_contiguous_rows(array, out.dtype) for array in (weight, bias))
-    _sparse_product(*_parts(x.matrix, out.dtype), x.rows, weight, bias, out)
-    return out
-
-
-def sparse_gradient(x: SparseRows, grad: Array, out: Array) -> None:
-    """Set a parameter's gradient `out` to `x.T @ grad`."""
-    if grad.shape != (len(x.rows), out.shape[1]):
-        raise ValueError(f"a gradient of shape {grad.shape} does not fit this layer's output")
-    grad, features = with_contiguous_rows(grad, out.dtype), np.arange(len(out))
-    _sparse_gradient(*_parts(x.matrix, out.dtype), x.rows, grad, features, out, gradient=out)
-
-
-def _parts(matrix: Data, dtype: Any) -> tuple[Array, Array, Array]:
-    return (
-        matrix.indptr,
-        np.ascontiguousarray(matrix.indices),
-        matrix.data.astype(dtype, copy=False),
-    )
-
-
-@operation(whole=["starts", "columns", "values", "weight", "bias"])
-def _sparse_product(
-    starts: Array,
-    columns: Array,
-    values: Array,
-    rows: Array,
-    weight: Array,
-    bias: Array,
-    out: Array,
-) -> None:
-    lanes = lanes_in(out, 8)
-    for position in range(len(rows)):
-        row = rows[position]
-        for left in range(0, out.shape[1], lanes):
-            count = out.shape[1] - left
-            sums = load_first(bias, left, lanes, count)
-            for entry in range(starts[row], starts[row + 1]):
-                part = load_first(weight, (columns[entry], left), lanes, count)
-                sums = fma(values[entry], part, sums)
-            store_first(out, (position, left), sums, count)
-
-
-@operation(whole=["starts", "columns", "values", "rows", "grad"])
-def _sparse_gradient(
-    starts: Array,
-    columns: Array,
-    values: Array,
-    rows: Array,
-    grad: Array,
-    features: Array,
-    out: Array,
-) -> None:
-    """`out` holds the rows for `features`, a run of the matrix's columns."""
-    lanes = lanes_in(out, 1)
-    for feature in range(len(out)):
-        for left in range(0, out.shape[1], lanes):
-            store_part(out, feature, left, splat(out.dtype.type(0), lanes))
-    for position in range(len(rows)):
-        end = starts[rows[position] + 1]
-        for first in range(starts[rows[position]], end, 16):
-            offsets = load_first(columns, first, 16, end - first) - features[0]
-            found = bits(
-                (offsets >= 0) & (offsets < len(out)) & (lane_numbers(offsets) < end - first)
-            )
-            while found:
-                entry = first + lowest_bit(found)
-                found &= found - 1
-                feature = columns[entry] - features[0]
-                for left in range(0, out.shape[1], lanes):
-                    old, change = (
-                        load_part(out, feature, left, 0.0),
-                        load_part(grad, position, left, 0.0),
-                    )
-                    store_part(out, feature, left, fma(values[entry], change, old))

@@ -18,8 +18,8 @@ from nearnet.nn.parameters import parameters_of
 Finish = Callable[[Array], Array]
 
 _BLOCK_ROWS = 192
-# In multiply-adds: a piece is long enough to repay its tape, and short enough for Ctrl-C.
-_LEAST_WORK, _MOST_WORK = 2e7, 2e9
+# The multiply-adds that repay waking a thread, that repay a tape, and that Ctrl-C can wait for.
+_THREAD_WORK, _TAPE_WORK, _MOST_WORK = 3e6, 3e7, 2e9
 _MOST_NUMBERS = 2**20
 
 
@@ -46,12 +46,16 @@ def infer(
     if is_sparse(X) and isinstance(layers[0], Linear):
         work -= int(max(0, X.shape[1] - 4 * width)) * layers[0].n_out
     most = min(_MOST_WORK / work, _MOST_NUMBERS / (logits.shape[1] + width / 4))
-    rows = min(most, max(_LEAST_WORK / work, X.shape[0] / threads))
+    rows = min(most, max(_THREAD_WORK / work, X.shape[0] / threads))
     built_in = are_built_in(layers)
 
     def run(piece: slice) -> None:
         x = as_rows(X[piece], layers, dtype)
-        out[piece] = finish(_replay(layers, x, logits) if built_in else _forward(layers, x))
+        if built_in and x.shape[0] > max(3 * _BLOCK_ROWS, _TAPE_WORK / work):
+            out[piece] = finish(_replay(layers, x, logits))
+        else:
+            for part in blocks(x.shape[0], 6 * _BLOCK_ROWS):
+                out[piece][part] = finish(_forward(layers, x[part]))
 
     size = _BLOCK_ROWS * (int(rows / _BLOCK_ROWS) + 1 if built_in else 4)
     parallel_map(run, blocks(X.shape[0], size), threads if built_in else 1)
@@ -63,8 +67,6 @@ def infer(
 def _replay(layers: Sequence[Any], X: Data, like: Array) -> Array:
     """Note the calls for the first block, and replay them on each of the others."""
     count, rest = divmod(X.shape[0], _BLOCK_ROWS)
-    if count < 3:
-        return _forward(layers, X)
     logits = np.empty((X.shape[0], like.shape[1]), like.dtype)
     source = np.arange(X.shape[0]) if is_sparse(X) else np.ascontiguousarray(X)
     feeds = [

@@ -14,7 +14,8 @@ from nearnet.base.types import Array, Data
 from nearnet.kernels.elementwise import as_floats, elementwise
 from nearnet.kernels.matmul import matmul
 from nearnet.kernels.noise import random_mask
-from nearnet.kernels.rows import SparseRows, is_sparse, sparse_gradient, sparse_product, sum_rows
+from nearnet.kernels.rows import SparseRows, is_sparse, sum_rows
+from nearnet.kernels.sparse import sparse_gradient, sparse_product
 from nearnet.kernels.vectors import Vector
 from nearnet.nn.parameters import Parameter, parameters_of
 

@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
-from nearnet.kernels.cpu import REGISTER_BYTES
 from nearnet.kernels.elementwise import as_floats
 from nearnet.kernels.exponential import exp, log1p
-from nearnet.kernels.operations import new_array, operation, with_contiguous_rows
+from nearnet.kernels.operations import new_array, new_padded_array, operation, with_contiguous_rows
 from nearnet.kernels.rows import lane_numbers, load_part, store_part
 from nearnet.kernels.vectors import (
     absolute,
@@ -188,10 +187,11 @@ def _binary_cross_entropy_gradient(
 def softmax(logits: ArrayLike) -> Array:
     """Turn each row of logits into probabilities that sum to 1."""
     logits = as_floats(logits)
-    rows = _as_logits(logits.reshape(-1, logits.shape[-1]))
-    out = new_array(rows.shape, rows.dtype)
-    _softmax(*_exponentiate(rows)[1:], out)
-    return out.reshape(logits.shape)
+    if logits.ndim != 2:
+        return softmax(logits.reshape(-1, logits.shape[-1])).reshape(logits.shape)
+    out = new_array(logits.shape, logits.dtype)
+    _softmax(*_exponentiate(_as_logits(logits))[1:], out)
+    return out
 
 
 @operation()
@@ -204,9 +204,8 @@ def _softmax(powers: Array, sums: Array, out: Array) -> None:
 
 def _exponentiate(logits: Array) -> tuple[Array, Array, Array]:
     """Each row's top logit, its powers e**(logits - top), which cannot overflow, and their sum."""
-    (rows, columns), lanes = logits.shape, REGISTER_BYTES // logits.itemsize
-    tops, sums = np.empty((2, rows), logits.dtype)
-    powers = new_array((rows, -(-columns // lanes) * lanes), logits.dtype)
+    tops, sums = np.empty(len(logits), logits.dtype), np.empty(len(logits), logits.dtype)
+    powers = new_padded_array(logits.shape, logits.dtype)
     _find_powers(logits, tops, powers, sums)
     return tops, powers, sums
 

@@ -17,7 +17,7 @@ from nearnet.nn.optimizers import Adam, Optimizer
 from nearnet.nn.parameters import parameters_of
 from nearnet.nn.training import Trainer, check_divergence
 
-# Each parameter starts on a cache line. Model files hold the optimizer's state in this layout.
+# Each parameter starts on a cache line, in either float type.
 _LINE = 16
 
 
@@ -136,7 +136,7 @@ class Model:
         """Move all gradients, weights and optimizer state into the rows of one array."""
         sizes = [-(-parameter.value.size // _LINE) * _LINE for parameter in self.parameters]
         memory = aligned_empty((2 + self.optimizer.slots, sum(sizes)), np.dtype(dtype).type)
-        memory[:] = 0
+        memory.fill(0)
         parts, start = [], 0
         for parameter, size in zip(self.parameters, sizes, strict=True):
             value = parameter.value

@@ -59,14 +59,14 @@ class Optimizer:
         """Count the coming steps as taken, and give each parameter its numbers for each."""
         steps = np.arange(self.steps, self.steps + len(batch_weights))
         constants = self.constants(steps, batch_weights)
-        factors = np.array([(p.lr_factor, p.decay_factor) for p, _ in self._parts]).reshape(-1, 2)
-        rates = self.lr * factors[:, 0]
+        rates = np.array([self.lr * parameter.lr_factor for parameter, _ in self._parts])
+        decays = np.array([parameter.decay_factor for parameter, _ in self._parts])
         if self.schedule is not None:
             rates = np.reshape(self.schedule(steps), (-1, 1)) * rates
-        settings = np.empty((len(steps), len(factors), 3 + len(constants)))
-        settings[..., 0] = self.l2 * factors[:, 1]
-        settings.T[0] /= np.where(batch_weights > 0, batch_weights, np.inf)
-        settings[..., 1] = 1 - rates * (self.weight_decay * factors[:, 1])
+        strengths = self.l2 / np.where(batch_weights, batch_weights, np.inf)
+        settings = np.empty((len(steps), len(decays), 3 + len(constants)))
+        settings[..., 0] = strengths[:, np.newaxis] * decays
+        settings[..., 1] = 1 - rates * self.weight_decay * decays if self.weight_decay else 1
         settings[..., 2] = rates
         for place, constant in enumerate(constants, start=3):
             settings.T[place] = constant

@@ -108,7 +108,8 @@ class Trainer:
             shuffle_into(self.rows, draw_keys(self.model.random, epochs), orders)
         else:
             orders[:, : len(self.rows)] = self.rows
-        batches, sizes = orders.reshape(-1, self.batch_size), np.tile(self._sizes, epochs)
+        batches = orders.reshape(-1, self.batch_size)
+        sizes = self._sizes[np.newaxis].repeat(epochs, axis=0).ravel()
         weights, totals = None, sizes
         if self._weights is not None:
             weights = self._weights[orders]
@@ -121,18 +122,23 @@ class Trainer:
                 rows = batches[step, :size]
                 row_weights = None if weights is None else weights[step, :size]
                 losses[step] = self.model.step(self._X[rows], self._y[rows], row_weights)
-            return losses.reshape(epochs, -1), totals.reshape(epochs, -1)
-        for part in blocks(len(batches), self._capacity):
-            steps = slice(part.stop - part.start)
-            self._batches[steps] = batches[part]
-            self._settings[steps] = self.model.optimizer.plan(totals[part])
-            self._losses[steps] = 0
-            if weights is not None:
-                self._shares[steps] = shares_of(weights[part])
-            self._tape.play((sizes[part] < self.batch_size).astype(np.int64))
-            losses[part] = self._losses[steps].sum(axis=1, dtype=np.float64)
-            losses[part] += self._penalties[steps].sum(axis=1)
+        else:
+            for part in blocks(len(batches), self._capacity):
+                steps = slice(part.stop - part.start)
+                self._batches[steps] = batches[part]
+                self._settings[steps] = self.model.optimizer.plan(totals[part])
+                if weights is not None:
+                    self._shares[steps] = shares_of(weights[part])
+                losses[part] = self._play(self._tape, sizes[part])
         return losses.reshape(epochs, -1), totals.reshape(epochs, -1)
+
+    def _play(self, tape: Tape, sizes: Array) -> Array:
+        """Take the steps that the feeds describe, and return their losses."""
+        row_losses, penalties = self._losses[: len(sizes)], self._penalties[: len(sizes)]
+        row_losses.fill(0)
+        tape.play((sizes < self.batch_size).astype(np.int64))
+        losses: Array = row_losses.sum(axis=1, dtype=np.float64) + penalties.sum(axis=1)
+        return losses
 
     def _record(self, threads: int) -> Tape:
         """Make the feeds, and a tape of two kinds of step: a full batch, and an epoch's last."""

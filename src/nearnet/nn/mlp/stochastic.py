@@ -78,7 +78,8 @@ class Descent:
         for loss in trainer.run(epochs).tolist():
             mlp.n_iter_, mlp.t_, mlp.loss_ = mlp.n_iter_ + 1, mlp.t_ + len(trainer.rows), loss
             mlp.loss_curve_.append(loss)
-            self._say(f"Iteration {mlp.n_iter_}, loss = {loss:.8f}")
+            if mlp.verbose:
+                print(f"Iteration {mlp.n_iter_}, loss = {loss:.8f}")
             self.state["stale_epochs"] = 0 if self._improved() else self.state["stale_epochs"] + 1
         return epochs
 
