@@ -24,7 +24,8 @@ _ROWS_COMPARED = 5000
 def train_bag(
     examples: Examples, effort: Plan, deadline: Deadline, random: np.random.Generator, threads: int
 ) -> list[Member]:
-    squashed, folds = squash(examples.features), folds_used(examples, effort)
+    examples = examples._replace(features=squash(examples.features))
+    folds = folds_used(examples, effort)
     smooth = without_ramps(effort)
     kinds = [effort, smooth] if effort.ramps else [effort]
     left = len(folds) - 1 + len(kinds)
@@ -37,7 +38,6 @@ def train_bag(
             own, left = deadline.part(1 / -(-left // at_once)), left - 1
             return train_member(
                 examples,
-                squashed,
                 *jobs[job],
                 seed=seeds[job],
                 deadline=own,
@@ -52,7 +52,7 @@ def train_bag(
             return train_all([(fold, effort) for fold in folds])
         pilots = train_all([(0, kind) for kind in kinds])
         rows = np.flatnonzero(examples.folds == 0)[:_ROWS_COMPARED]
-        logits = [pilot.network.logits(squashed[rows], threads) for pilot in pilots]
+        logits = [pilot.judged.logits(examples.features[rows], threads) for pilot in pilots]
         share = _first_share(logits, examples.codes[rows])
         sharp = round(share * (len(folds) + 1)) - 1
         rest = train_all([(fold, effort if fold <= sharp else smooth) for fold in folds[1:]])
@@ -79,7 +79,7 @@ def calibrated(
     """Give the networks one temperature. Return them, and their probabilities for held-out rows."""
     logits = np.zeros((len(unseen.codes), unseen.classes), np.float32)
     folds = [member.fold for member in members]
-    for network, fold, _ in members:
+    for _, network, fold, _ in members:
         if (own := unseen.folds == fold).any():
             logits[own] += network.logits(squash(unseen.features[own]), threads) / folds.count(fold)
     factor = fit_temperature(logits, unseen.codes)
@@ -89,7 +89,7 @@ def calibrated(
             weights=(*one.weights[:-1], one.weights[-1] * factor),
             biases=(*one.biases[:-1], one.biases[-1] * factor),
         )
-        for one, _, _ in members
+        for one, *_ in members
     )
     return networks, nn.softmax(logits * factor)
 

@@ -24,6 +24,7 @@ CHECKS = 15  # of the held-out rows, of which the 1st, 3rd, 7th and last fall in
 
 _ROWS_PER_ROUND = 2**14
 _ROWS_CHECKED = 5000
+_FINISH = 0.15  # of the epochs, again on all rows
 _MOST_WORK = 6e11  # multiply-adds, for one network's forward passes
 
 
@@ -43,10 +44,10 @@ def plan(rows: int, width: int, ranked: int, classes: int) -> Plan:
     """Choose the effort from the table's shape alone."""
     if rows < 500:
         hidden: tuple[int, ...] = (64, 64) if classes <= 16 else (128, 128)
-    elif rows < 2000 or (rows < 20_000 and width > 300):
+    elif rows < 10_000:
         hidden = (128, 128)
-    elif rows < 20_000:
-        hidden = (128, 96, 96)
+    elif rows < 30_000:
+        hidden = (192, 128, 128)
     else:
         hidden = (256, 128, 128)
     if classes > 128:
@@ -110,16 +111,19 @@ def as_network(model: nn.Model) -> Network:
 
 
 class Member(NamedTuple):
-    """A trained network. `curves` has a line for each check, laid out as `Tuning`'s last four."""
+    """A trained `network`, and the same as it was `judged`, before it had met the rows of `fold`.
+
+    `curves` has a line for each check, laid out as the last four fields of `Tuning`.
+    """
 
     network: Network
+    judged: Network
     fold: int
     curves: Array
 
 
 def train_member(
     examples: Examples,
-    squashed: Array,
     fold: int,
     effort: Plan,
     *,
@@ -128,46 +132,62 @@ def train_member(
     threads: int,
     advance: Callable[[float], None],
 ) -> Member:
-    """Train without the rows of `fold`, and keep the weights that did best on them."""
-    random = np.random.default_rng([seed, 1])
+    """Train on squashed examples but for one fold, and keep the weights that did best on it."""
+    random, features, codes = np.random.default_rng([seed, 1]), examples.features, examples.codes
     rows = random.permutation(np.flatnonzero(examples.folds != fold))
-    checked = random.permutation(np.flatnonzero(examples.folds == fold))[:_ROWS_CHECKED]
-    unseen, truth = squashed[checked], examples.codes[checked]
+    unseen = examples.take(
+        random.permutation(np.flatnonzero(examples.folds == fold))[:_ROWS_CHECKED]
+    )
     # A round is an epoch, or as much of one as leaves the clock and the checks their turn.
     size = ceil(len(rows) / ceil(len(rows) / _ROWS_PER_ROUND))
     steps = ceil(size / effort.batch)
     planned = rounds = max(1, round(effort.epochs * len(rows) / size))
-    model = new_model(examples, effort, rounds * steps, seed)
-    batches = {"batch_size": ceil(size / steps), "rows": rows[:size], "threads": threads}
-    trainer = nn.Trainer(model, squashed, examples.codes, **batches)  # type: ignore[arg-type]
+    model, batch = new_model(examples, effort, rounds * steps, seed), ceil(size / steps)
+    trainer = nn.Trainer(
+        model, features, codes, batch_size=batch, rows=rows[:size], threads=threads
+    )
+    is_finished_on_all = len(rows) < 0.9 * len(codes)
+    limit = deadline.part(0.8 if is_finished_on_all else 1)
     done, curves, best, best_weights = 0, [], np.inf, model.weights
     while done < rounds:
-        check = round(ceil((done + 1) * CHECKS / rounds) * rounds / CHECKS)
-        count, before = check - done if size == len(rows) else 1, deadline.left
+        check = max(done + 1, round(ceil((done + 1) * CHECKS / rounds) * rounds / CHECKS))
+        count, before = check - done if size == len(rows) else 1, limit.left
         trainer.rows = rows.take(np.arange(size) + done * size, mode="wrap")
         loss = trainer.run(count)[-1]
         done += count
         advance(count / planned)
         if before < np.inf:
-            affordable = done + int(count * deadline.left / max(before - deadline.left, 1e-9))
             # One slow round must not cut the whole run, so the end moves both ways.
-            rounds = min(planned, affordable)
+            rounds = min(planned, done + int(count * limit.left / max(before - limit.left, 1e-9)))
             model.optimizer.schedule = Waves(rounds * steps)
         if done >= min(check, rounds):
-            chances = model.predict_proba(unseen, threads)
-            right = np.mean(chances.argmax(axis=1) == truth)
-            curves.append((done * size / len(rows), loss, log_losses(truth, chances).mean(), right))
-            if (error := brier(truth, _unsmoothed(chances))) <= best:
+            error, *figures = _judge(model, unseen, threads)
+            curves.append((done * size / len(rows), loss, *figures))
+            if error <= best:
                 best, best_weights = error, model.weights.copy()
     model.weights[:] = best_weights
+    judged = as_network(model)
+    if is_finished_on_all and (epochs := round(_FINISH * done * size / len(rows))):
+        _finish(nn.Trainer(model, features, codes, batch_size=batch, threads=threads), epochs)
     advance(1 - done / planned)
-    return Member(as_network(model), fold, np.array(curves))
+    return Member(as_network(model), judged, fold, np.array(curves))
 
 
-def _unsmoothed(chances: Array) -> Array:
-    """Roughly undo the label smoothing, as the blend will."""
-    sharper = chances**1.2
-    return np.asarray(sharper / sharper.sum(axis=1, keepdims=True))
+def _judge(model: nn.Model, unseen: Examples, threads: int) -> tuple[float, float, float]:
+    """Return the error that picks the best weights, then the log loss and the accuracy."""
+    logits, truth = model.logits(unseen.features, threads), unseen.codes
+    # The factor roughly undoes the label smoothing, as the temperature will.
+    error = brier(truth, nn.softmax(1.2 * logits))
+    loss = log_losses(truth, nn.softmax(logits)).mean()
+    return error, float(loss), float(np.mean(logits.argmax(axis=1) == truth))
+
+
+def _finish(trainer: nn.Trainer, epochs: int) -> None:
+    """Train gently on, so that the rows that were held out are not wasted."""
+    optimizer = trainer.model.optimizer
+    optimizer.steps, optimizer.lr = 0, 0.3 * optimizer.lr
+    optimizer.schedule = nn.CosineDecay(epochs * trainer.steps_per_epoch)
+    trainer.run(epochs)
 
 
 def without_ramps(effort: Plan) -> Plan:
