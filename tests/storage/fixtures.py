@@ -21,7 +21,9 @@ from nearnet import (
     nn,
     save,
 )
+from nearnet.auto.sharded_answers import with_shards
 from nearnet.auto.training import train
+from nearnet.neighbors.shards import Shards, write_shard
 from nearnet.storage.container import FORMAT_VERSION
 
 # Plain arithmetic, since a random generator's stream may change between NumPy's releases.
@@ -51,19 +53,36 @@ def _layers():
     return model
 
 
-def _table():
-    """Train, and then keep four units of each hidden layer, so that the file is small."""
-    model = train(TABLE[KNOWN], "grade", TableClassifier(), id="ticket").model
+def _table(rows=TABLE[KNOWN], **options):
+    """Train, and then keep three units of each hidden layer, so that the file is small."""
+    model = train(rows, "grade", TableClassifier(**options), id="ticket").model
     predictor = model.fitted_.predictor
     networks = tuple(
         replace(
             one,
-            weights=tuple(w[: 4 if depth else None, :4] for depth, w in enumerate(one.weights)),
-            biases=tuple(bias[:4] for bias in one.biases),
+            weights=tuple(w[: 3 if depth else None, :3] for depth, w in enumerate(one.weights)),
+            biases=tuple(bias[:3] for bias in one.biases),
         )
         for one in predictor.networks
     )
     model.fitted_ = replace(model.fitted_, predictor=replace(predictor, networks=networks))
+    return model
+
+
+def _two_classes():
+    rows = TABLE[KNOWN].with_columns(pl.col("grade") == "low")
+    return _table(rows, model="mlp", class_weight="balanced", threshold=0.4)
+
+
+def _sharded(folder):
+    model = TableClassifier("knn").fit(TABLE[KNOWN].drop("grade"), WORDS[KNOWN])
+    rows = model.fitted_.predictor.neighbours.rows
+    folder.mkdir()
+    shards = tuple(
+        write_shard(folder, half, rows.points[half::2], rows.codes[half::2], rows.numbers[half::2])
+        for half in (0, 1)
+    )
+    with_shards(model, Shards(folder, shards, rows.width, rows.classes))
     return model
 
 
@@ -78,6 +97,7 @@ KINDS = {
     "perceptron": _fit(MLPClassifier(4, learning_rate_init=0.1, tol=0.01, random_state=0)),
     "layers": _layers,
     "table": _table,
+    "table-network": _two_classes,
 }
 
 
@@ -87,7 +107,8 @@ def queries(kind):
 
 if __name__ == "__main__":
     (folder := Path(__file__).parent / f"format-{FORMAT_VERSION}").mkdir(exist_ok=True)
-    for kind, make in KINDS.items():
+    sharded = {"table-sharded": lambda: _sharded(folder / "table-sharded.nearnet.shards")}
+    for kind, make in (KINDS | sharded).items():
         if not (path := folder / f"{kind}.nearnet").exists():
             save(model := make(), path)
             expected = {"probabilities": model.predict_proba(queries(kind)).round(8).tolist()}

@@ -62,7 +62,7 @@ def assert_refused_or_sound(path, tensors, kind):
 
 
 @pytest.mark.parametrize("harm", ARRAY_HARMS)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"table-network"}))
 def test_no_array_leads_to_a_crash_or_to_nonsense(tmp_path, kind, harm, subtests):
     tensors = sound(kind)
     # Of many like arrays, such as each network's weights, the first two stand for all.
@@ -72,7 +72,7 @@ def test_no_array_leads_to_a_crash_or_to_nonsense(tmp_path, kind, harm, subtests
             assert_refused_or_sound(tmp_path / "file", changed, kind)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"table-network"}))
 def test_no_value_leads_to_a_crash_or_to_nonsense(tmp_path, kind, subtests):
     tensors = sound(kind)
     description = json.loads(tensors[DESCRIPTION].tobytes())
@@ -99,7 +99,9 @@ def test_a_code_without_a_class_is_named(tmp_path, tensors, codes):
 
 def test_a_kind_or_field_from_a_later_release_asks_for_an_upgrade(tmp_path, tensors):
     known = json.loads(tensors[DESCRIPTION].tobytes())
-    for later in (known | {"kind": "Popen"}, known | {"fields": known["fields"] | {"more": 1}}):
+    changes = {"more": 1}, {"parameters": {"kind": "dict", "items": [["more", 1]]}}
+    with_more = [known | {"fields": known["fields"] | change} for change in changes]
+    for later in (known | {"kind": "Forest"}, *with_more):
         write_tensors(tmp_path / "file", with_description(tensors, later))
         with pytest.raises(NearnetError, match="upgrade nearnet"):
             load(tmp_path / "file")

@@ -72,6 +72,11 @@ def test_saving_again_gives_the_same_bytes(tmp_path):
     assert first.read_bytes() == second.read_bytes()
 
 
+def test_names_given_as_an_index_come_back_as_a_list(reopened):
+    model = TableClassifier("knn", drop=FRAME.columns[:2]).fit(FRAME, CODES)
+    assert reopened(model).drop == ["a", "b"]
+
+
 def test_a_metric_set_after_the_fit_is_not_yet_in_force(reopened):
     model = KNeighborsClassifier().fit(X, CODES).set_params(metric="manhattan")
     np.testing.assert_equal(reopened(model).kneighbors(X), model.kneighbors(X))
@@ -87,9 +92,9 @@ def test_a_perceptron_trains_on_as_if_never_saved(reopened, mmap):
 
 @pytest.mark.parametrize("trained", [False, True])
 def test_layers_train_on_as_if_never_saved(reopened, trained):
-    first, tied = nn.Linear(7, 7), nn.Linear(7, 7, bias=False)
-    tied.weight, first.bias.lr_factor = first.weight, 0.1
-    layers = [nn.Periodic(4, 1), nn.Scale(7), first, nn.SiLU(), nn.Dropout(0.2), tied]
+    first, last = nn.Linear(7, 7), nn.Linear(7, 3, bias=False)
+    first.bias.lr_factor = 0.1
+    layers = [nn.Periodic(4, 1), nn.Scale(7), first, nn.SiLU(), nn.Dropout(0.2), last]
     optimizer = nn.Adam(0.01, 0.8, l2=0.1, weight_decay=0.1, schedule=nn.CosineDecay(30))
     model, rows = nn.Model(layers, nn.CrossEntropy(0.1), optimizer, 0), X.astype(np.float32)
     if trained:

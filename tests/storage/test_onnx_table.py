@@ -1,11 +1,12 @@
 from copy import copy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
-from nearnet import TableClassifier, export_onnx
+from nearnet import TableClassifier, export_onnx, load
 from nearnet.auto.answers import with_threshold
 from nearnet.auto.predictor import Space
 from nearnet.base.errors import NearnetError
@@ -104,3 +105,19 @@ def test_only_a_network_goes_without_permission(exported, blend, tmp_path):
 def test_neighbours_on_categories_alone(exported):
     model = TableClassifier("knn").fit(TRAINING.select("town", "shop"), LABELS)
     assert_agrees(exported(model), model, QUERIES)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_model_of_an_array_takes_an_array(exported, dtype):
+    X = np.random.default_rng(0).normal(size=(90, 20)).astype(dtype)
+    X[:, 3], X[::9, 5] = 1, np.nan
+    model = TableClassifier().fit(X[:60], X[:60, 0] > 0)
+    labels, probabilities = exported(model).run(None, {"X": X})
+    np.testing.assert_allclose(probabilities, model.predict_proba(X), atol=2e-5)
+    assert labels.tolist() == model.predict(X).tolist()
+
+
+def test_rows_in_shards_are_refused(tmp_path):
+    sharded = load(Path(__file__).parent / "format-1" / "table-sharded.nearnet")
+    with pytest.raises(NearnetError, match="in shards"):
+        export_onnx(sharded, tmp_path / "file", include_rows=True)

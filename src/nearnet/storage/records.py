@@ -8,7 +8,7 @@ cannot choose what code runs.
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, KeysView, Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
 from importlib import import_module
@@ -60,6 +60,16 @@ def rebuild(tensors: Mapping[str, Array], expected: Any = Any, folder: Path = Pa
     return _Builder(tensors, folder).build(description, expected, "model")
 
 
+def construct(estimator: Any, parameters: dict[str, Any]) -> Any:
+    """Return an unfitted estimator whose parameters are valid."""
+    try:
+        model = estimator(**parameters)
+    except TypeError:
+        raise UnknownKindError(estimator.__name__) from None
+    model._validate_params()
+    return model
+
+
 def refusal(place: str, value: object) -> NearnetError:
     """Return the error for something that is not plain data."""
     name = getattr(value, "__name__", type(value).__name__)
@@ -89,6 +99,9 @@ class _Writer:
             return value
         if isinstance(value, np.ndarray):
             return self._array(value, place)
+        # Names of columns often come as an index, a series or a dictionary's keys.
+        if hasattr(value, "to_list") or isinstance(value, KeysView | frozenset):
+            value = set(value) if isinstance(value, frozenset) else list(value)
         if type(value) in (list, tuple, set):
             items = sorted(value, key=repr) if type(value) is set else list(value)
             items = items if set(map(type, items)) == {str} else each(enumerate(items))

@@ -11,6 +11,7 @@ from nearnet.neighbors.classifier import KNeighborsClassifier
 from nearnet.neighbors.metrics import Metric
 from nearnet.neighbors.selection import KNeighborsClassifierCV
 from nearnet.storage.checks import check_codes, check_fitted, check_floats, check_names, require
+from nearnet.storage.records import construct
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,8 @@ class SavedNeighbors:
 
     def restore(self) -> Any:
         self._check_arrays()
-        model = self.estimator(**self.parameters)
+        model = construct(self.estimator, self.parameters)
         vars(model).update({name: self.choice[name] for name in self.chosen})
-        model._validate_params()
         k, weights = model._voting()
         KNeighborsClassifier(k, weights=weights, metric=self.metric.name)._validate_params()
         self.metric.formula(self.rows.shape[1])

@@ -11,7 +11,9 @@ from nearnet.base.types import Array
 from nearnet.nn.classifier import MLPClassifier
 from nearnet.nn.losses import Loss
 from nearnet.storage.checks import check_fitted, check_floats, check_names, require
-from nearnet.storage.records import refusal
+from nearnet.storage.records import construct, refusal
+
+Memories = dict[nn.Parameter, list[Array]]
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,7 @@ class SavedPerceptron:
 
     def restore(self) -> Any:
         require(all(map(_is_fitted_name, self.fitted)), "an attribute has a private name")
-        model: Any = MLPClassifier(**self.parameters)
-        model._validate_params()
+        model = construct(MLPClassifier, self.parameters)
         vars(model).update(self.fitted, _solver_state=self.solver)
         width, classes = int(self.fitted["n_features_in_"]), len(model.classes_)
         check_names(self.fitted.get("feature_names_in_"), width)
@@ -55,54 +56,51 @@ def _is_fitted_name(name: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Part:
-    """A built-in layer, loss, optimizer or schedule, as its name in `nn` and its arguments.
-
-    `weights` maps a layer's attributes to places among the model's, which layers may share.
-    """
-
-    name: str
-    arguments: dict[str, Any]
-    weights: dict[str, int]
-
-    @classmethod
-    def of(cls, part: Any, role: str, places: dict[nn.Parameter, int]) -> Self:
-        kind = type(part)
-        if getattr(nn, kind.__name__, None) is not kind:
-            raise refusal(role, part)
-        names = [*signature(kind).parameters]
-        if isinstance(part, nn.Optimizer):
-            names = [*names, "l2", "weight_decay"]
-        arguments = {name: vars(part)[name] for name in names if name in vars(part)}
-        weights = {
-            name: places[value]
-            for name, value in vars(part).items()
-            if isinstance(value, nn.Parameter)
-        }
-        if isinstance(part, nn.Linear):
-            arguments["bias"] = part.bias is not None
-        return cls(kind.__name__, arguments, weights)
-
-    def build(self, base: Any, parameters: list[nn.Parameter]) -> Any:
-        kind = getattr(nn, self.name)
-        require(issubclass(kind, base), f"{self.name} is out of place")
-        part = kind(**self.arguments)
-        own = {name: one for name, one in vars(part).items() if isinstance(one, nn.Parameter)}
-        require(own.keys() == self.weights.keys(), f"{self.name} has other weights")
-        for name, place in self.weights.items():
-            check_floats(parameters[place].value, f"{self.name}.{name}", *own[name].value.shape)
-            setattr(part, name, parameters[place])
-        return part
-
-
-@dataclass(frozen=True)
 class Weights:
-    """A parameter, and what the optimizer remembers of it: one array like `value` for each slot."""
+    """A parameter, and what the optimizer remembers of it: a matrix for each of its slots."""
 
     value: Array
     memory: Array
     lr_factor: float
     decay_factor: float
+
+
+@dataclass(frozen=True)
+class Part:
+    """A built-in layer, loss, optimizer or schedule: its name in `nn`, arguments and weights."""
+
+    name: str
+    arguments: dict[str, Any]
+    weights: dict[str, Weights]
+
+    @classmethod
+    def of(cls, part: Any, role: str, memories: Memories) -> Self:
+        kind = type(part)
+        if getattr(nn, kind.__name__, None) is not kind:
+            raise refusal(role, part)
+        names = [*signature(kind).parameters]
+        if isinstance(part, nn.Optimizer):
+            names += ["l2", "weight_decay"]
+        arguments = {name: vars(part)[name] for name in names if name in vars(part)}
+        if isinstance(part, nn.Linear):
+            arguments["bias"] = part.bias is not None
+        weights = {
+            name: Weights(one.value, np.array(memories[one]), one.lr_factor, one.decay_factor)
+            for name, one in _parameters(part).items()
+        }
+        return cls(kind.__name__, arguments, weights)
+
+    def build(self, base: Any) -> Any:
+        kind = getattr(nn, self.name)
+        require(issubclass(kind, base), f"{self.name} is out of place")
+        part = kind(**self.arguments)
+        require(_parameters(part).keys() == self.weights.keys(), f"{self.name} has other weights")
+        for name, parameter in _parameters(part).items():
+            saved = self.weights[name]
+            check_floats(saved.value, f"{self.name}.{name}", *parameter.value.shape)
+            parameter.value = saved.value
+            parameter.lr_factor, parameter.decay_factor = saved.lr_factor, saved.decay_factor
+        return part
 
 
 @dataclass(frozen=True)
@@ -113,42 +111,41 @@ class SavedModel:
     loss: Part
     optimizer: Part
     schedule: Part | None
-    weights: list[Weights]
     steps: int
     random: np.random.Generator
     dtype: str | None
 
     @classmethod
     def of(cls, model: nn.Model) -> Self:
-        places = {parameter: place for place, parameter in enumerate(model.parameters)}
-        optimizer = model.optimizer
+        optimizer, memories = model.optimizer, _memories(model)
         return cls(
-            [Part.of(layer, f"layers.{n}", places) for n, layer in enumerate(model.layers)],
+            [Part.of(layer, f"layers.{n}", memories) for n, layer in enumerate(model.layers)],
             Part.of(model.loss, "loss", {}),
             Part.of(optimizer, "optimizer", {}),
             optimizer.schedule and Part.of(optimizer.schedule, "optimizer.schedule", {}),
-            [
-                Weights(one.value, np.array(memory), one.lr_factor, one.decay_factor)
-                for one, (_, _, *memory) in optimizer._parts
-            ],
             optimizer.steps,
             model.random,
             model.weights.dtype.name if model._is_typed else None,
         )
 
     def restore(self) -> nn.Model:
-        parameters = [
-            nn.Parameter(one.value, lr_factor=one.lr_factor, decay_factor=one.decay_factor)
-            for one in self.weights
-        ]
-        layers = [layer.build(nn.Layer, parameters) for layer in self.layers]
-        optimizer = self.optimizer.build(nn.Optimizer, [])
+        layers = [layer.build(nn.Layer) for layer in self.layers]
+        optimizer = self.optimizer.build(nn.Optimizer)
         if self.schedule:
-            optimizer.schedule = self.schedule.build((nn.CosineDecay, nn.InverseScaling), [])
-        model = nn.Model(layers, self.loss.build(Loss, []), optimizer, self.random, self.dtype)
-        require(model.parameters == parameters and self.steps >= 0, "the weights are out of order")
-        optimizer.steps = self.steps
-        for saved, (_, (_, _, *memory)) in zip(self.weights, optimizer._parts, strict=True):
-            for slot, values in zip(memory, saved.memory, strict=True):
-                slot[...] = values
+            optimizer.schedule = self.schedule.build((nn.CosineDecay, nn.InverseScaling))
+        model = nn.Model(layers, self.loss.build(Loss), optimizer, self.random, self.dtype)
+        require(self.steps >= 0, "the count of steps is negative")
+        optimizer.steps, memories = self.steps, _memories(model)
+        for layer, saved in zip(layers, self.layers, strict=True):
+            for name, weights in saved.weights.items():
+                for slot, values in zip(memories[vars(layer)[name]], weights.memory, strict=True):
+                    slot[...] = values
         return model
+
+
+def _parameters(part: Any) -> dict[str, nn.Parameter]:
+    return {name: one for name, one in vars(part).items() if isinstance(one, nn.Parameter)}
+
+
+def _memories(model: nn.Model) -> Memories:
+    return {parameter: memory for parameter, (_, _, *memory) in model.optimizer._parts}

@@ -11,6 +11,7 @@ from nearnet.auto.classifier import TableClassifier
 from nearnet.auto.fitted import Fitted
 from nearnet.base.types import Array
 from nearnet.storage.checks import check_codes, check_fitted, check_floats, require
+from nearnet.storage.records import construct
 
 _INDICES = {"flagged", "cyclic", "ranked", "codes", "numbers"}
 
@@ -26,8 +27,7 @@ class SavedTable:
         return cls(model.get_params(deep=False), model.fitted_)
 
     def restore(self) -> TableClassifier:
-        model = TableClassifier(**self.parameters)
-        model._validate_params()
+        model: TableClassifier = construct(TableClassifier, self.parameters)
         _check_arrays(self.fitted)
         model.fitted_ = self.fitted
         return model
