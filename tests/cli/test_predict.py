@@ -133,3 +133,15 @@ def test_a_plain_estimator_saved_from_python(run, fail):
     assert table["prediction", "probability_b"].rows() == [("c", "0.0"), ("b", "1.0")]
     Path("rows.csv").write_text("8.5,1\n4,\n")
     assert 'column "2" has cells that are missing' in fail("predict", "m.nearnet", "rows.csv")
+
+
+def test_dates_in_another_order_are_never_read_in_two_ways(
+    predict, fail, model, customers, monkeypatch
+):
+    table = customers[:2].with_columns(joined=pl.Series(["03/04/2026", "13/04/2026"]))
+    expected = predict(table).out
+    swapped = table.with_columns(joined=pl.Series(["04/03/2026", "04/13/2026"]))
+    assert predict(swapped).out == expected
+    monkeypatch.setattr(answers, "ROWS_AT_ONCE", 1)
+    assert "--date-order" in fail("predict", model, "input.csv", "-o", "out.csv")
+    assert predict(swapped, "--date-order", "mdy").out == expected

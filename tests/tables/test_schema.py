@@ -168,7 +168,9 @@ def test_a_float_array_is_not_copied_and_holds_no_infinity():
     assert np.isnan(schema.replay(X).numbers[0, 0])
 
 
-def test_extra_marks_of_missing_are_remembered():
+def test_extra_marks_of_missing_are_suggested_and_remembered(notices):
+    Schema.decide({"x": [1.5, 2.5, -999]})
+    assert "give --missing=-999" in notices()
     schema = Schema.decide({"x": [1.5, 2.5, -999]}, missing=[-999])
     assert schema.columns[0].low == 1.5
     assert np.isnan(schema.replay({"x": ["-999.0"]}).numbers[0, 0])

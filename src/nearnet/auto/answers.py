@@ -12,6 +12,7 @@ import polars as pl
 from nearnet.auto.classifier import TableClassifier
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
+from nearnet.tables.dates import read_dates
 from nearnet.tables.drift import watching
 from nearnet.tables.frames import as_series, distinct_names, find_column, match_names, positions
 from nearnet.tables.kinds import is_id_name
@@ -47,16 +48,31 @@ def predict_file(
     def batches() -> Iterator[pl.DataFrame]:
         nonlocal rows
         copied = None
+        orders: dict[str, str] = {}
         for frame in read_batches(source, replace(options, text=(*options.text, *ids))):
             copied = identifiers(model, frame.columns, ids) if copied is None else copied
             frame = overrule(model, frame, options.decimal, date_order)
             for part in frame.iter_slices(step):
+                _check_date_orders(schema_of(model), part, orders)
                 yield answers(model, part, proba=proba, explain=explain, ids=copied)
             rows += frame.height
 
     with watching():
         write_batches(batches(), output)
     return rows
+
+
+def _check_date_orders(schema: Schema, part: pl.DataFrame, orders: dict[str, str]) -> None:
+    """Refuse to read one part of a file as in training, when another proves a different order."""
+    for column in schema.numeric:
+        if column.kind == "date" and column.format:
+            values = part[schema.locate(part.columns)[column.name]]
+            order = read_dates(values, column.format)[1]
+            if orders.setdefault(column.name, order) != order:
+                raise NearnetError(
+                    f"some dates in {quoted(column.name)} are not in the training file's order, "
+                    f"{column.format}; give this file's with --date-order"
+                )
 
 
 def answers(

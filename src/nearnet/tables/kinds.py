@@ -87,9 +87,20 @@ def decide_column(
         warnings.warn(unreadable_message(column, len(odd), words), NearnetWarning, stacklevel=2)
     if column.kind == "number" and dtype == pl.String:
         column = replace(column, symbols=_find_symbols(values))
+    if column.kind == "number":
+        _mention_placeholder(name, numbers)
     if infinite := int(np.isinf(numbers).sum()):
         notice(f"{quoted(name)} is infinite in {counted(infinite, 'row')}, which counts as missing")
     return summarise(column, numbers, keep)
+
+
+def _mention_placeholder(name: str, numbers: Array) -> None:
+    lowest = np.fmin.reduce(numbers)
+    if lowest in (-99, -999, -9999) and (numbers < 0).sum() == (numbers == lowest).sum():
+        notice(
+            f"{quoted(name)} holds {lowest:.0f} and no other negative number; if that means "
+            f"missing, give --missing={lowest:.0f}"
+        )
 
 
 def _find_symbols(text: pl.Series) -> tuple[str, ...]:
