@@ -11,7 +11,7 @@ from nearnet.base.types import Array
 from nearnet.evaluation.scores import chance_of
 
 # Each of these pulls a fitted number towards its neutral value, with the force of so many rows.
-_SHARE_PULL, _FLOOR_PULL, _SHARPNESS_PULL, _TILT_PULL = 4.0, 0.25, 4.0, 20.0
+_SHARE_PULL, _FLOOR_PULL, _SHARPNESS_PULL, _TILT_PULL = 2.0, 0.1, 4.0, 8.0
 
 
 def brier(truth: Array, chances: Array) -> float:
