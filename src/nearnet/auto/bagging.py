@@ -4,8 +4,9 @@ Smooth networks suit some tables, and those with ramps suit others. One of each 
 same rows first, and the rest of the bag is made up in the proportion that their best mix suggests.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,24 +21,38 @@ from nearnet.kernels.threads import parallel_map
 
 _ROWS_COMPARED = 5000
 
+# Trains a network for each fold and plan, given their seeds, a deadline and a bar to advance.
+Trainers: TypeAlias = Callable[
+    [Sequence[tuple[int, Plan]], Array, Deadline, Callable[[float], None]], list[Member]
+]
+
 
 def train_bag(
-    examples: Examples, effort: Plan, deadline: Deadline, random: np.random.Generator, threads: int
+    examples: Examples,
+    effort: Plan,
+    deadline: Deadline,
+    random: np.random.Generator,
+    threads: int,
+    elsewhere: Trainers | None = None,
 ) -> list[Member]:
-    examples = examples._replace(features=squash(examples.features))
-    folds = folds_used(examples, effort)
+    squashed, folds = squash(examples.features), folds_used(examples, effort)
     smooth = without_ramps(effort)
     kinds = [effort, smooth] if effort.ramps else [effort]
     left = len(folds) - 1 + len(kinds)
 
     def train_all(jobs: Sequence[tuple[int, Plan]]) -> list[Member]:
+        nonlocal left
         seeds, at_once = random.integers(2**32, size=len(jobs)), max(1, min(threads, len(jobs)))
+        if elsewhere is not None and jobs:
+            own, left = deadline.part(len(jobs) / left), left - len(jobs)
+            return elsewhere(jobs, seeds, own, advance)
 
         def train(job: int) -> Member:
             nonlocal left
             own, left = deadline.part(1 / -(-left // at_once)), left - 1
             return train_member(
                 examples,
+                squashed,
                 *jobs[job],
                 seed=seeds[job],
                 deadline=own,
@@ -52,7 +67,7 @@ def train_bag(
             return train_all([(fold, effort) for fold in folds])
         pilots = train_all([(0, kind) for kind in kinds])
         rows = np.flatnonzero(examples.folds == 0)[:_ROWS_COMPARED]
-        logits = [pilot.judged.logits(examples.features[rows], threads) for pilot in pilots]
+        logits = [pilot.judged.logits(squashed[rows], threads) for pilot in pilots]
         share = _first_share(logits, examples.codes[rows])
         sharp = round(share * (len(folds) + 1)) - 1
         rest = train_all([(fold, effort if fold <= sharp else smooth) for fold in folds[1:]])

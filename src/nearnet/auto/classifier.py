@@ -14,7 +14,7 @@ from sklearn.utils.validation import column_or_1d
 
 from nearnet.auto.examples import Deadline, Table
 from nearnet.auto.fitted import Fitted, row_prints
-from nearnet.auto.fitting import Fit, fit_predictor
+from nearnet.auto.fitting import Fit, Whole, fit_predictor
 from nearnet.base.errors import NearnetError
 from nearnet.base.labels import ClassWeight
 from nearnet.base.types import Array, Data
@@ -149,7 +149,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         names = "drop", "keep", "categorical", "decimal", "date_order", "missing"
         return {name: getattr(self, name) for name in names}
 
-    def fit_table(self, table: Table, deadline: Deadline) -> Fit:
+    def fit_table(self, table: Table, deadline: Deadline, whole: Whole | None = None) -> Fit:
         """Learn from rows that have been read: the second half of `fit`."""
         sized = table.classes, np.bincount(table.codes, minlength=len(table.classes))
         positive, class_weights = self.positive_code(*sized), self.class_weights(*sized)
@@ -163,6 +163,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             deadline=deadline,
             random=self.generator(),
             threads=thread_count(self.n_jobs),
+            whole=whole,
         )
         blend = replace(fit.predictor.blend, class_weights=class_weights)
         fit = fit._replace(predictor=replace(fit.predictor, blend=blend))

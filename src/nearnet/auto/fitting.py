@@ -1,11 +1,11 @@
 """A fit from end to end: encode, tune the neighbours, train the networks, blend."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from nearnet.auto.bagging import calibrated, folds_used, mean_curves, train_bag
+from nearnet.auto.bagging import Trainers, calibrated, folds_used, mean_curves, train_bag
 from nearnet.auto.blending import fit_blend, fit_copy_weight
 from nearnet.auto.examples import Deadline, Examples, Table
 from nearnet.auto.fitted import Tuning
@@ -33,6 +33,19 @@ class Fit(NamedTuple):
     held_out: Array
 
 
+class Whole(Protocol):
+    """A table too large to hold, of which the one being fitted is a sample."""
+
+    @property
+    def rows(self) -> int: ...
+
+    def folded(self, examples: Examples) -> Examples:
+        """Return the examples in folds that reach over the whole table."""
+
+    def trainers(self, encoding: Encoding, examples: Examples) -> Trainers:
+        """Return what trains the networks on all its rows."""
+
+
 def prepare(table: Table, random: np.random.Generator) -> tuple[Encoding, Examples]:
     """Fit the encoding, and share the rows out among folds."""
     copies = numbered(fingerprints(*table.typed))
@@ -53,10 +66,14 @@ def fit_predictor(
     deadline: Deadline,
     random: np.random.Generator,
     threads: int,
+    whole: Whole | None = None,
 ) -> tuple[Encoding, Fit]:
     """Fit the networks, the neighbours or both, with all classes of equal weight."""
     encoding, examples = prepare(table, random)
-    effort = plan(*examples.features.shape, examples.ranked, examples.classes)
+    count, width = examples.features.shape
+    if whole is not None:
+        count, examples = whole.rows, whole.folded(examples)
+    effort = plan(count, width, examples.ranked, examples.classes)
     for_rows, for_neighbours, for_networks = random.spawn(3)
     rows = np.flatnonzero(examples.folds < len(folds_used(examples, effort)))
     most = min(_MOST_HELD_OUT, max(500, _CELLS_HELD_OUT // examples.classes))
@@ -77,7 +94,8 @@ def fit_predictor(
         neighbours = Neighbours(space, k, power, _placed(table, encoding, space, threads))
         tuning, opinions = Tuning(ks, accuracies), [votes]
     if model != "knn":
-        members = train_bag(examples, effort, deadline.part(0.9), for_networks, threads)
+        elsewhere = None if whole is None else whole.trainers(encoding, examples)
+        members = train_bag(examples, effort, deadline.part(0.9), for_networks, threads, elsewhere)
         networks, chances = calibrated(members, examples.take(rows), threads)
         tuning = Tuning(tuning.k, tuning.k_accuracy, *mean_curves(members))
         opinions.insert(0, chances)

@@ -15,7 +15,7 @@ import numpy as np
 from nearnet import nn
 from nearnet.auto.blending import brier
 from nearnet.auto.examples import Deadline, Examples
-from nearnet.auto.predictor import Network
+from nearnet.auto.predictor import Network, squash
 from nearnet.auto.ramps import Ramps
 from nearnet.base.types import Array
 from nearnet.evaluation.scores import log_losses
@@ -122,8 +122,36 @@ class Member(NamedTuple):
     curves: Array
 
 
+class Watch:
+    """Checks a training network on rows of its `fold`, and keeps the weights that did best."""
+
+    def __init__(
+        self, model: nn.Model, examples: Examples, fold: int, random: np.random.Generator
+    ) -> None:
+        checked = random.permutation(np.flatnonzero(examples.folds == fold))[:_ROWS_CHECKED]
+        self.model, self.fold = model, fold
+        self._unseen, self._truth = squash(examples.features[checked]), examples.codes[checked]
+        self._curves: list[tuple[float, ...]] = []
+        self._error, self._weights = np.inf, model.weights
+
+    def check(self, epochs: float, loss: float, threads: int) -> None:
+        truth, logits = self._truth, self.model.logits(self._unseen, threads)
+        right = np.mean(logits.argmax(axis=1) == truth)
+        self._curves.append((epochs, loss, log_losses(truth, nn.softmax(logits)).mean(), right))
+        # The factor roughly undoes the label smoothing, as the temperature will.
+        if (error := brier(truth, nn.softmax(1.2 * logits))) <= self._error:
+            self._error, self._weights = error, self.model.weights.copy()
+
+    def best(self) -> Member:
+        """Put the best weights back into the model, and return them."""
+        self.model.weights[:] = self._weights
+        network = as_network(self.model)
+        return Member(network, network, self.fold, np.array(self._curves))
+
+
 def train_member(
     examples: Examples,
+    squashed: Array,
     fold: int,
     effort: Plan,
     *,
@@ -132,23 +160,20 @@ def train_member(
     threads: int,
     advance: Callable[[float], None],
 ) -> Member:
-    """Train on squashed examples but for one fold, and keep the weights that did best on it."""
-    random, features, codes = np.random.default_rng([seed, 1]), examples.features, examples.codes
+    """Train without the rows of `fold`, and keep the weights that did best on them."""
+    random, codes = np.random.default_rng([seed, 1]), examples.codes
     rows = random.permutation(np.flatnonzero(examples.folds != fold))
-    unseen = examples.take(
-        random.permutation(np.flatnonzero(examples.folds == fold))[:_ROWS_CHECKED]
-    )
     # A round is an epoch, or as much of one as leaves the clock and the checks their turn.
     size = ceil(len(rows) / ceil(len(rows) / _ROWS_PER_ROUND))
     steps = ceil(size / effort.batch)
     planned = rounds = max(1, round(effort.epochs * len(rows) / size))
     model, batch = new_model(examples, effort, rounds * steps, seed), ceil(size / steps)
     trainer = nn.Trainer(
-        model, features, codes, batch_size=batch, rows=rows[:size], threads=threads
+        model, squashed, codes, batch_size=batch, rows=rows[:size], threads=threads
     )
     is_finished_on_all = len(rows) < 0.9 * len(codes)
     limit = deadline.part(0.8 if is_finished_on_all else 1)
-    done, curves, best, best_weights = 0, [], np.inf, model.weights
+    done, watch = 0, Watch(model, examples, fold, random)
     while done < rounds:
         check = max(done + 1, round(ceil((done + 1) * CHECKS / rounds) * rounds / CHECKS))
         count, before = check - done if size == len(rows) else 1, limit.left
@@ -161,25 +186,13 @@ def train_member(
             rounds = min(planned, done + int(count * limit.left / max(before - limit.left, 1e-9)))
             model.optimizer.schedule = Waves(rounds * steps)
         if done >= min(check, rounds):
-            error, *figures = _judge(model, unseen, threads)
-            curves.append((done * size / len(rows), loss, *figures))
-            if error <= best:
-                best, best_weights = error, model.weights.copy()
-    model.weights[:] = best_weights
-    judged = as_network(model)
+            watch.check(done * size / len(rows), loss, threads)
+    member = watch.best()
     if is_finished_on_all and (epochs := round(_FINISH * done * size / len(rows))):
-        _finish(nn.Trainer(model, features, codes, batch_size=batch, threads=threads), epochs)
+        _finish(nn.Trainer(model, squashed, codes, batch_size=batch, threads=threads), epochs)
+        member = member._replace(network=as_network(model))
     advance(1 - done / planned)
-    return Member(as_network(model), judged, fold, np.array(curves))
-
-
-def _judge(model: nn.Model, unseen: Examples, threads: int) -> tuple[float, float, float]:
-    """Return the error that picks the best weights, then the log loss and the accuracy."""
-    logits, truth = model.logits(unseen.features, threads), unseen.codes
-    # The factor roughly undoes the label smoothing, as the temperature will.
-    error = brier(truth, nn.softmax(1.2 * logits))
-    loss = log_losses(truth, nn.softmax(logits)).mean()
-    return error, float(loss), float(np.mean(logits.argmax(axis=1) == truth))
+    return member
 
 
 def _finish(trainer: nn.Trainer, epochs: int) -> None:
