@@ -75,6 +75,8 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         "n_jobs": [Integral, None],
     }
 
+    loss = "log_loss"
+
     coefs_: list[Array]
     intercepts_: list[Array]
     classes_: Array

@@ -108,11 +108,22 @@ def as_rows(X: Data, layers: Sequence[Any], dtype: Any) -> Data:
     if is_sparse(X):
         if not isinstance(layers[0], Linear) and are_built_in(layers[:1]):
             raise NearnetError("sparse rows need a Linear layer first")
-        return X.tocsr().astype(dtype or as_floats(X.dtype.type(0)).dtype, copy=False)
+        return _cast(X.tocsr(), dtype or as_floats(X.dtype.type(0)).dtype)
     X = np.asarray(X)
     if X.ndim != 2 or not X.size:
         raise NearnetError(f"X must have the shape (rows, columns), not {X.shape}")
-    return with_contiguous_rows(X, dtype or as_floats(X[0, :0]).dtype)
+    X = _cast(X, dtype or as_floats(X[0, :0]).dtype)
+    return with_contiguous_rows(X, X.dtype)
+
+
+def _cast(X: Data, dtype: Any) -> Data:
+    if X.dtype == dtype:
+        return X
+    try:
+        with np.errstate(over="raise"):
+            return X.astype(dtype) if is_sparse(X) else X.astype(dtype, order="C")
+    except FloatingPointError:
+        raise NearnetError("X holds a value too large for float32, the model's type") from None
 
 
 def check_finite(X: Data) -> Data:

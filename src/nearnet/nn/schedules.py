@@ -27,4 +27,4 @@ class CosineDecay:
     steps: int
 
     def __call__(self, steps: Array) -> Array:
-        return np.asarray(1 + np.cos(np.pi * np.minimum(steps / self.steps, 1))) / 2
+        return np.asarray((1 + np.cos(np.pi * np.minimum(steps / self.steps, 1))) / 2)

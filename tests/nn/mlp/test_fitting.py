@@ -162,3 +162,11 @@ def test_bad_arguments_are_refused_and_leave_no_model(options, arguments, messag
     with pytest.raises(ValueError, match=message):
         model.fit(X, y, **arguments)
     assert not hasattr(model, "coefs_")
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_values_beyond_a_float32_model_are_refused(form):
+    model = MLPClassifier(max_iter=1).fit(np.float32(X), y)
+    assert model.predict_proba(form(X)).dtype == np.float32
+    with pytest.raises(NearnetError, match="too large for float32"):
+        model.predict(form(X * 1e60))
