@@ -48,11 +48,11 @@ def learn_map(
     typical = np.median(_distances(sample[:50], sample).std(axis=1))
     logs = np.full(rows.shape[1], np.log(3 / max(typical, 0.01)), np.float32)
     axes, weight_moments, turn_moments = axes.copy(), _Moments(), _Moments()
-    size = int(np.clip(len(rows) / 4, 512, 2048))
+    candidates = min(len(rows), int(np.clip(len(rows) / 4, 512, 2048)))
     for step in range(steps):
         if not deadline.left:
             break
-        batch = random.choice(len(rows), min(len(rows), size), replace=False)
+        batch = random.choice(len(rows), candidates, replace=False)
         weighted = rows[batch] * np.exp(logs)
         by_map = matmul(weighted.T, _gradient(matmul(weighted, axes), codes[batch], units[batch]))
         by_log = np.bincount(sources, (by_map * axes).sum(axis=1))[sources]
