@@ -28,7 +28,7 @@ def network(steps):
 
 def trained(workers, lanes, rounds):
     course = Course((range(10_000),), batch_size=50, lot_rows=1000, lots=4, lanes=lanes)
-    model = network(rounds * course.lots * course.steps_per_lot)
+    model = network(rounds * course.steps_per_round)
     list(islice(train_in_rounds([model], [course], partial(read, BY_CLASS), workers), rounds))
     return model
 

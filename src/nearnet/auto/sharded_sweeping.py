@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearnet.auto.sharded_table import DealtTable, Surveyed, deal
+from nearnet.auto.sharded_table import Surveyed, deal
 from nearnet.auto.sweeping import labelled_rows
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.types import Array
@@ -19,7 +19,7 @@ from nearnet.neighbors.metrics import Metric
 from nearnet.neighbors.shards import Shards, without_own
 from nearnet.neighbors.sweep import Curve
 from nearnet.neighbors.voting import Weights, winners
-from nearnet.tables.encoding import Encoding, standard_encoding
+from nearnet.tables.encoding import standard_encoding
 from nearnet.tables.phrases import quoted
 
 _NEIGHBOURS_AT_ONCE = 2**21
@@ -48,7 +48,7 @@ def sweep_folder(
     table = deal(surveyed, columns or {}, 0, scratch, workers)
     sample = table.read([table.spread(table.ranks)])
     encoding = standard_encoding(table.schema, sample.typed)
-    shards = table.write_shards(table.ranks, partial(_place, table, encoding), scratch, workers)
+    shards = table.write_shards(table.ranks, encoding.apply, scratch, workers)
     if len(sample.codes) < len(shards):
         notice(f"scoring {len(sample.codes):,} sampled rows; all {len(shards):,} rows vote")
     ks = np.arange(1, min(max_k, len(shards) - 1) + 1)
@@ -59,10 +59,6 @@ def sweep_folder(
         tested = score(encoding.apply(table.schema.replay(rows)), truth, False)[0]
     train, leave_one_out = score(encoding.apply(sample.typed), sample.codes, True)
     return Curve(ks, train, leave_one_out, tested)
-
-
-def _place(table: DealtTable, encoding: Encoding, ranks: range) -> Array:
-    return encoding.apply(table.read([ranks]).typed)
 
 
 def _accuracies(

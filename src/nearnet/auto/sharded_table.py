@@ -123,24 +123,22 @@ class DealtTable:
         return replace(self, deck=Deck.merge(folder, runs, self.deck.part_rows, workers))
 
     def write_shards(
-        self, ranks: range, place: Callable[[range], Array], folder: Path, workers: Workers
+        self, ranks: range, place: Callable[[Typed], Array], folder: Path, workers: Workers
     ) -> Shards:
         """Have the workers write these rows for searching, as the points that `place` gives."""
-        width = place(ranks[:1]).shape[1]
-        # Few large shards are quickest to search, since an index's cost grows slower than its rows.
+        width = place(self.read([ranks[:1]]).typed).shape[1]
+        # Few large shards are quickest to search, as an index's cost grows slower than its rows.
         spans = list(enumerate(cut_up(ranks, max(1, workers.shard_bytes // (4 * width + 12)))))
         shards = workers.run("Writing shards", partial(self._write_shard, place, folder), spans)
         return Shards(folder, tuple(shards), width, len(self.classes))
 
     def _write_shard(
-        self, place: Callable[[range], Array], folder: Path, numbered: tuple[int, range]
+        self, place: Callable[[Typed], Array], folder: Path, numbered: tuple[int, range]
     ) -> Shard:
         number, ranks = numbered
-        pieces = cut_up(ranks, self.sample_rows // 4)
-        points = np.concatenate([place(piece) for piece in pieces])
-        tables = (self.read([piece]) for piece in pieces)
-        codes, rows = zip(*((table.codes, table.positions) for table in tables), strict=True)
-        return write_shard(folder, number, points, np.concatenate(codes), np.concatenate(rows))
+        tables = (self.read([piece]) for piece in cut_up(ranks, self.sample_rows // 8))
+        pieces = ((place(table.typed), table.codes, table.positions) for table in tables)
+        return write_shard(folder, number, *list(map(np.concatenate, zip(*pieces, strict=True))))
 
 
 def deal(

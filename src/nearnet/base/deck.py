@@ -8,7 +8,7 @@ sample, and copies of a row lie together. Tasks write sorted *runs*; others merg
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,15 +62,15 @@ class Deck:
 
     def read(self, spans: Sequence[range]) -> Array:
         """Return the rows at these ranks, which may have a step, one span after another."""
-        pieces = []
+        pieces, opened = [], lru_cache(1)(self._open)
         for span in spans:
             while span:
                 part, start = divmod(span.start, self.part_rows)
-                piece = self._open(part)[start :: span.step][: len(span)]
+                piece = opened(part)[start :: span.step][: len(span)]
                 # A copy lets the file go, whose pages would count as this process's memory.
                 pieces.append(np.array(piece))
                 span = span[len(piece) :]
-        return np.concatenate(pieces)
+        return _joined(pieces)
 
     def ranks_of(self, lowest: int, highest: int) -> range:
         """Return the ranks of the rows whose keys are from `lowest` to `highest`."""
@@ -120,7 +120,7 @@ def _gathered(batches: Iterable[Array], size: int) -> Iterator[Array]:
 
 def _joined(pieces: list[Array]) -> Array:
     """Move the pieces into one array, so that the rows are not held twice."""
-    rows = np.concatenate(pieces)
+    rows = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
     pieces.clear()
     return rows
 

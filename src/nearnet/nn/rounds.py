@@ -16,6 +16,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, islice
+from math import ceil
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -45,9 +46,31 @@ class Course:
     lots: int = 1
     lanes: int = 1
 
+    @classmethod
+    def of(
+        cls, rows: Sequence[range], batch_size: int, leg_rows: float, most_rows: int, lanes: int = 1
+    ) -> "Course":
+        """Plan for a lane to learn from about `leg_rows` a round, holding at most `most_rows`.
+
+        >>> Course.of([range(1000)], 128, leg_rows=3100, most_rows=5000)
+        Course(rows=(range(0, 1000),), batch_size=125, lot_rows=1000, lots=3, lanes=1)
+        """
+        count = sum(map(len, rows))
+        if count <= min(leg_rows, most_rows):
+            lots, lot_rows = round(leg_rows / count), count
+        else:
+            lots = ceil(leg_rows / most_rows)
+            lot_rows = ceil(leg_rows / lots)
+        even = ceil(lot_rows / ceil(lot_rows / batch_size))
+        return cls(tuple(filter(None, rows)), even, lot_rows, lots, lanes)
+
     @property
-    def steps_per_lot(self) -> int:
-        return -(-min(self.lot_rows, sum(map(len, self.rows))) // self.batch_size)
+    def steps_per_round(self) -> int:
+        return self.lots * ceil(self.lot_rows / self.batch_size)
+
+    @property
+    def epochs_per_round(self) -> float:
+        return self.lanes * self.lots * self.lot_rows / sum(map(len, self.rows))
 
     def deal(self, random: np.random.Generator) -> Iterator[Lot]:
         """Yield lots of one size without end. Every row comes once before any comes again."""

@@ -194,17 +194,17 @@ def _wanted(hashes: Array, limit: int) -> int:
 
 def row_hashes(frame: pl.DataFrame) -> Array:
     """Hash each row, alike whether its file holds 1 as an integer or a float, or text as codes."""
-    hashes = np.zeros(frame.height, np.uint64)
-    for place, column in enumerate(frame):
-        if column.dtype.is_numeric():
-            column = column.cast(pl.Float64).fill_nan(None)
-        elif column.dtype in (pl.Categorical, pl.Enum):
-            column = column.cast(pl.String)
-        elif column.dtype == pl.Datetime:
-            column = column.dt.cast_time_unit("us")
-        own = column.hash(place)
-        hashes += (own * column.is_not_null() if column.has_nulls() else own).to_numpy()
-    return hashes
+    hashes = []
+    for place, dtype in enumerate(frame.dtypes):
+        cells = pl.nth(place)
+        if dtype.is_numeric():
+            cells = cells.cast(pl.Float64).fill_nan(None)
+        elif dtype in (pl.Categorical, pl.Enum):
+            cells = cells.cast(pl.String)
+        elif dtype == pl.Datetime:
+            cells = cells.dt.cast_time_unit("us")
+        hashes.append(cells.hash(place) * cells.is_not_null())
+    return np.asarray(frame.select(hashes).to_numpy().sum(axis=1))
 
 
 def check_label_count(labels: Collection[str | None]) -> None:
