@@ -101,7 +101,9 @@ class Model:
         if log_every is not None and log_every < 1:
             raise NearnetError(f"log_every must be at least 1, not {log_every}")
         X, threads, history = self.prepare(X), thread_count(n_jobs), History()
-        trainer = Trainer(self, X, y, sample_weight, batch_size=batch_size, threads=threads)
+        trainer = Trainer(
+            self, X, y, sample_weight, batch_size=batch_size, threads=threads, is_finite=True
+        )
         verbose = log_every is not None if verbose is None else verbose
         interval = log_every or max(1, epochs // 10)
         for start in range(0, epochs, interval):
@@ -124,13 +126,14 @@ class Model:
         for layer in self.layers:
             layer.random = self.random
 
-    def prepare(self, X: Data) -> Data:
+    def prepare(self, X: Data, is_finite: bool = False) -> Data:
         """Check training rows, and return them in the model's float type."""
         if not self._is_typed:
             X, self._is_typed = as_rows(X, self.layers, None), True
             if X.dtype != self.weights.dtype:
                 self._lay_out(X.dtype)
-        return check_finite(as_rows(X, self.layers, self.weights.dtype))
+        X = as_rows(X, self.layers, self.weights.dtype)
+        return X if is_finite else check_finite(X)
 
     def _lay_out(self, dtype: DTypeLike, state: Array | None = None) -> None:
         """Move all gradients, weights and optimizer state into the rows of one array."""

@@ -49,7 +49,8 @@ class Trainer:
     """Runs epochs of a model over some `rows` of X (all, by default), in batches.
 
     X is not copied if it has contiguous rows of the model's float type. The weights come out the
-    same for any number of `threads`. `replay=False` saves making a tape for only a few steps.
+    same for any number of `threads`. `replay=False` saves making a tape for only a few steps,
+    and `is_finite=True` saves checking X again.
     """
 
     def __init__(
@@ -64,8 +65,9 @@ class Trainer:
         shuffle: bool = True,
         threads: int = 1,
         replay: bool = True,
+        is_finite: bool = False,
     ) -> None:
-        self.model, self._X, self._y = model, model.prepare(X), np.asarray(y)
+        self.model, self._X, self._y = model, model.prepare(X, is_finite), np.asarray(y)
         count = self._X.shape[0]
         if self._y.shape[:1] != (count,):
             raise NearnetError(f"X has {count} rows, but y has the shape {self._y.shape}")

@@ -194,6 +194,7 @@ def _trainer(
         shuffle=mlp.shuffle,
         threads=threads,
         replay=not (incremental and is_short),
+        is_finite=True,
     )
 
 

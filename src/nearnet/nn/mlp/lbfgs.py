@@ -54,6 +54,7 @@ def fit_lbfgs(mlp: Any, model: Model, examples: Examples, threads: int) -> None:
         rows=rows,
         shuffle=False,
         threads=threads,
+        is_finite=True,
     )
     model.optimizer.l2 = mlp.alpha / trainer.steps_per_epoch
     gradient, accepted = model.optimizer.state[0], model.weights.astype(np.float64)
