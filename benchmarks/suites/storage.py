@@ -4,6 +4,7 @@ import pickle
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -36,6 +37,7 @@ QUERIES = 200
 
 def run(only: str = "") -> None:
     warnings.simplefilter("ignore")
+    import_module("nearnet.storage.onnx_models")
     tables: dict[str, list[Comparison]] = {}
     with TemporaryDirectory() as folder:
         for case, (kind, parameters, rows, columns) in CASES.items():
@@ -77,7 +79,12 @@ def _files(ours: Any, theirs: Any, queries: Any, folder: Path) -> Iterator[tuple
         "pickle": afresh(pickled, dump),
         "joblib": afresh(dumped, lambda: joblib.dump(theirs, dumped)),
     }
-    yield "Saving to a new file; nearnet alone checks and sums it", seconds, peers, _sizes(path, pickled)
+    yield (
+        "Saving to a new file; nearnet alone checks and sums it",
+        seconds,
+        peers,
+        _sizes(path, pickled),
+    )
 
     assert np.array_equal(nearnet.load(path).predict_proba(queries), ours.predict_proba(queries))
     peers = {"pickle": _time(unpickle), "joblib": _time(lambda: joblib.load(dumped))}
@@ -93,7 +100,6 @@ def _graphs(ours: Any, theirs: Any, queries: Any, folder: Path) -> Iterator[tupl
     from onnxruntime import InferenceSession
 
     path, converted = folder / "ours.onnx", folder / "theirs.onnx"
-    nearnet.export_onnx(nearnet.nn.Model([nearnet.nn.Linear(1, 1)]), path)  # imports onnx
     seconds = _time(lambda: nearnet.export_onnx(ours, path, include_rows=True))
     running, (labels, _) = best_time(partial(InferenceSession(path).run, None, {"X": queries}), 0.2)
     assert np.array_equal(labels, ours.predict(queries))

@@ -131,8 +131,9 @@ def tuning_sections(fitted: "Fitted") -> Iterator[Section]:
         accuracies = {"validation": tuning.validation_accuracy}
         yield Section(
             "Learning curves",
-            "The network alone, as it trained. Validation rows are training rows that it set aside "
-            "to see when to stop. A validation loss that climbs means that it began to memorise.",
+            "The networks alone, as they trained. Each sets some rows aside for validation, and "
+            "keeps the weights that did best on them, so a curve that worsens late does no harm. "
+            "The training loss is against softened labels, and never nears 0.",
             picture=_embedded(plots.learning_curves(tuning.epochs, losses, accuracies)),
         )
 
