@@ -11,7 +11,7 @@ from nearnet.base.types import Array, Data
 from nearnet.kernels.memory import aligned_empty
 from nearnet.kernels.threads import thread_count
 from nearnet.nn.history import History, accuracy
-from nearnet.nn.inference import as_rows, check_finite, infer
+from nearnet.nn.inference import are_built_in, as_rows, check_finite, infer
 from nearnet.nn.losses import CrossEntropy, softmax
 from nearnet.nn.optimizers import Adam, Optimizer
 from nearnet.nn.parameters import parameters_of
@@ -46,8 +46,11 @@ class Model:
             raise NearnetError("layers cannot share a parameter: each would overwrite its gradient")
         if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
             raise NearnetError(f"a model computes in float32 or float64, not {np.dtype(dtype)}")
-        for position, layer in enumerate(self.layers):
-            layer.training, layer.is_first = False, position == 0
+        # Backpropagation ends at the first layer that may learn.
+        learners = (one for one in self.layers if parameters_of(one) or not are_built_in([one]))
+        first = next(learners, None)
+        for layer in self.layers:
+            layer.training, layer.is_first = False, layer is first
         self.reseed(random_state)
         for parameter in self.parameters:
             parameter.initialize(self.random)
@@ -68,6 +71,8 @@ class Model:
         """From the loss's gradient for the logits, find its gradient for every parameter."""
         for layer in reversed(self.layers):
             grad = layer.backward(grad)
+            if layer.is_first:
+                return
 
     def step(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Update the weights once from this batch, and return its loss before the update."""

@@ -18,7 +18,12 @@ class Parameter:
     The optimizer multiplies its learning rate by `lr_factor`, and its L2 penalty and weight decay
     by `decay_factor`. Assigning to `value` or `grad` copies into the array that is already there,
     which in a model is part of one flat buffer.
+
+    A tape updates each parameter as soon as its gradient is known. So where one's gradient reads
+    another's value, row for row, it must name that one as its `partner`, and they move together.
     """
+
+    partner: "Parameter | None" = None
 
     def __init__(
         self, initial: ArrayLike | Initializer, *, lr_factor: float = 1.0, decay_factor: float = 0.0
