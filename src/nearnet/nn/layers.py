@@ -93,11 +93,11 @@ class Scale(Layer):
 
     def forward(self, x: Array) -> Array:
         self.saved = x
-        return _multiply(x, np.broadcast_to(self.weight.value, np.shape(x)))
+        return multiply(x, np.broadcast_to(self.weight.value, np.shape(x)))
 
     def backward(self, grad: Array) -> Array:
-        sum_rows(_multiply(grad, self.saved), self.weight.grad)
-        return _multiply(grad, np.broadcast_to(self.weight.value, grad.shape))
+        sum_rows(multiply(grad, self.saved), self.weight.grad)
+        return multiply(grad, np.broadcast_to(self.weight.value, grad.shape))
 
 
 class Dropout(Layer):
@@ -114,14 +114,14 @@ class Dropout(Layer):
             return x
         x, keep = as_floats(x), 1 - self.p
         self.saved = random_mask(np.random.default_rng(self.random), x, keep, 1 / keep)
-        return _multiply(x, self.saved)
+        return multiply(x, self.saved)
 
     def backward(self, grad: Array) -> Array:
-        return grad if self.saved is None else _multiply(grad, self.saved)
+        return grad if self.saved is None else multiply(grad, self.saved)
 
 
 @elementwise
-def _multiply(a: Vector, b: Vector) -> Vector:
+def multiply(a: Vector, b: Vector) -> Vector:
     return a * b
 
 
