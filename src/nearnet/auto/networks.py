@@ -25,7 +25,7 @@ CHECKS = 15  # of the held-out rows, of which the 1st, 3rd, 7th and last fall in
 _ROWS_PER_ROUND = 2**14
 _ROWS_CHECKED = 5000
 _FINISH = 0.15  # of the epochs, again on all rows
-_MOST_WORK = 6e11  # multiply-adds, for one network's forward passes
+_MOST_WORK = 4e11  # multiply-adds, for one network's forward passes
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,8 @@ def train_member(
     limit = deadline.part(0.8 if is_finished_on_all else 1)
     done, watch = 0, Watch(model, examples, fold, random)
     while done < rounds:
-        check = max(done + 1, round(ceil((done + 1) * CHECKS / rounds) * rounds / CHECKS))
+        marks = np.rint(np.arange(1, CHECKS + 1) * rounds / CHECKS)
+        check = int(marks[marks > done][0])
         count, before = check - done if size == len(rows) else 1, limit.left
         trainer.rows = rows.take(np.arange(size) + done * size, mode="wrap")
         loss = trainer.run(count)[-1]
