@@ -13,7 +13,7 @@ _REQUIRED_FEATURES = {
     "generic": set(),
     "avx2": {"+avx2", "+fma"},
     "avx512": {"+avx512f", "+avx512bw", "+avx512dq", "+avx512vl"},
-    "amx": {"+avx512f", "+avx512bw", "+amx-tile", "+amx-bf16"},
+    "amx": {"+avx512f", "+avx512bw", "+avx512vnni", "+amx-tile", "+amx-int8"},
 }
 
 # What Numba compiles for: the host, unless the user has named another processor.

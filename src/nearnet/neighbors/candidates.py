@@ -51,7 +51,7 @@ class Candidates(NamedTuple):
 class Screened(NamedTuple):
     found: Found
     margins: Array  # for each query, the error that does not grow with distance
-    progress: Array  # how many queries were done, and how many pairs screened
+    progress: Array  # the queries done, their visits to leaves, and those made in full
 
 
 @kernel
@@ -61,20 +61,21 @@ def screen_queries(route: Any, candidates: Candidates, out: Screened, most_pairs
     A query that had no room for its candidates gets none, as do those that were not done.
     """
     found, count = out.found, len(out.margins)
-    done = pairs = found.starts[0] = 0
-    while done < count and pairs < most_pairs:
+    done = visits = full_visits = found.starts[0] = 0
+    while done < count and full_visits * LEAF_ROWS < most_pairs:
         if found.starts[done] + candidates.rows.size > len(found.rows):
             break
         size = min(len(candidates.rows), count - done)
         for slot in range(size):
             _open_slot(candidates, slot, out.margins[done + slot])
-        pairs += route.travel(candidates, done, size)
+        more, more_in_full = route.travel(candidates, done, size)
+        visits, full_visits = visits + more, full_visits + more_in_full
         for slot in range(size):
             _close_slot(candidates, slot, found, done + slot)
         done += size
     for query in range(done, count):
         found.starts[query + 1] = found.starts[done]
-    out.progress[0], out.progress[1] = done, pairs
+    out.progress[0], out.progress[1], out.progress[2] = done, visits, full_visits
 
 
 @inline
@@ -99,7 +100,7 @@ def likeliest(candidates: Candidates, slot: int, totals: v.Vector, hits: int) ->
         least = v.minimum(least, v.load(candidates.totals, start, 16))
     v.store(candidates.totals, 0, least)
     ranks = v.splat(np.int32(0), 16)
-    for lane in range(16):
+    for lane in range(len(candidates.totals) // 4):
         ranks = v.where(least >= candidates.totals[lane], ranks + 1, ranks)
     v.store(candidates.totals, 0, totals)
     kth = v.smallest(v.where(ranks >= candidates.k, least, np.inf))

@@ -58,8 +58,9 @@ class _InOrder(NamedTuple):
     slots: Array
 
     @method
-    def travel(self, candidates: Candidates, first: int, size: int) -> int:
-        width = self.sketcher.width
+    def travel(self, candidates: Candidates, first: int, size: int) -> tuple[int, int]:
+        """Take a group past the rows. Returns its visits to leaves, and those made in full."""
+        width, visits = self.sketcher.width, 0
         for start in range(0, len(self.numbers), LEAF_ROWS):
             numbers = self.numbers[start : start + LEAF_ROWS]
             sketch_rows(self.sketcher, self.rows, numbers, self.scratch)
@@ -68,5 +69,5 @@ class _InOrder(NamedTuple):
             visit = Visit(
                 np.int64(0), numbers, first_places(len(numbers)), first, self.slots[:size]
             )
-            self.leaf.screen(visit, self.queries, candidates)
-        return size * len(self.numbers)
+            visits += self.leaf.screen(visit, self.queries, candidates)
+        return visits, visits

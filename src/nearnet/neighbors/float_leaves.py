@@ -37,7 +37,8 @@ class FloatLeaves(NamedTuple):
         return sketches
 
     @method
-    def screen(self, visit: Visit, queries: Array, candidates: Candidates) -> None:
+    def screen(self, visit: Visit, queries: Array, candidates: Candidates) -> int:
+        """Offer the rows that may matter, and return how many queries met the rows in full."""
         norm = candidates.tolerance.norm
         for slot in visit.slots:
             totals = v.splat(np.float32(0), LEAF_ROWS)
@@ -58,6 +59,7 @@ class FloatLeaves(NamedTuple):
                 if waiting:
                     totals = v.load(candidates.totals, 0, LEAF_ROWS)
                     waiting &= v.bits(totals <= candidates.limits[slot])
+        return len(visit.slots)
 
 
 @inline

@@ -21,6 +21,7 @@ from nearnet.neighbors.outlines import (
     choose_axes,
     project,
     projection_error,
+    relative_cost,
 )
 from nearnet.neighbors.scan import Task, dense_queries, take_rows
 from nearnet.neighbors.screen import Screen, block_rows, first_room
@@ -50,7 +51,15 @@ class Index(Screen):
         *coarser, finest = self._leaf_kinds(axes)
         for allocate in coarser:
             self._fill_leaves(allocate, threads)
-            if self._is_fine_enough():
+            spare, visits, full_visits = self._try_out()
+            # Measuring a needless candidate costs about as much as visiting a leaf and a half.
+            if spare <= 40 + full_visits / 1.5:
+                leaves, passed = self.leaves, full_visits / visits
+                if (
+                    isinstance(leaves, OutlinedLeaves)
+                    and relative_cost(*leaves.axes.shape, passed) > 1
+                ):
+                    self.leaves = leaves.details
                 return
             del self.leaves
         self._fill_leaves(finest, threads)
@@ -109,8 +118,8 @@ class Index(Screen):
         widest = leaves.details if isinstance(leaves, OutlinedLeaves) else leaves
         self.row_bytes = widest.panels.nbytes // numbers.size
 
-    def _is_fine_enough(self) -> bool:
-        """Try a few rows as queries, and weigh the candidates let through against the screening."""
+    def _try_out(self) -> tuple[int, float, float]:
+        """Search for a few rows; count a query's needless candidates, visits and full visits."""
         queries = dense_queries(self.rows.values[self._sample(_TRIAL_QUERIES)], self.formula)
         room = first_room(_TRIAL_K)
         screened = self._screen(queries, None, _TRIAL_K, room, at_once)
@@ -122,7 +131,7 @@ class Index(Screen):
             for own in np.split(distances[: starts[-1]], starts[1:-1])
         ]
         spare = np.sort(np.where(sizes, sizes, 4 * room) - tied)[3 * len(sizes) // 4]
-        return bool(spare <= 40 + screened.progress[1] / len(sizes) / 100)
+        return spare, *screened.progress[1:] / len(sizes)
 
     def tasks(self, queries: Data, numbers: Array, k: int, threads: int) -> list[Task]:
         """Sort the queries by their homes, so that those of a group go the same way."""

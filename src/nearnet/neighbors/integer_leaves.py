@@ -10,6 +10,7 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
+from nearnet.kernels.amx import HAS_TILES, TILE, multiply_tiles
 from nearnet.kernels.cpu import REGISTER_BYTES
 from nearnet.kernels.jit import inline, subroutine
 from nearnet.kernels.memory import aligned_empty
@@ -25,12 +26,15 @@ from nearnet.neighbors.rounding import (
     STRETCH,
     Rounded,
     has_short_sums,
+    holds_bytes,
     round_rows,
 )
 from nearnet.neighbors.tree import LEAF_ROWS
 
 # The products of six queries with a strip of rows fill the registers.
-BATCH = 6
+_BATCH = 6
+# Shorter rows than this, in words, would not repay the setting up of tiles.
+_TILED_WORDS = 32
 _STRIP = 64 if REGISTER_BYTES == 64 else REGISTER_BYTES // 2
 _STRIPS = LEAF_ROWS // _STRIP
 _SHORTS, _TWO_ONES = np.empty(0, np.int16), 0x10001
@@ -39,46 +43,72 @@ _SHORTS, _TWO_ONES = np.empty(0, np.int16), 0x10001
 class IntegerQueries(NamedTuple):
     rounded: Rounded
     products: Array  # scratch space for a batch
+    gathered: Array  # and for its words, side by side
 
 
 class IntegerLeaves(NamedTuple):
     panels: Array  # (strips, words, _STRIP), so that a vector holds one word of many rows
     facts: Array  # (leaves, 3, LEAF_ROWS)
+    errors: Array  # the largest in each leaf
     like: Array  # an empty array of the integer type
 
     @classmethod
     def allocate(cls, leaves: int, columns: int, dtype: type) -> "IntegerLeaves":
         like: Array = np.empty(0, dtype)
         words = -(-columns * like.itemsize // 4)
+        if HAS_TILES and like.itemsize == 1 and words >= _TILED_WORDS:
+            words += -words % TILE
         panels = aligned_empty((leaves * _STRIPS, words, _STRIP), np.int32)
-        return cls(panels, aligned_empty((leaves, 3, LEAF_ROWS), np.float32), like)
+        facts = aligned_empty((leaves, 3, LEAF_ROWS), np.float32)
+        return cls(panels, facts, np.empty(leaves, np.float32), like)
 
     def fill(self, leaves: slice, sketches: Array) -> None:
-        integers, words, facts, _ = round_rows(sketches, self.like)
+        integers, words, facts, _ = round_rows(sketches, self.like, self.panels.shape[1])
         if self.like.itemsize == 1:
             integers += LARGEST_BYTE
         words = words.reshape(-1, _STRIP, words.shape[1])[:, :, : self.panels.shape[1]]
         self.panels[leaves.start * _STRIPS : leaves.stop * _STRIPS] = words.swapaxes(1, 2)
         self.facts[leaves] = facts.reshape(-1, LEAF_ROWS, 3).swapaxes(1, 2)
+        self.errors[leaves] = self.facts[leaves, ERROR].max(axis=1)
 
     def prepare(self, sketches: Array, run: Run = at_once) -> IntegerQueries:
-        products = aligned_empty((BATCH, LEAF_ROWS), np.int32)
-        return IntegerQueries(round_rows(sketches, self.like, run), products)
+        words = self.panels.shape[1]
+        products = aligned_empty((TILE, LEAF_ROWS), np.int32)
+        gathered = aligned_empty((TILE, words * HAS_TILES), np.int32)
+        return IntegerQueries(round_rows(sketches, self.like, words, run), products, gathered)
 
-    def screen(self, visit: Visit, queries: IntegerQueries, candidates: Candidates) -> None:
-        for start in range(0, len(visit.slots), BATCH):
-            multiply(self, visit, queries, start)
-            for i in range(min(BATCH, len(visit.slots) - start)):
-                _sift(self, visit, queries, i, visit.slots[start + i], candidates)
+    def screen(self, visit: Visit, queries: IntegerQueries, candidates: Candidates) -> int:
+        start = 0
+        while start < len(visit.slots):
+            count = multiply(self, visit, queries, start)
+            for i in range(count):
+                slot = visit.slots[start + i]
+                if any_within(self, visit, queries, i, slot, candidates.reaches[slot]):
+                    _sift(self, visit, queries, i, slot, candidates)
+            start += count
+        return len(visit.slots)
 
 
 @inline
-def multiply(leaves: IntegerLeaves, visit: Visit, queries: IntegerQueries, start: int) -> None:
-    """Write the dot products of the leaf with the batch of queries from `start` on."""
-    slots, rounded = visit.slots[start:], queries.rounded
-    _multiply(
-        leaves, visit.leaf, rounded.words, rounded.starts, visit.first, slots, queries.products
-    )
+def multiply(leaves: IntegerLeaves, visit: Visit, queries: IntegerQueries, start: int) -> int:
+    """Write the leaf's dot products with some queries from `start` on, and return how many."""
+    slots, products, leaf = visit.slots[start:], queries.products, visit.leaf
+    words, starts = queries.rounded.words, queries.rounded.starts
+    if HAS_TILES:
+        width = leaves.panels.shape[1]
+        if holds_bytes(leaves.like) and width >= _TILED_WORDS and len(slots) > _BATCH:
+            for i, slot in enumerate(slots[:TILE]):
+                for word in range(0, width, TILE):
+                    v.store(
+                        queries.gathered, (i, word), v.load(words, (visit.first + slot, word), TILE)
+                    )
+            multiply_tiles(queries.gathered, leaves.panels[leaf], products)
+            for i, slot in enumerate(slots[:TILE]):
+                sums = v.load(products, (i, 0), LEAF_ROWS) + starts[visit.first + slot, 0]
+                v.store(products, (i, 0), sums)
+            return min(TILE, len(slots))
+    _multiply(leaves, leaf, words, starts, visit.first, slots, products)
+    return min(_BATCH, len(slots))
 
 
 @subroutine
@@ -134,20 +164,25 @@ def _empty(sums: v.Vector, products: Array, i: int, strip: int, part: int, like:
 
 
 @inline
-def within_reach(
-    leaves: IntegerLeaves, visit: Visit, queries: IntegerQueries, i: int, slot: int, reach: float
-) -> tuple[int, v.Vector]:
-    """Mark the rows whose rounded distance is within `reach` plus both errors.
-
-    Returns a bit for each row, and the rounded distances, squared.
-    """
-    facts, leaf = queries.rounded.facts[np.uint64(visit.first + slot)], visit.leaf
+def _rests(
+    leaves: IntegerLeaves, leaf: int, queries: IntegerQueries, i: int, query: int
+) -> v.Vector:
+    """The squared distances between rounded rows, less the query's own squared length."""
     products = v.convert(v.load(queries.products, (i, 0), LEAF_ROWS), np.float32)
     products *= v.load(leaves.facts, (leaf, STEP, 0), LEAF_ROWS)
     squares = v.load(leaves.facts, (leaf, SQUARE, 0), LEAF_ROWS)
-    rests = v.fma(products, np.float32(-2) * facts[STEP], squares)
-    reaches = v.load(leaves.facts, (leaf, ERROR, 0), LEAF_ROWS) + (reach + facts[ERROR])
-    return v.bits(rests <= v.fma(reaches, reaches, -facts[SQUARE])), rests + facts[SQUARE]
+    return v.fma(products, np.float32(-2) * queries.rounded.facts[query, STEP], squares)
+
+
+@inline
+def any_within(
+    leaves: IntegerLeaves, visit: Visit, queries: IntegerQueries, i: int, slot: int, reach: float
+) -> bool:
+    """A quick test of the batch's i-th query, as if each row had the leaf's largest error."""
+    query, facts = np.uint64(visit.first + slot), queries.rounded.facts
+    reach += facts[query, ERROR] + leaves.errors[np.uint64(visit.leaf)]
+    rests = _rests(leaves, visit.leaf, queries, i, query)
+    return bool(v.smallest(rests) <= reach * reach - facts[query, SQUARE])
 
 
 @inline
@@ -159,15 +194,18 @@ def _sift(
     slot: int,
     candidates: Candidates,
 ) -> None:
-    waiting = visit.filled
+    """Offer the rows whose rounded distance is within the query's reach plus both errors."""
+    query, waiting = np.uint64(visit.first + slot), visit.filled
+    square, error = queries.rounded.facts[query, SQUARE], queries.rounded.facts[query, ERROR]
     while waiting:
-        hits, totals = within_reach(leaves, visit, queries, i, slot, candidates.reaches[slot])
-        waiting &= hits
+        totals = _rests(leaves, visit.leaf, queries, i, query) + square
+        reaches = v.load(leaves.facts, (visit.leaf, ERROR, 0), LEAF_ROWS)
+        reaches += candidates.reaches[slot] + error
+        waiting &= v.bits(totals <= reaches * reaches)
         if not waiting:
             return
         hits = likeliest(candidates, slot, totals, waiting)
         waiting ^= hits
-        error = queries.rounded.facts[np.uint64(visit.first + slot), ERROR]
         while hits:
             place = v.lowest_bit(hits)
             distance = np.sqrt(max(candidates.totals[place], np.float32(0)))

@@ -16,11 +16,10 @@ from nearnet.kernels.steps import Run, at_once
 from nearnet.neighbors.candidates import Candidates
 from nearnet.neighbors.float_leaves import Visit
 from nearnet.neighbors.integer_leaves import (
-    BATCH,
     IntegerLeaves,
     IntegerQueries,
+    any_within,
     multiply,
-    within_reach,
 )
 
 FEWEST_AXES = 16
@@ -54,17 +53,19 @@ class OutlinedLeaves(NamedTuple):
         outlines = self.outlines.prepare(project(sketches, self.axes, run), run)
         return OutlinedQueries(outlines, self.details.prepare(sketches, run))
 
-    def screen(self, visit: Visit, queries: OutlinedQueries, candidates: Candidates) -> None:
-        kept = np.uint64(0)
-        for start in range(0, len(visit.slots), BATCH):
-            multiply(self.outlines, visit, queries.outlines, start)
-            for i in range(min(BATCH, len(visit.slots) - start)):
+    def screen(self, visit: Visit, queries: OutlinedQueries, candidates: Candidates) -> int:
+        start, kept = 0, np.uint64(0)
+        while start < len(visit.slots):
+            count = multiply(self.outlines, visit, queries.outlines, start)
+            for i in range(count):
                 slot = visit.slots[kept] = visit.slots[start + i]
                 reach = candidates.reaches[slot]
-                hits, _ = within_reach(self.outlines, visit, queries.outlines, i, slot, reach)
-                kept += np.uint64(hits != 0)
+                kept += np.uint64(
+                    any_within(self.outlines, visit, queries.outlines, i, slot, reach)
+                )
+            start += count
         nearer = Visit(visit.leaf, visit.rows, visit.filled, visit.first, visit.slots[:kept])
-        self.details.screen(nearer, queries.details, candidates)
+        return self.details.screen(nearer, queries.details, candidates)
 
 
 def project(sketches: Array, axes: Array, run: Run = at_once) -> Array:
@@ -97,9 +98,15 @@ def choose_axes(sample: Array) -> Array | None:
     for count in counts:
         passed = np.mean(_squared_distances(queries[:, :count], rows[:, :count]) <= nearest)
         # One row that passes brings its whole leaf with it.
-        costs[count] = (count + _TEST_COST) / (columns + _TEST_COST) + 2 * passed
+        costs[count] = relative_cost(columns, count, 2 * passed)
     best = min(costs, key=costs.__getitem__)
-    return np.ascontiguousarray(axes[:, :best]) if costs[best] < 0.8 else None
+    return np.ascontiguousarray(axes[:, :best]) if costs[best] < 1 else None
+
+
+def relative_cost(columns: int, axes: int, passed: float) -> float:
+    """The work with outlines over that without, if this share of visits gets past them."""
+    # Those that do come a few at a time, which leaves batches part empty.
+    return (axes + _TEST_COST) / (columns + _TEST_COST) + 1.5 * passed
 
 
 def _squared_distances(queries: Array, rows: Array) -> Array:

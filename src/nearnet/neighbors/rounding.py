@@ -35,10 +35,12 @@ class Rounded(NamedTuple):
     starts: Array  # (rows, stretches): what sums start from, to take back what the leaves added
 
 
-def round_rows(sketches: Array, like: Array, run: Run = at_once) -> Rounded:
-    """Round to the integer type of the array `like`."""
+def round_rows(sketches: Array, like: Array, words: int, run: Run = at_once) -> Rounded:
+    """Round to the integer type of the array `like`, padded with zeros to at least `words`."""
     count, columns = sketches.shape
-    integers = np.empty((count, columns + -columns % 16), like.dtype)
+    integers = np.zeros(
+        (count, max(columns + -columns % 16, 4 * words // like.itemsize)), like.dtype
+    )
     stretches = -(-columns // STRETCH) if BYTE_SUMS_ARE_SHORT and like.itemsize == 1 else 1
     facts, starts = np.empty((count, 3), np.float32), np.empty((count, stretches), np.int32)
     rounded = Rounded(integers, integers.view(np.int32), facts, starts)

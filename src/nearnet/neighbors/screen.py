@@ -97,7 +97,7 @@ class Screen:
         size = group * room + (len(margins) - 1) * min(2 * k + 32, room)
         starts = np.empty(len(margins) + 1, np.int64)
         found = Found(starts, np.empty(size, np.int32), np.empty(size))
-        screened = Screened(found, margins, np.empty(2, np.int64))
+        screened = Screened(found, margins, np.empty(3, np.int64))
         candidates = Candidates.allocate(group, room, k, self.sketcher.tolerance)
         route = self._route(sketches, homes, k, group, run)
         run(screen_queries, route, candidates, screened, self._most_pairs())

@@ -14,7 +14,7 @@ from nearnet.kernels import vectors as v
 from nearnet.kernels.jit import inline
 from nearnet.neighbors.candidates import Candidates
 from nearnet.neighbors.float_leaves import Visit, first_places
-from nearnet.neighbors.tree import LEAF_ROWS, Tree
+from nearnet.neighbors.tree import Tree
 
 BLOCK = 16
 
@@ -40,8 +40,8 @@ class Walk(NamedTuple):
         stack = np.empty((group + tree.depth + 2, 1 + blocks), np.int32)
         return cls(tree, leaves, queries, places, homes, across, stack, np.empty(group, np.uint32))
 
-    def travel(self, candidates: Candidates, first: int, size: int) -> int:
-        tree, pairs = self.tree, 0
+    def travel(self, candidates: Candidates, first: int, size: int) -> tuple[int, int]:
+        tree, visits, full_visits = self.tree, 0, 0
         top = _start(tree, self, first, size)
         while top >= 0:
             node = _narrow(tree, self, candidates, first, top)
@@ -53,10 +53,10 @@ class Walk(NamedTuple):
                 count, leaf = _list_slots(self, top), np.uint64(tree.leaves[node])
                 filled = first_places(tree.sizes[node])
                 visit = Visit(np.int64(leaf), tree.rows[leaf], filled, first, self.slots[:count])
-                self.leaves.screen(visit, self.queries, candidates)
-                pairs += count * LEAF_ROWS
+                visits += count
+                full_visits += self.leaves.screen(visit, self.queries, candidates)
             top -= 1
-        return pairs
+        return visits, full_visits
 
 
 @inline
