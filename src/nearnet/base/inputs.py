@@ -17,14 +17,15 @@ def check_rows(
     *,
     reset: bool,
     dtypes: Sequence[type] = FLOATS,
-    allow_nan: bool = False,
+    finite: bool | str = True,
 ) -> Data:
-    """Return `X` as a finite 2-D array or CSR matrix, of one of `dtypes` or else the first.
+    """Return `X` as a 2-D array or CSR matrix, of one of `dtypes` or else the first.
 
     With `reset`, the estimator learns the number and names of the columns; without, they must
-    match. The result may be the caller's own array, in any memory order.
+    match. The result may be the caller's own array, in any memory order. `finite` is
+    scikit-learn's `ensure_all_finite`.
     """
-    if _is_well_formed(X, dtypes) and not hasattr(estimator, "feature_names_in_"):
+    if _is_well_formed(X, dtypes, finite) and not hasattr(estimator, "feature_names_in_"):
         if reset:
             estimator.n_features_in_ = X.shape[1]
         if X.shape[1] == estimator.n_features_in_:
@@ -35,18 +36,18 @@ def check_rows(
         reset=reset,
         accept_sparse="csr",
         dtype=list(dtypes),
-        ensure_all_finite="allow-nan" if allow_nan else True,
+        ensure_all_finite=finite,
     )
 
 
-def _is_well_formed(X: Data, dtypes: Sequence[type]) -> bool:
+def _is_well_formed(X: Data, dtypes: Sequence[type], finite: bool | str) -> bool:
     return (
         type(X) is np.ndarray
         and X.ndim == 2
         and X.size > 0
         and X.dtype.type in dtypes
         and X.dtype.isnative
-        and (X.dtype.kind != "f" or is_finite(X))
+        and (X.dtype.kind != "f" or not finite or is_finite(X))
     )
 
 

@@ -83,15 +83,15 @@ def _tally(
 ) -> None:
     size = out.starts[0] = 0
     for query in range(len(found.starts) - 1):
-        i, end = found.starts[query], found.starts[query + 1]
+        i, end = np.uint64(found.starts[query]), np.uint64(found.starts[query + 1])
         wanted, farthest = k, np.inf
         while i < end and found.distances[i] <= farthest:
             distance, first = found.distances[i], size
             while i < end and found.distances[i] == distance:
                 is_own = len(own) > 0 and found.rows[i] == own[query]
                 first_entry, last_entry = span(voters.starts, found.rows[i])
-                for entry in range(first_entry, last_entry):
-                    code = voters.codes[entry]
+                for entry in range(np.uint64(first_entry), np.uint64(last_entry)):
+                    code = np.uint32(voters.codes[entry])
                     count = voters.counts[entry] if len(voters.counts) else 1
                     count -= is_own and code == own_codes[query]
                     if count and not counts[code]:
@@ -102,10 +102,10 @@ def _tally(
                         out.codes[place] = code
                         size += 1
                     counts[code] += count
-                i += 1
-            for entry in range(first, size):
-                out.distances[entry], out.counts[entry] = distance, counts[out.codes[entry]]
-                counts[out.codes[entry]] = 0
+                i += np.uint64(1)
+            for entry in range(np.uint64(first), np.uint64(size)):
+                code = np.uint32(out.codes[entry])
+                out.distances[entry], out.counts[entry], counts[code] = distance, counts[code], 0
                 wanted -= out.counts[entry]
             if wanted <= 0:
                 farthest = min(farthest, tie_window(distance)[1])

@@ -11,10 +11,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin
 from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import VALID_METRICS
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, check_non_negative
+from sklearn.utils.validation import assert_all_finite, check_is_fitted, check_non_negative
 
 from nearnet.base.errors import NearnetError
-from nearnet.base.inputs import check_rows
+from nearnet.base.inputs import check_rows, is_finite
 from nearnet.base.labels import ClassWeight, check_labels, encode_labels, weigh_classes
 from nearnet.base.types import Array, Data
 from nearnet.kernels.threads import blocks, parallel_map, thread_count
@@ -72,7 +72,12 @@ class NeighborsEstimator(MultiOutputMixin, ClassifierMixin, BaseEstimator):
                 f"Precomputed matrix must be square. Input is a {X.shape[0]}x{X.shape[1]} matrix."
             )
         y = check_labels(y, X.shape[0])
-        rows = _copy_rows(X, thread_count(self.n_jobs))
+        rows, surely_finite = _copy_rows(X, thread_count(self.n_jobs))
+        if not surely_finite:
+            allow_nan = self.metric == "nan_euclidean"
+            assert_all_finite(
+                X, allow_nan=allow_nan, estimator_name=type(self).__name__, input_name="X"
+            )
         if y.ndim == 1:
             self._adopt(rows, *reversed(encode_labels(y)))
         else:
@@ -126,8 +131,9 @@ class NeighborsEstimator(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         return state | {"_derived": {}} if "_derived" in state else state
 
     def _check_rows(self, X: Data, reset: bool = False) -> Data:
-        allow_nan = self.metric == "nan_euclidean"
-        X = check_rows(self, X, reset=reset, dtypes=_NUMBERS, allow_nan=allow_nan)
+        # Training rows are checked as they are copied, while they are in the cache.
+        finite = not reset and ("allow-nan" if self.metric == "nan_euclidean" else True)
+        X = check_rows(self, X, reset=reset, dtypes=_NUMBERS, finite=finite)
         if self.metric == "precomputed":
             check_non_negative(X, "precomputed distance matrix.")
         return X
@@ -224,12 +230,15 @@ def _check_k(k: Any) -> int:
     return int(k)
 
 
-def _copy_rows(X: Data, threads: int) -> Data:
-    """Copy rows as the narrowest floats that hold them."""
+def _copy_rows(X: Data, threads: int) -> tuple[Data, bool]:
+    """Copy rows as the narrowest floats that hold them, and say if they are known to be finite."""
     dtype = np.float32 if X.dtype.type in _FIT_FLOAT32 else np.float64
     if sparse.issparse(X):
-        return sparse.csr_array(X, dtype=dtype, copy=True)
+        return sparse.csr_array(X, dtype=dtype, copy=True), False
     rows = np.empty(X.shape, dtype)
-    parts = blocks(len(X), max(1, 2**20 // X.shape[1]))
-    parallel_map(lambda part: np.copyto(rows[part], X[part]), parts, threads)
-    return rows
+
+    def copy(part: slice) -> bool:
+        rows[part] = X[part]
+        return X.dtype.kind != "f" or is_finite(rows[part])
+
+    return rows, all(parallel_map(copy, blocks(len(X), max(1, 2**19 // X.shape[1])), threads))

@@ -3,19 +3,19 @@
 It costs little to set up, so it suits small tables, and a few queries against many rows.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels.jit import method
-from nearnet.kernels.panels import copy_into, window
 from nearnet.kernels.steps import Run
 from nearnet.kernels.threads import blocks
 from nearnet.neighbors.candidates import Candidates
 from nearnet.neighbors.copies import find_copies
 from nearnet.neighbors.distances import Dense, Formula
 from nearnet.neighbors.float_leaves import FloatLeaves, Visit, first_places
+from nearnet.neighbors.integer_leaves import IntegerLeaves
 from nearnet.neighbors.screen import Screen, block_rows
 from nearnet.neighbors.sketch import Sketcher, sketch_rows
 from nearnet.neighbors.tree import LEAF_ROWS
@@ -42,30 +42,41 @@ class FlatScreen(Screen):
         self, sketches: Array, homes: Array | None, k: int, group: int, run: Run
     ) -> "_InOrder":
         width = self.sketcher.width
-        leaf, scratch = FloatLeaves.allocate(1, width), np.empty((LEAF_ROWS, width), np.float32)
-        leaf.panels.fill(0)
-        slots = np.arange(group, dtype=np.uint32)
-        return _InOrder(self.rows, self.distinct, self.sketcher, sketches, leaf, scratch, slots)
+        leaf: FloatLeaves | IntegerLeaves = (
+            IntegerLeaves.allocate(1, width, np.int16)
+            if self._suits_integers()
+            else FloatLeaves.allocate(1, width)
+        )
+        return _InOrder(
+            self.rows,
+            self.distinct,
+            self.sketcher,
+            leaf.prepare(sketches, run),
+            leaf,
+            np.zeros((LEAF_ROWS, width), np.float32),
+            leaf.scratch(),
+            np.arange(group, dtype=np.uint32),
+        )
 
 
 class _InOrder(NamedTuple):
     rows: Dense
     numbers: Array
     sketcher: Sketcher
-    queries: Array
-    leaf: FloatLeaves
-    scratch: Array
+    queries: Any
+    leaf: Any
+    sketches: Array  # of the leaf's rows
+    scratch: Any
     slots: Array
 
     @method
     def travel(self, candidates: Candidates, first: int, size: int) -> tuple[int, int]:
         """Take a group past the rows. Returns its visits to leaves, and those made in full."""
-        width, visits = self.sketcher.width, 0
+        visits = 0
         for start in range(0, len(self.numbers), LEAF_ROWS):
             numbers = self.numbers[start : start + LEAF_ROWS]
-            sketch_rows(self.sketcher, self.rows, numbers, self.scratch)
-            panel = window(self.leaf.panels[0], 0, 0, width, LEAF_ROWS)
-            copy_into(panel, window(self.scratch.T, 0, 0, width, len(numbers)))
+            sketch_rows(self.sketcher, self.rows, numbers, self.sketches)
+            self.leaf.put(np.int64(0), self.sketches, self.scratch)
             visit = Visit(
                 np.int64(0), numbers, first_places(len(numbers)), first, self.slots[:size]
             )

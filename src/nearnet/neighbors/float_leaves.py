@@ -1,12 +1,12 @@
 """Leaves that hold the sketch as it is, for few columns and for every norm."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
-from nearnet.kernels.jit import inline, method
+from nearnet.kernels.jit import inline, kernel, method
 from nearnet.kernels.memory import aligned_empty
 from nearnet.kernels.steps import Run
 from nearnet.neighbors.candidates import Candidates, likeliest, offer, tighten
@@ -30,11 +30,22 @@ class FloatLeaves(NamedTuple):
     def allocate(cls, leaves: int, columns: int) -> "FloatLeaves":
         return cls(aligned_empty((leaves, columns, LEAF_ROWS), np.float32))
 
-    def fill(self, leaves: slice, sketches: Array) -> None:
-        self.panels[leaves] = sketches.reshape(-1, LEAF_ROWS, sketches.shape[1]).swapaxes(1, 2)
+    def fill(self, first: int, sketches: Array) -> None:
+        """Store whole leaves of sketches, from leaf `first` on."""
+        put_all(self, first, sketches, self.scratch())
+
+    def scratch(self) -> None:
+        """What `put` needs to work in."""
 
     def prepare(self, sketches: Array, run: Run) -> Array:
         return sketches
+
+    @method
+    def put(self, leaf: int, sketches: Array, scratch: None) -> None:
+        for column in range(sketches.shape[1]):
+            values = self.panels[leaf, column]
+            for place in range(LEAF_ROWS):
+                values[place] = sketches[place, column]
 
     @method
     def screen(self, visit: Visit, queries: Array, candidates: Candidates) -> int:
@@ -44,7 +55,7 @@ class FloatLeaves(NamedTuple):
             totals = v.splat(np.float32(0), LEAF_ROWS)
             sketch = queries[visit.first + slot]
             for column in range(len(sketch)):
-                gaps = v.load(self.panels, (visit.leaf, column, 0), LEAF_ROWS) - sketch[column]
+                gaps = sketch[column] - v.load(self.panels, (visit.leaf, column, 0), LEAF_ROWS)
                 totals = norm.estimate(totals, gaps)
             waiting = v.bits(totals <= candidates.limits[slot]) & visit.filled
             while waiting:
@@ -60,6 +71,12 @@ class FloatLeaves(NamedTuple):
                     totals = v.load(candidates.totals, 0, LEAF_ROWS)
                     waiting &= v.bits(totals <= candidates.limits[slot])
         return len(visit.slots)
+
+
+@kernel
+def put_all(leaves: Any, first: int, sketches: Array, scratch: Any) -> None:
+    for start in range(0, len(sketches), LEAF_ROWS):
+        leaves.put(first + start // LEAF_ROWS, sketches[start : start + LEAF_ROWS], scratch)
 
 
 @inline

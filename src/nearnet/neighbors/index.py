@@ -30,7 +30,7 @@ from nearnet.neighbors.walk import BLOCK, Walk
 
 Leaves: TypeAlias = FloatLeaves | IntegerLeaves | OutlinedLeaves
 
-# Up to this many columns, the tree leaves so few pairs that integers would not repay rounding.
+# Up to this many columns, it counts for more that the queries of a group stay close together.
 _FEW_COLUMNS = 16
 # With fewer rows than this, projecting a query costs more than it saves.
 _FEWEST_ROWS_FOR_OUTLINES = 4096
@@ -41,7 +41,6 @@ class Index(Screen):
     def __init__(self, flat: FlatScreen, threads: int) -> None:
         super().__init__(flat.rows, flat.formula, flat.sketcher, flat.copies, flat.distinct)
         if self.sketcher.width <= _FEW_COLUMNS:
-            # Here it counts for more that the queries of a group stay close together.
             self.group = BLOCK
         axes = self._choose_axes()
         self._tree_axes = None if axes is None else axes[:, :FEWEST_AXES].copy()
@@ -98,7 +97,7 @@ class Index(Screen):
 
     def _leaf_kinds(self, axes: Array | None) -> list[Callable[[int, int], Leaves]]:
         """List the ways to make leaves, from the quickest to the most precise."""
-        if not isinstance(self.formula.norm, Euclidean) or self.sketcher.width <= _FEW_COLUMNS:
+        if not self._suits_integers():
             return [FloatLeaves.allocate]
         allocate = (
             IntegerLeaves.allocate if axes is None else partial(OutlinedLeaves.allocate, axes=axes)
@@ -110,7 +109,9 @@ class Index(Screen):
         numbers, width = self.tree.rows, self.sketcher.width
         leaves = allocate(len(numbers), width)
         parallel_map(
-            lambda part: leaves.fill(part, self.sketcher.rows(self.rows, numbers[part].ravel())),
+            lambda part: leaves.fill(
+                part.start, self.sketcher.rows(self.rows, numbers[part].ravel())
+            ),
             blocks(len(numbers), max(1, block_rows(width) // LEAF_ROWS)),
             threads,
         )

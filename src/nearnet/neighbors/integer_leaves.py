@@ -15,9 +15,9 @@ from nearnet.kernels.cpu import REGISTER_BYTES
 from nearnet.kernels.jit import inline, subroutine
 from nearnet.kernels.memory import aligned_empty
 from nearnet.kernels.products import add_products
-from nearnet.kernels.steps import Run, at_once
+from nearnet.kernels.steps import Run
 from nearnet.neighbors.candidates import Candidates, likeliest, offer, tighten
-from nearnet.neighbors.float_leaves import Visit
+from nearnet.neighbors.float_leaves import Visit, put_all
 from nearnet.neighbors.rounding import (
     ERROR,
     LARGEST_BYTE,
@@ -27,6 +27,7 @@ from nearnet.neighbors.rounding import (
     Rounded,
     has_short_sums,
     holds_bytes,
+    round_queries,
     round_rows,
 )
 from nearnet.neighbors.tree import LEAF_ROWS
@@ -62,20 +63,31 @@ class IntegerLeaves(NamedTuple):
         facts = aligned_empty((leaves, 3, LEAF_ROWS), np.float32)
         return cls(panels, facts, np.empty(leaves, np.float32), like)
 
-    def fill(self, leaves: slice, sketches: Array) -> None:
-        integers, words, facts, _ = round_rows(sketches, self.like, self.panels.shape[1])
-        if self.like.itemsize == 1:
-            integers += LARGEST_BYTE
-        words = words.reshape(-1, _STRIP, words.shape[1])[:, :, : self.panels.shape[1]]
-        self.panels[leaves.start * _STRIPS : leaves.stop * _STRIPS] = words.swapaxes(1, 2)
-        self.facts[leaves] = facts.reshape(-1, LEAF_ROWS, 3).swapaxes(1, 2)
-        self.errors[leaves] = self.facts[leaves, ERROR].max(axis=1)
+    def fill(self, first: int, sketches: Array) -> None:
+        put_all(self, first, sketches, self.scratch())
 
-    def prepare(self, sketches: Array, run: Run = at_once) -> IntegerQueries:
+    def scratch(self) -> Rounded:
+        return Rounded.allocate(LEAF_ROWS, self.panels.shape[1], self.like)
+
+    def prepare(self, sketches: Array, run: Run) -> IntegerQueries:
         words = self.panels.shape[1]
+        rounded = Rounded.allocate(len(sketches), words, self.like)
+        run(round_queries, sketches, rounded)
         products = aligned_empty((TILE, LEAF_ROWS), np.int32)
-        gathered = aligned_empty((TILE, words * HAS_TILES), np.int32)
-        return IntegerQueries(round_rows(sketches, self.like, words, run), products, gathered)
+        return IntegerQueries(rounded, products, aligned_empty((TILE, words * HAS_TILES), np.int32))
+
+    def put(self, leaf: int, sketches: Array, scratch: Rounded) -> None:
+        round_rows(sketches, scratch, LARGEST_BYTE if holds_bytes(self.like) else 0)
+        for strip in range(_STRIPS):
+            words = scratch.words[strip * _STRIP :]
+            for word in range(self.panels.shape[1]):
+                values = self.panels[leaf * _STRIPS + strip, word]
+                for place in range(_STRIP):
+                    values[place] = words[place, word]
+        for fact in range(3):
+            for place in range(LEAF_ROWS):
+                self.facts[leaf, fact, place] = scratch.facts[place, fact]
+        self.errors[leaf] = v.largest(v.load(self.facts, (leaf, ERROR, 0), LEAF_ROWS))
 
     def screen(self, visit: Visit, queries: IntegerQueries, candidates: Candidates) -> int:
         start = 0

@@ -45,11 +45,11 @@ class OutlinedLeaves(NamedTuple):
             axes, *(IntegerLeaves.allocate(leaves, size, dtype) for size in axes.shape[::-1])
         )
 
-    def fill(self, leaves: slice, sketches: Array) -> None:
-        self.outlines.fill(leaves, project(sketches, self.axes))
-        self.details.fill(leaves, sketches)
+    def fill(self, first: int, sketches: Array) -> None:
+        self.outlines.fill(first, project(sketches, self.axes))
+        self.details.fill(first, sketches)
 
-    def prepare(self, sketches: Array, run: Run = at_once) -> OutlinedQueries:
+    def prepare(self, sketches: Array, run: Run) -> OutlinedQueries:
         outlines = self.outlines.prepare(project(sketches, self.axes, run), run)
         return OutlinedQueries(outlines, self.details.prepare(sketches, run))
 

@@ -11,9 +11,8 @@ import numpy as np
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
 from nearnet.kernels.cpu import REGISTER_BYTES
-from nearnet.kernels.jit import inline, kernel
+from nearnet.kernels.jit import inline, kernel, subroutine
 from nearnet.kernels.products import BYTE_SUMS_ARE_SHORT
-from nearnet.kernels.steps import Run, at_once
 
 # The instructions for bytes take one side unsigned, so the leaves add this to theirs.
 LARGEST_BYTE = 90 if BYTE_SUMS_ARE_SHORT else 127
@@ -34,18 +33,14 @@ class Rounded(NamedTuple):
     facts: Array  # (rows, 3): step, squared length and error
     starts: Array  # (rows, stretches): what sums start from, to take back what the leaves added
 
-
-def round_rows(sketches: Array, like: Array, words: int, run: Run = at_once) -> Rounded:
-    """Round to the integer type of the array `like`, padded with zeros to at least `words`."""
-    count, columns = sketches.shape
-    integers = np.zeros(
-        (count, max(columns + -columns % 16, 4 * words // like.itemsize)), like.dtype
-    )
-    stretches = -(-columns // STRETCH) if BYTE_SUMS_ARE_SHORT and like.itemsize == 1 else 1
-    facts, starts = np.empty((count, 3), np.float32), np.empty((count, stretches), np.int32)
-    rounded = Rounded(integers, integers.view(np.int32), facts, starts)
-    run(_round, sketches, rounded)
-    return rounded
+    @classmethod
+    def allocate(cls, count: int, words: int, like: Array) -> "Rounded":
+        """Make room for rows of so many words, of the integer type of the array `like`."""
+        columns = 4 * words // like.itemsize
+        integers = np.zeros((count, columns + -columns % 16), like.dtype)
+        stretches = -(-columns // STRETCH) if BYTE_SUMS_ARE_SHORT and like.itemsize == 1 else 1
+        facts, starts = np.empty((count, 3), np.float32), np.empty((count, stretches), np.int32)
+        return cls(integers, integers.view(np.int32), facts, starts)
 
 
 @inline
@@ -59,7 +54,12 @@ def has_short_sums(array: Array) -> bool:
 
 
 @kernel
-def _round(sketches: Array, out: Rounded) -> None:
+def round_queries(sketches: Array, out: Rounded) -> None:
+    round_rows(sketches, out, np.int64(0))
+
+
+@subroutine
+def round_rows(sketches: Array, out: Rounded, offset: int) -> None:
     columns = sketches.shape[1]
     stretch = STRETCH if has_short_sums(out.integers) else columns
     for row in range(len(sketches)):
@@ -73,7 +73,7 @@ def _round(sketches: Array, out: Rounded) -> None:
                 lost = v.fma(steps, -step, values)
                 whole = v.convert(steps, np.int32)
                 errors, squares = v.fma(lost, lost, errors), squares + whole * whole
-                v.store(out.integers, (row, start), v.convert(whole, out.integers.dtype))
+                v.store(out.integers, (row, start), v.convert(whole + offset, out.integers.dtype))
                 sums += whole
             first, last = _sum_halves(sums * -LARGEST_BYTE)
             if has_short_sums(out.integers):

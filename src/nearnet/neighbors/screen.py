@@ -13,7 +13,7 @@ from nearnet.kernels.threads import blocks
 from nearnet.neighbors.candidates import Candidates, Screened, measure_candidates, screen_queries
 from nearnet.neighbors.copies import Copies
 from nearnet.neighbors.distances import Dense, Formula
-from nearnet.neighbors.norms import Minkowski
+from nearnet.neighbors.norms import Euclidean, Minkowski
 from nearnet.neighbors.ranking import Found
 from nearnet.neighbors.scan import DenseScan, Task, dense_queries, take_rows
 from nearnet.neighbors.sketch import Sketcher
@@ -21,6 +21,8 @@ from nearnet.neighbors.tree import LEAF_ROWS
 
 _VALUES_PER_BLOCK = 2**17
 _MOST_CANDIDATES = 2**21
+# With fewer columns, integers would not repay the rounding.
+_FEWEST_INTEGER_COLUMNS = 17
 
 
 class Screen:
@@ -51,6 +53,10 @@ class Screen:
     def _route(self, sketches: Array, homes: Array | None, k: int, group: int, run: Run) -> Any:
         """Make the named tuple whose `travel` takes a group of these queries past the rows."""
         raise NotImplementedError
+
+    def _suits_integers(self) -> bool:
+        is_wide = self.sketcher.width >= _FEWEST_INTEGER_COLUMNS
+        return is_wide and isinstance(self.formula.norm, Euclidean)
 
     def _task_size(self, count: int, k: int, threads: int) -> int:
         """Cut the queries into equal tasks, enough to balance and each worth a thread's while."""

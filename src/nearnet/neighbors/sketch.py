@@ -10,7 +10,7 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
-from nearnet.kernels.jit import inline, kernel, method
+from nearnet.kernels.jit import inline, kernel, method, subroutine
 from nearnet.kernels.steps import Run, at_once
 from nearnet.neighbors.copies import spread_sample
 from nearnet.neighbors.distances import (
@@ -122,7 +122,7 @@ def _sketch(sketcher: Sketcher, rows: Dense, numbers: Array, out: Array) -> None
     sketch_rows(sketcher, rows, numbers, out)
 
 
-@inline
+@subroutine
 def sketch_rows(sketcher: Sketcher, rows: Dense, numbers: Array, out: Array) -> None:
     columns = len(sketcher.centre)
     whole = columns - columns % LANES

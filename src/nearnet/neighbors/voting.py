@@ -11,6 +11,7 @@ import numpy as np
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
+from nearnet.kernels import vectors as v
 from nearnet.kernels.jit import inline, kernel
 from nearnet.kernels.steps import Run, at_once
 from nearnet.neighbors.ballots import Ballots
@@ -28,12 +29,19 @@ _NO_PROBABILITIES = np.empty((0, 0, 0))
 
 
 class _Count(NamedTuple):
-    """Scratch space, with a place for each class."""
+    """Scratch space. Only the classes met have a place, so a thousand others cost nothing."""
 
-    kept: Array  # the weight of its rows that are closer than the k-th; -1 until it is met
-    tied: Array  # the number of its rows that tie with the k-th
-    votes: Array
-    met: Array  # the classes met so far, so that a thousand others cost nothing
+    places: Array  # for each class, or -1
+    codes: Array  # for each place
+    # For each place: the weight of its rows that are closer than the k-th, the number that tie
+    # with the k-th, its class weight and its votes.
+    sums: Array
+
+
+_KEPT, _TIED, _CLASS_WEIGHT, _VOTES = range(4)
+_LANES = 4
+# Places that no class has are never level with the top, even where all votes underflow.
+_SMALLEST = 5e-324
 
 
 def vote(ballots: Ballots, k: int, weights: Weights, class_weights: Array) -> Array:
@@ -54,8 +62,8 @@ def winners(
     """Return the winning class for each query and each of the ascending `ks`."""
     if callable(weights) and len(ks) > 1:
         return np.hstack([winners(ballots, k, weights, class_weights) for k in ks[:, None]])
-    classes = len(class_weights)
-    count = _Count(np.empty(classes), np.zeros(classes), np.empty(classes), np.empty(classes, int))
+    room = len(class_weights) + _LANES
+    count = _Count(np.empty(room, np.int64), np.empty(room, np.int64), np.zeros((4, room)))
     chosen = np.empty((len(ballots.starts) - 1, len(ks)), np.intp)
     table = _weigh(ballots, ks[-1], weights, run)
     run(_vote, ballots, ks, table, class_weights, count, chosen, probabilities)
@@ -113,45 +121,48 @@ def _vote(
 ) -> None:
     """Vote at each k in turn. Rows that are closer at one k are closer at the next, and stay."""
     distances, codes, counts = ballots.distances, ballots.codes, ballots.counts
-    for code in range(len(count.kept)):
-        count.kept[code] = -1
+    for code in range(len(class_weights)):
+        count.places[code] = -1
     for query in range(len(chosen)):
         kth = first_tied = ballots.starts[query]
         end = ballots.starts[query + 1]
-        rows_to_kth, rows_closer, met = np.int64(counts[kth]), 0, 0
+        rows_to_kth, rows_closer, rows_tied, met = np.int64(counts[kth]), 0, 0, 0
+        distance = np.nan
         for turn, k in enumerate(ks):
             while rows_to_kth < k and kth + 1 < end:
                 kth += 1
                 rows_to_kth += counts[kth]
-            nearest_tied, farthest_tied = tie_window(distances[kth])
-            while distances[first_tied] < nearest_tied:
-                stop, rows = _rows_within(ballots, first_tied, end, distances[first_tied])
-                weight = _sum(weights, query, rows_closer, rows_closer + rows)
-                for entry in range(first_tied, stop):
-                    met = _meet(count, met, codes[entry])
-                    count.kept[codes[entry]] += weight * counts[entry] / rows
-                first_tied, rows_closer = stop, rows_closer + rows
-            stop, rows = _rows_within(ballots, first_tied, end, farthest_tied)
-            for entry in range(first_tied, stop):
-                met = _meet(count, met, codes[entry])
-                count.tied[codes[entry]] += counts[entry]
+            if distances[kth] != distance:
+                distance = distances[kth]
+                nearest_tied, farthest_tied = tie_window(distance)
+                _clear(count, _TIED, met)
+                while distances[first_tied] < nearest_tied:
+                    stop, rows = _rows_within(ballots, first_tied, end, distances[first_tied])
+                    weight = _sum(weights, query, rows_closer, rows_closer + rows)
+                    for entry in range(np.uint64(first_tied), np.uint64(stop)):
+                        place, met = _meet(count, met, codes[entry], class_weights)
+                        count.sums[_KEPT, place] += weight * counts[entry] / rows
+                    first_tied, rows_closer = stop, rows_closer + rows
+                stop, rows_tied = _rows_within(ballots, first_tied, end, farthest_tied)
+                for entry in range(np.uint64(first_tied), np.uint64(stop)):
+                    place, met = _meet(count, met, codes[entry], class_weights)
+                    count.sums[_TIED, place] += counts[entry]
             rest = _sum(weights, query, rows_closer, k)
-            chosen[query, turn], total = _decide(count, met, rest, rows, class_weights)
+            chosen[query, turn] = _decide(count, met, rest, rows_tied)
             if len(probabilities):
-                for code in range(len(class_weights)):
-                    probabilities[query, turn, code] = 0
-                for i in range(met):
-                    probabilities[query, turn, count.met[i]] = count.votes[i] / total
-        for i in range(met):
-            count.kept[count.met[i]] = -1
+                _share_out(count, met, probabilities[query, turn])
+        _clear(count, _KEPT, met)
+        _clear(count, _TIED, met)
+        for place in range(met):
+            count.places[np.uint64(count.codes[place])] = -1
 
 
 @inline
 def _rows_within(ballots: Ballots, entry: int, end: int, distance: float) -> tuple[int, int]:
     """From `entry` on, find the first entry beyond `distance`, and count the rows before it."""
     rows = 0
-    while entry < end and ballots.distances[entry] <= distance:
-        rows += ballots.counts[entry]
+    while entry < end and ballots.distances[np.uint64(entry)] <= distance:
+        rows += ballots.counts[np.uint64(entry)]
         entry += 1
     return entry, rows
 
@@ -167,30 +178,47 @@ def _sum(weights: Array, query: int, start: int, stop: int) -> float:
 
 
 @inline
-def _meet(count: _Count, met: int, code: int) -> int:
-    if count.kept[code] >= 0:
-        return met
-    count.kept[code], count.met[met] = 0, code
-    return met + 1
+def _clear(count: _Count, row: int, met: int) -> None:
+    for start in range(0, met, _LANES):
+        v.store(count.sums, (row, start), v.splat(0.0, _LANES))
 
 
 @inline
-def _decide(
-    count: _Count, met: int, rest: float, tied_rows: int, class_weights: Array
-) -> tuple[int, float]:
-    """Fill in the votes, and return the winner and their total."""
-    top = 0.0
-    for i in range(met):
-        code = count.met[i]
-        earned = count.kept[code] + rest * count.tied[code] / tied_rows
-        # A class of weight zero still wins where no other class has a vote.
-        count.votes[i] = earned * max(class_weights[code], 1e-200)
-        count.tied[code] = 0
-        top = max(top, count.votes[i])
-    winner, total = len(class_weights) - 1, 0.0
-    for i in range(met):
-        if count.votes[i] >= top * (1 - LEVEL):
-            count.votes[i] = top
-            winner = min(winner, count.met[i])
-        total += count.votes[i]
-    return winner, total
+def _meet(count: _Count, met: int, code: int, class_weights: Array) -> tuple[np.uint64, int]:
+    """Return the class's place, and how many classes have now been met."""
+    known = count.places[np.uint32(code)]
+    place = np.uint64(met if known < 0 else known)
+    count.places[np.uint32(code)], count.codes[place] = place, code
+    # A class of weight zero still wins where no other class has a vote.
+    count.sums[_CLASS_WEIGHT, place] = max(class_weights[np.uint32(code)], 1e-200)
+    return place, met + (known < 0)
+
+
+@inline
+def _decide(count: _Count, met: int, rest: float, rows_tied: int) -> int:
+    """Fill in the votes, and return the winner."""
+    sums, tops = count.sums, v.splat(0.0, _LANES)
+    for start in range(0, met, _LANES):
+        votes = v.load(sums, (_TIED, start), _LANES) * rest / rows_tied
+        votes += v.load(sums, (_KEPT, start), _LANES)
+        votes *= v.load(sums, (_CLASS_WEIGHT, start), _LANES)
+        v.store(sums, (_VOTES, start), votes)
+        tops = v.maximum(tops, votes)
+    top, winners = v.largest(tops), v.splat(np.int64(len(count.places) - _LANES - 1), _LANES)
+    for start in range(0, met, _LANES):
+        votes = v.load(sums, (_VOTES, start), _LANES)
+        is_level = votes >= max(top * (1 - LEVEL), _SMALLEST)
+        v.store(sums, (_VOTES, start), v.where(is_level, top, votes))
+        winners = v.minimum(winners, v.where(is_level, v.load(count.codes, start, _LANES), winners))
+    return np.int64(v.smallest(winners))
+
+
+@inline
+def _share_out(count: _Count, met: int, shares: Array) -> None:
+    total = 0.0
+    for place in range(met):
+        total += count.sums[_VOTES, place]
+    for code in range(len(shares)):
+        shares[code] = 0
+    for place in range(met):
+        shares[count.codes[place]] = count.sums[_VOTES, place] / total
