@@ -151,7 +151,7 @@ def test_mapped_queries_are_converted_a_block_at_a_time(random, tmp_path):
     queries = np.memmap(tmp_path / "queries", np.uint8, "w+", shape=(100_000, 256))
     X = queries[:64] = random.integers(256, size=(64, 256), dtype=np.uint8)
     model = KNeighborsClassifier(1, n_jobs=1).fit(X, np.arange(64))
-    model.predict(queries[:2000])
+    model.predict(queries[:20_000])
     tracemalloc.start()
     predicted = model.predict(queries)
     peak = tracemalloc.get_traced_memory()[1]
@@ -241,3 +241,12 @@ def test_an_interrupt_stops_the_search_and_leaves_the_model_whole(cloud):
     np.testing.assert_array_equal(
         model.predict(queries), KNeighborsClassifier().fit(X, y).predict(queries)
     )
+
+
+@pytest.mark.parametrize("spoiled", [np.nan, np.inf])
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array, pd.DataFrame])
+def test_a_value_that_is_not_finite_is_refused_wherever_it_is(container, spoiled):
+    X = np.ones((300_000, 2))
+    X[-1, -1] = spoiled
+    with pytest.raises(ValueError, match=r"Input X contains (NaN|infinity)"):
+        KNeighborsClassifier().fit(container(X), np.arange(len(X)) % 2)

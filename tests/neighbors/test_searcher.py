@@ -56,7 +56,7 @@ def make_rows(random, shape, count, columns):
 @st.composite
 def problems(draw, dtypes=(np.float64,), magnitudes=(1, 1, 1e-30, 1e30)):
     random = np.random.default_rng(draw(st.integers(0, 2**32)))
-    count, columns = random.choice([2, 40, 130, 700]), random.choice([1, 2, 3, 8, 17, 41, 70])
+    count, columns = random.choice([2, 40, 130, 700]), random.choice([1, 2, 3, 8, 17, 41, 131])
     data = make_rows(random, random.choice(SHAPES), count + 37, columns) * random.choice(magnitudes)
     data = data.astype(dtypes[random.integers(len(dtypes))])
     k = int(min(random.choice([1, 3, 10, 40, 450]), count - 1))
@@ -162,6 +162,15 @@ def test_many_rows_under_the_automatic_choice(shape, columns):
     matrix = oracle.distances(queries[-20:], rows)
     np.testing.assert_array_equal(together[-20:], oracle.nearest(matrix, 7)[1])
     assert_matches(searcher, queries[-20:], matrix, codes, 7)
+
+
+@pytest.mark.parametrize("way", ["flat", *LEAVES, "outlined"])
+def test_a_query_with_too_many_candidates_is_searched_again(way):
+    random = np.random.default_rng(0)
+    rows = random.choice([-1.0, 1.0], size=(5000, 24))
+    queries = np.vstack([np.zeros((2, 24)), rows[:20]])[random.permutation(22)]
+    searcher = searcher_for(rows, Metric("euclidean"), way)
+    assert_matches(searcher, queries, oracle.distances(queries, rows), np.arange(5000) % 3, 3)
 
 
 @pytest.mark.parametrize("magnitude", [1e-320, 1e-170, 1e-100, 1e100, 1e170, 1e307])

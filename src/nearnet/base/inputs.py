@@ -30,6 +30,8 @@ def check_rows(
             estimator.n_features_in_ = X.shape[1]
         if X.shape[1] == estimator.n_features_in_:
             return X
+    elif not reset and (rows := _unwrap(estimator, X, dtypes)) is not None:
+        return rows
     return validate_data(
         estimator,
         X,
@@ -40,7 +42,20 @@ def check_rows(
     )
 
 
-def _is_well_formed(X: Data, dtypes: Sequence[type], finite: bool | str) -> bool:
+def _unwrap(estimator: Any, X: Data, dtypes: Sequence[type]) -> Data:
+    """Pass a CSR matrix or a short data frame that is just like the fitted one; else give None."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is None:
+        is_csr = hasattr(X, "indptr") and X.format == "csr"
+        is_alike = is_csr and X.shape[1:] == (estimator.n_features_in_,)
+        return X if is_alike and _is_well_formed(X.data[:, np.newaxis], dtypes) else None
+    if type(X).__name__ == "DataFrame" and len(X) <= 1000 and list(X.columns) == names.tolist():
+        rows = X.to_numpy()
+        return rows if _is_well_formed(rows, dtypes) else None
+    return None
+
+
+def _is_well_formed(X: Data, dtypes: Sequence[type], finite: bool | str = True) -> bool:
     return (
         type(X) is np.ndarray
         and X.ndim == 2

@@ -25,8 +25,8 @@ class Candidates(NamedTuple):
     tolerance: Tolerance
     uppers: Array  # the k smallest upper bounds
     margins: Array
+    limits: Array  # NaN, which nothing is within, once a query has run out of room
     reaches: Array  # the limit as a distance
-    limits: Array  # negative once a query has run out of room
     counts: Array
     rows: Array  # (slots, room)
     bounds: Array  # (slots, room, 2)
@@ -39,8 +39,8 @@ class Candidates(NamedTuple):
             tolerance,
             np.empty((slots, room_for(k)), np.float32),
             np.empty(slots),
-            np.empty(slots, np.float32),
             np.empty(slots + 16, np.float32),
+            np.empty(slots, np.float32),
             np.empty(slots, np.int64),
             np.empty((slots, room), np.int32),
             np.empty((slots, room, 2), np.float32),
@@ -124,7 +124,7 @@ def tighten(candidates: Candidates, slot: int) -> None:
     candidates.limits[slot] = candidates.tolerance.norm.unroot(reach)
     room = candidates.rows.shape[1] - LEAF_ROWS
     if candidates.counts[slot] > room and _weed(candidates, slot) > room * 3 // 4:
-        candidates.limits[slot] = -1
+        candidates.reaches[slot] = candidates.limits[slot] = np.nan
 
 
 @inline
