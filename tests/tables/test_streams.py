@@ -78,3 +78,9 @@ def test_a_name_is_not_a_pattern(read, tmp_path):
 def test_a_picture_is_not_a_table(read):
     with pytest.raises(NearnetError, match="neither text nor"):
         read(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)) * 4)
+
+
+def test_too_many_rows_to_hold_are_refused(read, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_ROWS", 10)
+    with pytest.raises(NearnetError, match="over the limit of 10 rows"):
+        read("a,b\n" + "1,2\n" * 11)

@@ -121,6 +121,8 @@ def test_the_target_is_named_obvious_or_asked_for(notices):
         choose_target(frame)
     with pytest.raises(NearnetError, match='did you mean "size"'):
         choose_target(frame, "sise")
+    with pytest.raises(NearnetError, match='the one column "Sex"'):
+        choose_target(frame.select("Sex"), "Sex")
 
 
 def test_every_way_to_say_yes_is_one_class():

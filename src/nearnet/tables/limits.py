@@ -4,21 +4,21 @@ from nearnet.base.errors import NearnetError
 
 MOST_COLUMNS = 100_000
 MOST_CLASSES = 10_000
-MOST_CELLS = 1_000_000_000  # of a table that is held whole
+MOST_ROWS, MOST_CELLS = 50_000_000, 1_000_000_000  # of a table that is held whole
 MOST_SHEET_CELLS = 200_000_000  # of a worksheet, from A1 to its furthest row and column
 LONGEST_CELL = 1_000_000  # characters
 LONGEST_LINE = 64 * 2**20  # bytes
 FREE_EXPANSION = 256 * 2**20  # bytes that any compressed file may expand to
-MOST_EXPANSION = 200  # times its compressed size, beyond that
+MOST_EXPANSION = 100  # times its compressed size, beyond that
 
 
 def check_shape(rows: int, columns: int) -> None:
     if columns > MOST_COLUMNS:
         raise NearnetError(f"there are {columns:,} columns, and the limit is {MOST_COLUMNS:,}")
-    if rows * columns > MOST_CELLS:
+    if rows > MOST_ROWS or rows * columns > MOST_CELLS:
         raise NearnetError(
-            f"{rows:,} rows of {columns:,} columns are over the limit of {MOST_CELLS:,} cells "
-            "for a table in memory"
+            f"{rows:,} rows of {columns:,} columns are over the limit of {MOST_ROWS:,} rows or "
+            f"{MOST_CELLS:,} cells in memory; a folder of Parquet files has no such limit"
         )
 
 

@@ -35,6 +35,11 @@ class Labels(NamedTuple):
 
 def choose_target(frame: pl.DataFrame, wanted: str | int | None = None) -> str:
     """Return the name of the label column: the one asked for, or else an obvious one."""
+    if frame.width == 1:
+        raise NearnetError(
+            f"the table has the one column {quoted(frame.columns[0])}, and needs others beside "
+            "the labels; --separator splits it"
+        )
     if wanted is not None:
         return find_column(frame.columns, wanted)
     sizes = {column.name: column.head(10_000).drop_nulls().n_unique() for column in frame}
