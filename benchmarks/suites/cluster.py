@@ -1,6 +1,7 @@
 """Two single-thread Dask workers on this machine: search, and accuracy of training in rounds."""
 
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,10 +41,11 @@ def two_workers(memory_limit: int | str = "2GB") -> Iterator[Client]:
 
 
 def run(only: str = "") -> None:
+    warnings.filterwarnings("ignore", ".*equal a training row")
     with two_workers() as client:
         workers = workers_of(client)
         cases = {
-            f"search {r:,} x {c}, {q:,} queries, {s} shards": (r, c, q, s)
+            f"search {r:,} x {c}, {q:,} queries, shards: {s}": (r, c, q, s)
             for r, c, q, s in SEARCHES
         }
         searches = (_search(workers, name, *case) for name, case in cases.items() if only in name)
