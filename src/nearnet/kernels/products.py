@@ -56,7 +56,12 @@ def add_products(typer: Any, sums: Any, words: Any, word: Any, like: Any) -> Any
         )
         registers = [range(first, first + _LANES) for first in range(0, sums.lanes, _LANES)]
         parts = [
-            add(builder, *(pick_lanes(builder, value, lanes) for value in values[:2]), right)
+            add(
+                builder,
+                pick_lanes(builder, values[0], lanes),
+                pick_lanes(builder, values[1], lanes),
+                right,
+            )
             for lanes in registers
         ]
         while len(parts) > 1:

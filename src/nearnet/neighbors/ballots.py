@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.jit import kernel
+from nearnet.kernels.jit import kernel, unsigned
 from nearnet.kernels.steps import Run, at_once
 from nearnet.neighbors.copies import Copies, span, starts_of
 from nearnet.neighbors.ranking import Found, sort_by_distance, tie_window
@@ -83,14 +83,14 @@ def _tally(
 ) -> None:
     size = out.starts[0] = 0
     for query in range(len(found.starts) - 1):
-        i, end = np.uint64(found.starts[query]), np.uint64(found.starts[query + 1])
+        i, end = unsigned(found.starts[query]), unsigned(found.starts[query + 1])
         wanted, farthest = k, np.inf
         while i < end and found.distances[i] <= farthest:
             distance, first = found.distances[i], size
             while i < end and found.distances[i] == distance:
                 is_own = len(own) > 0 and found.rows[i] == own[query]
                 first_entry, last_entry = span(voters.starts, found.rows[i])
-                for entry in range(np.uint64(first_entry), np.uint64(last_entry)):
+                for entry in range(unsigned(first_entry), unsigned(last_entry)):
                     code = np.uint32(voters.codes[entry])
                     count = voters.counts[entry] if len(voters.counts) else 1
                     count -= is_own and code == own_codes[query]
@@ -102,8 +102,8 @@ def _tally(
                         out.codes[place] = code
                         size += 1
                     counts[code] += count
-                i += np.uint64(1)
-            for entry in range(np.uint64(first), np.uint64(size)):
+                i += unsigned(1)
+            for entry in range(unsigned(first), unsigned(size)):
                 code = np.uint32(out.codes[entry])
                 out.distances[entry], out.counts[entry], counts[code] = distance, counts[code], 0
                 wanted -= out.counts[entry]

@@ -10,7 +10,7 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
-from nearnet.kernels.jit import inline, kernel
+from nearnet.kernels.jit import inline, kernel, signed, unsigned
 from nearnet.neighbors.distances import Dense, Formula, total_between
 from nearnet.neighbors.ranking import Found
 from nearnet.neighbors.sketch import Tolerance
@@ -109,7 +109,7 @@ def likeliest(candidates: Candidates, slot: int, totals: v.Vector, hits: int) ->
 
 @inline
 def offer(candidates: Candidates, slot: int, row: int, lower: float, upper: float) -> None:
-    count = np.uint64(candidates.counts[slot])
+    count = unsigned(candidates.counts[slot])
     candidates.rows[slot, count] = row
     candidates.bounds[slot, count, 0], candidates.bounds[slot, count, 1] = lower, upper
     candidates.counts[slot] += 1
@@ -130,13 +130,13 @@ def tighten(candidates: Candidates, slot: int) -> None:
 @inline
 def _weed(candidates: Candidates, slot: int) -> int:
     rows, bounds, limit = candidates.rows[slot], candidates.bounds[slot], candidates.limits[slot]
-    count = np.uint64(0)
+    count = unsigned(0)
     for i in range(candidates.counts[slot]):
         lower = bounds[i, 0]
         rows[count], bounds[count, 0], bounds[count, 1] = rows[i], lower, bounds[i, 1]
-        count += np.uint64(lower <= limit)
+        count += unsigned(lower <= limit)
     candidates.counts[slot] = count
-    return np.int64(count)
+    return signed(count)
 
 
 @inline
@@ -147,7 +147,7 @@ def _close_slot(candidates: Candidates, slot: int, found: Found, query: int) -> 
     for i in range(candidates.counts[slot]):
         is_likely = candidates.bounds[slot, i, 1] <= candidates.uppers[slot, 0]
         back -= not is_likely
-        place = np.uint64(front if is_likely else back)
+        place = unsigned(front if is_likely else back)
         front += is_likely
         found.rows[place] = candidates.rows[slot, i]
         found.distances[place] = candidates.bounds[slot, i, 0]

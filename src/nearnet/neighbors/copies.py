@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.jit import inline, kernel
+from nearnet.kernels.jit import inline, kernel, signed
 
 
 class Copies(NamedTuple):
@@ -41,7 +41,7 @@ def spread_sample(count: int, size: int) -> Array:
     """Pick about `size` different row numbers, in order, falling in with no period in the data."""
     if size >= count:
         return np.arange(count, dtype=np.int32)
-    picks = np.sort((_chances()[:size] * count).astype(np.int32))
+    picks: Array = np.sort((_chances()[:size] * count).astype(np.int32))
     return picks[np.append(True, picks[1:] != picks[:-1])]
 
 
@@ -59,8 +59,8 @@ def starts_of(owners: Array, count: int) -> Array:
 def span(starts: Array, row: int) -> tuple[int, int]:
     """The range of entries that belong to a row; with no `starts`, the one at its own number."""
     if len(starts):
-        return np.int64(starts[row]), np.int64(starts[row + 1])
-    return np.int64(row), np.int64(row + 1)
+        return signed(starts[row]), signed(starts[row + 1])
+    return signed(row), signed(row + 1)
 
 
 def _firsts(words: Array, chosen: Array) -> Array:
@@ -75,7 +75,7 @@ def _look_up(words: Array, chosen: Array, table: Array, firsts: Array) -> None:
     for i, row in enumerate(chosen):
         digest = 0
         for column in range(words.shape[1]):
-            digest = (digest ^ (digest >> 29) ^ np.int64(words[row, column])) * 0x2545F4914F6CDD1D
+            digest = (digest ^ (digest >> 29) ^ signed(words[row, column])) * 0x2545F4914F6CDD1D
         place = (digest ^ (digest >> 32)) * 0x2545F4914F6CDD1D >> 31
         while True:
             place &= len(table) - 1

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.jit import method
+from nearnet.kernels.jit import method, signed
 from nearnet.kernels.steps import Run
 from nearnet.kernels.threads import blocks
 from nearnet.neighbors.candidates import Candidates
@@ -76,9 +76,7 @@ class _InOrder(NamedTuple):
         for start in range(0, len(self.numbers), LEAF_ROWS):
             numbers = self.numbers[start : start + LEAF_ROWS]
             sketch_rows(self.sketcher, self.rows, numbers, self.sketches)
-            self.leaf.put(np.int64(0), self.sketches, self.scratch)
-            visit = Visit(
-                np.int64(0), numbers, first_places(len(numbers)), first, self.slots[:size]
-            )
+            self.leaf.put(signed(0), self.sketches, self.scratch)
+            visit = Visit(signed(0), numbers, first_places(len(numbers)), first, self.slots[:size])
             visits += self.leaf.screen(visit, self.queries, candidates)
         return visits, visits

@@ -38,6 +38,8 @@ _TRIAL_QUERIES, _TRIAL_K = 12, 10
 
 
 class Index(Screen):
+    leaves: Leaves
+
     def __init__(self, flat: FlatScreen, threads: int) -> None:
         super().__init__(flat.rows, flat.formula, flat.sketcher, flat.copies, flat.distinct)
         if self.sketcher.width <= _FEW_COLUMNS:
@@ -53,12 +55,10 @@ class Index(Screen):
             spare, visits, full_visits = self._try_out()
             # Measuring a needless candidate costs about as much as visiting a leaf and a half.
             if spare <= 40 + full_visits / 1.5:
-                leaves, passed = self.leaves, full_visits / visits
-                if (
-                    isinstance(leaves, OutlinedLeaves)
-                    and relative_cost(*leaves.axes.shape, passed) > 1
-                ):
-                    self.leaves = leaves.details
+                if isinstance(self.leaves, OutlinedLeaves):
+                    columns, axis_count = self.leaves.axes.shape
+                    if relative_cost(columns, axis_count, full_visits / visits) > 1:
+                        self.leaves = self.leaves.details
                 return
             del self.leaves
         self._fill_leaves(finest, threads)

@@ -4,7 +4,7 @@ Squared distances then come from dot products of integers, which are exact and v
 triangle inequality, the true distance is within the two rows' rounding errors of that.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
 from nearnet.kernels.amx import HAS_TILES, TILE, multiply_tiles
 from nearnet.kernels.cpu import REGISTER_BYTES
-from nearnet.kernels.jit import inline, subroutine
+from nearnet.kernels.jit import inline, subroutine, unsigned
 from nearnet.kernels.memory import aligned_empty
 from nearnet.kernels.products import add_products
 from nearnet.kernels.steps import Run
@@ -138,8 +138,8 @@ def _multiply(
     a, b, c = first + slots[0], first + slots[min(1, last)], first + slots[min(2, last)]
     d, e = first + slots[min(3, last)], first + slots[min(4, last)]
     f = first + slots[min(5, last)]
-    a, b, c = np.uint64(a), np.uint64(b), np.uint64(c)
-    d, e, f = np.uint64(d), np.uint64(e), np.uint64(f)
+    a, b, c = unsigned(a), unsigned(b), unsigned(c)
+    d, e, f = unsigned(d), unsigned(e), unsigned(f)
     width = leaves.panels.shape[1]
     stretch = STRETCH // 4 if has_short_sums(like) else width
     for strip in range(_STRIPS):
@@ -147,9 +147,7 @@ def _multiply(
             sums_a, sums_b = v.splat(starts[a, part], _STRIP), v.splat(starts[b, part], _STRIP)
             sums_c, sums_d = v.splat(starts[c, part], _STRIP), v.splat(starts[d, part], _STRIP)
             sums_e, sums_f = v.splat(starts[e, part], _STRIP), v.splat(starts[f, part], _STRIP)
-            for word in range(
-                np.uint64(part * stretch), np.uint64(min((part + 1) * stretch, width))
-            ):
+            for word in range(unsigned(part * stretch), unsigned(min((part + 1) * stretch, width))):
                 rows = v.load(leaves.panels, (leaf * _STRIPS + strip, word, 0), _STRIP)
                 sums_a = add_products(sums_a, rows, words[a, word], like)
                 sums_b = add_products(sums_b, rows, words[b, word], like)
@@ -191,8 +189,8 @@ def any_within(
     leaves: IntegerLeaves, visit: Visit, queries: IntegerQueries, i: int, slot: int, reach: float
 ) -> bool:
     """A quick test of the batch's i-th query, as if each row had the leaf's largest error."""
-    query, facts = np.uint64(visit.first + slot), queries.rounded.facts
-    reach += facts[query, ERROR] + leaves.errors[np.uint64(visit.leaf)]
+    query, facts = unsigned(visit.first + slot), queries.rounded.facts
+    reach += facts[query, ERROR] + leaves.errors[unsigned(visit.leaf)]
     rests = _rests(leaves, visit.leaf, queries, i, query)
     return bool(v.smallest(rests) <= reach * reach - facts[query, SQUARE])
 
@@ -207,7 +205,7 @@ def _sift(
     candidates: Candidates,
 ) -> None:
     """Offer the rows whose rounded distance is within the query's reach plus both errors."""
-    query, waiting = np.uint64(visit.first + slot), visit.filled
+    query, waiting = unsigned(visit.first + slot), visit.filled
     square, error = queries.rounded.facts[query, SQUARE], queries.rounded.facts[query, ERROR]
     while waiting:
         totals = _rests(leaves, visit.leaf, queries, i, query) + square
@@ -221,7 +219,7 @@ def _sift(
         while hits:
             place = v.lowest_bit(hits)
             distance = np.sqrt(max(candidates.totals[place], np.float32(0)))
-            errors = error + leaves.facts[visit.leaf, ERROR, place]
+            errors: Any = error + leaves.facts[visit.leaf, ERROR, place]
             lower, upper = max(distance - errors, np.float32(0)), distance + errors
             offer(candidates, slot, visit.rows[place], lower * lower, upper * upper)
             hits &= hits - 1

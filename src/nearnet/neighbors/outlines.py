@@ -10,7 +10,7 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
-from nearnet.kernels.jit import kernel
+from nearnet.kernels.jit import kernel, unsigned
 from nearnet.kernels.matmul import matmul
 from nearnet.kernels.steps import Run, at_once
 from nearnet.neighbors.candidates import Candidates
@@ -54,15 +54,13 @@ class OutlinedLeaves(NamedTuple):
         return OutlinedQueries(outlines, self.details.prepare(sketches, run))
 
     def screen(self, visit: Visit, queries: OutlinedQueries, candidates: Candidates) -> int:
-        start, kept = 0, np.uint64(0)
+        start, kept = 0, unsigned(0)
         while start < len(visit.slots):
             count = multiply(self.outlines, visit, queries.outlines, start)
             for i in range(count):
                 slot = visit.slots[kept] = visit.slots[start + i]
                 reach = candidates.reaches[slot]
-                kept += np.uint64(
-                    any_within(self.outlines, visit, queries.outlines, i, slot, reach)
-                )
+                kept += unsigned(any_within(self.outlines, visit, queries.outlines, i, slot, reach))
             start += count
         nearer = Visit(visit.leaf, visit.rows, visit.filled, visit.first, visit.slots[:kept])
         return self.details.screen(nearer, queries.details, candidates)
@@ -110,8 +108,8 @@ def relative_cost(columns: int, axes: int, passed: float) -> float:
 
 
 def _squared_distances(queries: Array, rows: Array) -> Array:
-    squares: Array = np.square(rows).sum(axis=1) + np.square(queries).sum(axis=1)[:, None]
-    return squares - 2 * matmul(queries, rows.T)
+    squares = np.square(rows).sum(axis=1) + np.square(queries).sum(axis=1)[:, None]
+    return np.asarray(squares - 2 * matmul(queries, rows.T))
 
 
 def _leading_axes(sample: Array, count: int) -> Array:

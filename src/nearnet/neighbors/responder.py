@@ -70,4 +70,4 @@ class _Responder:
         if not self._starts[1]:
             return None
         self._vote.take()
-        return (self._shares if probabilities else self._chosen).copy()
+        return np.array(self._shares if probabilities else self._chosen)

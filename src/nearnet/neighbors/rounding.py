@@ -11,7 +11,7 @@ import numpy as np
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
 from nearnet.kernels.cpu import REGISTER_BYTES
-from nearnet.kernels.jit import inline, kernel, subroutine
+from nearnet.kernels.jit import inline, kernel, signed, subroutine
 from nearnet.kernels.products import BYTE_SUMS_ARE_SHORT
 
 # The instructions for bytes take one side unsigned, so the leaves add this to theirs.
@@ -55,7 +55,7 @@ def has_short_sums(array: Array) -> bool:
 
 @kernel
 def round_queries(sketches: Array, out: Rounded) -> None:
-    round_rows(sketches, out, np.int64(0))
+    round_rows(sketches, out, signed(0))
 
 
 @subroutine

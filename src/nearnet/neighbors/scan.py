@@ -7,7 +7,7 @@ import numpy as np
 
 from nearnet.base.types import Array, Data
 from nearnet.kernels import vectors as v
-from nearnet.kernels.jit import inline, kernel
+from nearnet.kernels.jit import inline, kernel, signed
 from nearnet.kernels.steps import Run, at_once
 from nearnet.kernels.threads import blocks, parallel_map
 from nearnet.neighbors.copies import NO_COPIES, Copies
@@ -132,5 +132,5 @@ def _shortlist(rows: int, k: int, share: float, slack: Array, kept: Array, found
 def _at_most(values: Array, start: int, left: int, limit: float) -> int:
     """Mark, a bit for each, which of the next 32 values are no larger than `limit`."""
     if left >= 32:
-        return np.int64(v.bits(v.load(values, start, 32) <= limit))
-    return np.int64(v.bits(v.load_first(values, start, 32, left) <= limit) & (1 << left) - 1)
+        return signed(v.bits(v.load(values, start, 32) <= limit))
+    return signed(v.bits(v.load_first(values, start, 32, left) <= limit) & (1 << left) - 1)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from nearnet.base.types import Array, Data
 from nearnet.kernels import vectors as v
-from nearnet.kernels.jit import kernel
+from nearnet.kernels.jit import kernel, unsigned
 from nearnet.neighbors.distances import (
     Formula,
     Sparse,
@@ -89,7 +89,7 @@ def _estimate(
             column = queries.columns[entry]
             mine = queries.values[entry] * factor_of(queries, query)
             weight = formula.weights[column] if len(formula.weights) else 1.0
-            for user in range(np.uint64(users.starts[column]), np.uint64(users.starts[column + 1])):
+            for user in range(unsigned(users.starts[column]), unsigned(users.starts[column + 1])):
                 overlap = formula.norm.overlap(v.splat(mine, 1), v.splat(users.values[user], 1))
                 totals[users.columns[user]] -= weight * v.total(overlap)
 

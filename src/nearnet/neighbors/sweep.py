@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -81,7 +80,7 @@ def check_ks(k: Iterable[int] | int | None, row_count: int) -> Array:
     """List the values of k to try. A single number means every k up to it."""
     k = max(1, min(DEFAULT_LARGEST_K, row_count - 1)) if k is None else k
     ks = np.array(list(k if isinstance(k, Iterable) else range(1, k + 1)))
-    if not len(ks) or not all(isinstance(value, Integral) and value > 0 for value in ks):
+    if not len(ks) or ks.dtype.kind not in "iu" or ks.ndim != 1 or ks.min() < 1:
         raise NearnetError("k must be one or more whole numbers, each at least 1")
     return ks.astype(np.int64)
 

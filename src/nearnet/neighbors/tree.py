@@ -10,7 +10,7 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
-from nearnet.kernels.jit import inline, kernel
+from nearnet.kernels.jit import inline, kernel, signed, unsigned
 from nearnet.kernels.threads import blocks, parallel_map
 
 LEAF_ROWS = 64
@@ -90,9 +90,9 @@ def _cut(
         if size <= LEAF_ROWS:
             continue
         column, mean = _widest_column(points, entries, start, end)
-        for i in range(np.uint64(start), np.uint64(end)):
+        for i in range(unsigned(start), unsigned(end)):
             point = np.uint32(entries[i])
-            entries[i] = _key(points[point, np.uint64(column)]) | point
+            entries[i] = _key(points[point, unsigned(column)]) | point
         below = _partition(entries, start, end, _key(mean))
         # However skewed the values are, the tree stays shallow.
         lower = min(max(below - start, size // 16), size - size // 16)
@@ -135,20 +135,20 @@ _PLACES = np.arange(MOST_COLUMNS, dtype=np.int32)
 @inline
 def _key(value: float) -> int:
     """Turn a float32 into the high half of an integer that sorts as it does."""
-    pattern = np.int64(np.float32(value).view(np.int32))
+    pattern = signed(np.float32(value).view(np.int32))
     return (pattern ^ (pattern >> 31 & 0x7FFFFFFF)) << 32
 
 
 @inline
 def _partition(entries: Array, start: int, end: int, pivot: int) -> int:
     """Move the entries below `pivot` to the front, with no branch, and return where they end."""
-    boundary = np.uint64(start)
-    for i in range(np.uint64(start), np.uint64(end)):
+    boundary = unsigned(start)
+    for i in range(unsigned(start), unsigned(end)):
         entry = entries[i]
         entries[i] = entries[boundary]
         entries[boundary] = entry
-        boundary += np.uint64(entry < pivot)
-    return np.int64(boundary)
+        boundary += unsigned(entry < pivot)
+    return signed(boundary)
 
 
 @inline
@@ -200,7 +200,7 @@ def find_homes(tree: Tree, sketches: Array, k: int, homes: Array) -> None:
         moved = True
         while moved:
             moved = False
-            for query in range(np.uint64(first), np.uint64(last)):
+            for query in range(unsigned(first), unsigned(last)):
                 node = np.uint32(homes[query])
                 is_upper = (
                     sketches[query, np.uint32(tree.cut_columns[node])] >= tree.cut_values[node]

@@ -12,7 +12,7 @@ import numpy as np
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
-from nearnet.kernels.jit import inline, kernel
+from nearnet.kernels.jit import inline, kernel, signed, unsigned
 from nearnet.kernels.steps import Run, at_once
 from nearnet.neighbors.ballots import Ballots
 from nearnet.neighbors.ranking import tie_window
@@ -126,7 +126,7 @@ def _vote(
     for query in range(len(chosen)):
         kth = first_tied = ballots.starts[query]
         end = ballots.starts[query + 1]
-        rows_to_kth, rows_closer, rows_tied, met = np.int64(counts[kth]), 0, 0, 0
+        rows_to_kth, rows_closer, rows_tied, met = signed(counts[kth]), 0, 0, 0
         distance = np.nan
         for turn, k in enumerate(ks):
             while rows_to_kth < k and kth + 1 < end:
@@ -139,12 +139,12 @@ def _vote(
                 while distances[first_tied] < nearest_tied:
                     stop, rows = _rows_within(ballots, first_tied, end, distances[first_tied])
                     weight = _sum(weights, query, rows_closer, rows_closer + rows)
-                    for entry in range(np.uint64(first_tied), np.uint64(stop)):
+                    for entry in range(unsigned(first_tied), unsigned(stop)):
                         place, met = _meet(count, met, codes[entry], class_weights)
                         count.sums[_KEPT, place] += weight * counts[entry] / rows
                     first_tied, rows_closer = stop, rows_closer + rows
                 stop, rows_tied = _rows_within(ballots, first_tied, end, farthest_tied)
-                for entry in range(np.uint64(first_tied), np.uint64(stop)):
+                for entry in range(unsigned(first_tied), unsigned(stop)):
                     place, met = _meet(count, met, codes[entry], class_weights)
                     count.sums[_TIED, place] += counts[entry]
             rest = _sum(weights, query, rows_closer, k)
@@ -154,15 +154,15 @@ def _vote(
         _clear(count, _KEPT, met)
         _clear(count, _TIED, met)
         for place in range(met):
-            count.places[np.uint64(count.codes[place])] = -1
+            count.places[unsigned(count.codes[place])] = -1
 
 
 @inline
 def _rows_within(ballots: Ballots, entry: int, end: int, distance: float) -> tuple[int, int]:
     """From `entry` on, find the first entry beyond `distance`, and count the rows before it."""
     rows = 0
-    while entry < end and ballots.distances[np.uint64(entry)] <= distance:
-        rows += ballots.counts[np.uint64(entry)]
+    while entry < end and ballots.distances[unsigned(entry)] <= distance:
+        rows += ballots.counts[unsigned(entry)]
         entry += 1
     return entry, rows
 
@@ -184,10 +184,10 @@ def _clear(count: _Count, row: int, met: int) -> None:
 
 
 @inline
-def _meet(count: _Count, met: int, code: int, class_weights: Array) -> tuple[np.uint64, int]:
+def _meet(count: _Count, met: int, code: int, class_weights: Array) -> tuple[int, int]:
     """Return the class's place, and how many classes have now been met."""
     known = count.places[np.uint32(code)]
-    place = np.uint64(met if known < 0 else known)
+    place = unsigned(met if known < 0 else known)
     count.places[np.uint32(code)], count.codes[place] = place, code
     # A class of weight zero still wins where no other class has a vote.
     count.sums[_CLASS_WEIGHT, place] = max(class_weights[np.uint32(code)], 1e-200)
@@ -204,13 +204,13 @@ def _decide(count: _Count, met: int, rest: float, rows_tied: int) -> int:
         votes *= v.load(sums, (_CLASS_WEIGHT, start), _LANES)
         v.store(sums, (_VOTES, start), votes)
         tops = v.maximum(tops, votes)
-    top, winners = v.largest(tops), v.splat(np.int64(len(count.places) - _LANES - 1), _LANES)
+    top, winners = v.largest(tops), v.splat(signed(len(count.places) - _LANES - 1), _LANES)
     for start in range(0, met, _LANES):
         votes = v.load(sums, (_VOTES, start), _LANES)
         is_level = votes >= max(top * (1 - LEVEL), _SMALLEST)
         v.store(sums, (_VOTES, start), v.where(is_level, top, votes))
         winners = v.minimum(winners, v.where(is_level, v.load(count.codes, start, _LANES), winners))
-    return np.int64(v.smallest(winners))
+    return signed(v.smallest(winners))
 
 
 @inline

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
-from nearnet.kernels.jit import inline
+from nearnet.kernels.jit import inline, signed, unsigned
 from nearnet.neighbors.candidates import Candidates
 from nearnet.neighbors.float_leaves import Visit, first_places
 from nearnet.neighbors.tree import Tree
@@ -50,9 +50,9 @@ class Walk(NamedTuple):
                 top += 1
                 continue
             if node >= 0:
-                count, leaf = _list_slots(self, top), np.uint64(tree.leaves[node])
+                count, leaf = _list_slots(self, top), unsigned(tree.leaves[node])
                 filled = first_places(tree.sizes[node])
-                visit = Visit(np.int64(leaf), tree.rows[leaf], filled, first, self.slots[:count])
+                visit = Visit(signed(leaf), tree.rows[leaf], filled, first, self.slots[:count])
                 visits += count
                 full_visits += self.leaves.screen(visit, self.queries, candidates)
             top -= 1
@@ -84,11 +84,11 @@ def _narrow(tree: Tree, walk: Walk, candidates: Candidates, first: int, top: int
 
     Returns the node, or -1 if none is left.
     """
-    entry = walk.stack[np.uint64(top)]
-    node = np.uint64(max(entry[0], ~entry[0]))
+    entry = walk.stack[unsigned(top)]
+    node = unsigned(max(entry[0], ~entry[0]))
     anyone = 0
     for block in range(len(walk.across)):
-        active = np.int64(entry[1 + block])
+        active = signed(entry[1 + block])
         if not active:
             continue
         totals = v.splat(np.float32(0), BLOCK)
@@ -105,14 +105,14 @@ def _narrow(tree: Tree, walk: Walk, candidates: Candidates, first: int, top: int
         )
         entry[1 + block] = active
         anyone |= active
-    return np.int64(node) if anyone else -1
+    return signed(node) if anyone else -1
 
 
 @inline
 def _push_children(tree: Tree, walk: Walk, node: int, leader: int, top: int) -> None:
     """Put a node's children in its place, with the one on the leading query's side on top."""
     is_upper = walk.places[leader, tree.cut_columns[node]] >= tree.cut_values[node]
-    below, above = walk.stack[np.uint64(top)], walk.stack[np.uint64(top + 1)]
+    below, above = walk.stack[unsigned(top)], walk.stack[unsigned(top + 1)]
     for column in range(len(below)):
         above[column] = below[column]
     below[0], above[0] = tree.children[node] + (not is_upper), tree.children[node] + is_upper
@@ -120,11 +120,11 @@ def _push_children(tree: Tree, walk: Walk, node: int, leader: int, top: int) -> 
 
 @inline
 def _list_slots(walk: Walk, top: int) -> int:
-    count = np.uint64(0)
+    count = unsigned(0)
     for block in range(len(walk.across)):
-        active = np.int64(walk.stack[np.uint64(top), 1 + block])
+        active = signed(walk.stack[unsigned(top), 1 + block])
         while active:
             walk.slots[count] = block * BLOCK + v.lowest_bit(active)
-            count += np.uint64(1)
+            count += unsigned(1)
             active &= active - 1
-    return np.int64(count)
+    return signed(count)
