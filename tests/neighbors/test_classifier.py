@@ -250,3 +250,8 @@ def test_a_value_that_is_not_finite_is_refused_wherever_it_is(container, spoiled
     X[-1, -1] = spoiled
     with pytest.raises(ValueError, match=r"Input X contains (NaN|infinity)"):
         KNeighborsClassifier().fit(container(X), np.arange(len(X)) % 2)
+
+
+def test_a_metric_that_needs_dense_rows_is_refused_at_fit():
+    with pytest.raises(ValueError, match="Metric 'canberra' not valid for sparse input"):
+        KNeighborsClassifier(metric="canberra").fit(sparse.eye(5), np.arange(5) % 2)

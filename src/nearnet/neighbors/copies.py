@@ -41,8 +41,8 @@ def spread_sample(count: int, size: int) -> Array:
     """Pick about `size` different row numbers, in order, falling in with no period in the data."""
     if size >= count:
         return np.arange(count, dtype=np.int32)
-    picks: Array = np.sort((_chances()[:size] * count).astype(np.int32))
-    return picks[np.append(True, picks[1:] != picks[:-1])]
+    picks = np.sort((_chances()[:size] * count).astype(np.int32))
+    return picks.compress(np.append(True, picks[1:] != picks[:-1]))
 
 
 @cache

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin
 from sklearn.metrics import DistanceMetric
-from sklearn.neighbors import VALID_METRICS
+from sklearn.neighbors import VALID_METRICS, VALID_METRICS_SPARSE
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, check_non_negative
 
@@ -87,7 +87,8 @@ class NeighborsEstimator(MultiOutputMixin, ClassifierMixin, BaseEstimator):
     def _adopt(self, rows: Data, codes: Array, classes: Any) -> Self:
         """Become a fitted model of these very arrays, which the caller has checked."""
         metric = Metric.resolve(self.metric, self.p, self.metric_params)
-        metric.formula(rows.shape[1])
+        if metric.formula(rows.shape[1]) is None and sparse.issparse(rows):
+            _check_sparse_metric(metric.name)
         self.rows_, self.codes_, self.classes_ = rows, codes, classes
         self.n_samples_fit_, self.n_features_in_ = rows.shape
         self.outputs_2d_ = codes.ndim == 2
@@ -220,6 +221,11 @@ class NeighborsEstimator(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         return tags
+
+
+def _check_sparse_metric(name: Any) -> None:
+    if isinstance(name, str) and name not in VALID_METRICS_SPARSE["brute"]:
+        raise NearnetError(f"Metric '{name}' not valid for sparse input. Make the rows dense.")
 
 
 def _check_k(k: Any) -> int:

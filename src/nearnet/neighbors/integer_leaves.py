@@ -4,7 +4,7 @@ Squared distances then come from dot products of integers, which are exact and v
 triangle inequality, the true distance is within the two rows' rounding errors of that.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -219,8 +219,9 @@ def _sift(
         while hits:
             place = v.lowest_bit(hits)
             distance = np.sqrt(max(candidates.totals[place], np.float32(0)))
-            errors: Any = error + leaves.facts[visit.leaf, ERROR, place]
-            lower, upper = max(distance - errors, np.float32(0)), distance + errors
+            errors = error + leaves.facts[visit.leaf, ERROR, place]
+            lower: float = max(distance - errors, np.float32(0))  # type: ignore[assignment]
+            upper = distance + errors
             offer(candidates, slot, visit.rows[place], lower * lower, upper * upper)
             hits &= hits - 1
         tighten(candidates, slot)
