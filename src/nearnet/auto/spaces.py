@@ -9,14 +9,16 @@ from nearnet.auto.examples import Deadline, Examples
 from nearnet.auto.metric import learn_map, starting_axes
 from nearnet.auto.predictor import Space, squash
 from nearnet.base.types import Array
+from nearnet.kernels.matmul import matmul
 from nearnet.kernels.threads import parallel_map
 from nearnet.tables.encoding import Encoding
 
 _FEWEST_TO_LEARN = 40  # rows
 _FEWEST_FOR_COSINE = 16  # columns
 _CELLS_LEARNED_FROM = 2**25
-# Axes that hold less than this share of the variance, all together, only slow the search.
-_NEGLIGIBLE_VARIANCE = 0.002
+# Axes that together hold so little variance only slow the search. It must be little both as a
+# share, and beside a distance of 1, over which the learned map expects classes to change.
+_NEGLIGIBLE_SHARE, _NEGLIGIBLE_VARIANCE = 0.002, 0.2
 
 
 class Candidate(NamedTuple):
@@ -49,7 +51,8 @@ def candidates(
     if numeric == width - examples.ranked >= _FEWEST_FOR_COSINE:
         # The factor changes no angle, and keeps any values within the range of float32.
         factor = 1 / max(encoding.scales.max(), abs(encoding.centres).max())
-        undo = (np.pad(one * factor, (0, examples.ranked)) for one in _scaling(encoding))
+        scaling = encoding.scales, encoding.centres
+        undo = (np.pad(one * factor, (0, examples.ranked)) for one in scaling)
         fixed.append(Space("unscaled columns", "cosine", False, *undo))
     found = [Candidate(space, (space,)) for space in fixed]
     if np.bincount(sample.folds % 2, minlength=2).min() < _FEWEST_TO_LEARN / 2:
@@ -82,10 +85,6 @@ def candidates(
     return [Candidate(whole, tuple(halves)), *(found[1:] if width > 300 else found)]
 
 
-def _scaling(encoding: Encoding) -> tuple[Array, Array]:
-    return encoding.scales, encoding.centres
-
-
 def _standard_weights(rows: Array, is_amount: Array, encoding: Encoding) -> Array:
     """Give amounts a standard deviation of 1, without blowing up those that hardly vary."""
     spreads = np.where(is_amount, rows[:5000].std(axis=0, dtype=np.float64), 0.7)
@@ -97,8 +96,9 @@ def _standard_weights(rows: Array, is_amount: Array, encoding: Encoding) -> Arra
 
 def _compact(matrix: Array, rows: Array) -> Array:
     """Turn a map to its principal axes, drop the least, and make a typical distance about 1."""
-    points = np.einsum("ij,jk->ik", rows[:2000], matrix, optimize=True).astype(np.float64)
+    points = matmul(rows[:2000], matrix).astype(np.float64)
     variances, axes = np.linalg.eigh(points.T @ points / len(points))
     total = max(variances.sum(), 1e-30)
-    first = min(np.searchsorted(variances.cumsum(), _NEGLIGIBLE_VARIANCE * total), len(axes) - 1)
+    negligible = min(_NEGLIGIBLE_SHARE * total, _NEGLIGIBLE_VARIANCE)
+    first = min(np.searchsorted(variances.cumsum(), negligible), len(axes) - 1)
     return np.ascontiguousarray((matrix @ axes[:, first:])[:, ::-1] / np.sqrt(2 * total))
