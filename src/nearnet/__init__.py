@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nearnet import nn
+    from nearnet import cluster, nn
     from nearnet.auto.classifier import TableClassifier
     from nearnet.neighbors.classifier import KNeighborsClassifier
     from nearnet.neighbors.selection import KNeighborsClassifierCV
@@ -21,6 +21,7 @@ __all__ = [
     "KNeighborsClassifierCV",
     "MLPClassifier",
     "TableClassifier",
+    "cluster",
     "export_onnx",
     "load",
     "nn",
@@ -44,8 +45,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "nn":
-        return import_module("nearnet.nn")
+    if name in ("cluster", "nn"):
+        return import_module(f"nearnet.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'nearnet' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"nearnet.{_HOMES[name]}"), name)
