@@ -77,6 +77,8 @@ class Searcher:
             self._scan = SparseScan(canonical(rows), formula)
         self._query_size = self.row_count * (columns + _PAIR_SIZE)
         self._spent = 0
+        # The latest classes, so that a small batch does not pay to go through them all again.
+        self._counted: tuple[Array | None, Electorate | None] = None, None
         self._flat: FlatScreen | None = None
         self._best: Scan | Screen | None = None if type(self._scan) is DenseScan else self._scan
         self._locks: dict[int, threading.Lock] = {}
@@ -106,7 +108,11 @@ class Searcher:
         places = np.arange(self.check_k(k, queries))
         if only is not None:
             places[only] = np.arange(len(only))
-        electorate, parts = Electorate(codes), []
+        counted, electorate = self._counted
+        if electorate is None or counted is not codes:
+            electorate = Electorate(codes)
+            self._counted = codes, electorate
+        parts = []
 
         def consume(batch: Batch) -> None:
             ballots = batch.ballots(electorate, k, leave_out=queries is None)
