@@ -89,7 +89,10 @@ def new_model(examples: Examples, effort: Plan, steps: int, seed: int) -> nn.Mod
     optimizer = nn.Adam(
         0.07 / length**0.25, 0.9, 0.95, weight_decay=0.08 / length**0.5, schedule=Waves(steps)
     )
-    return nn.Model(layers, nn.CrossEntropy(smoothing=0.1), optimizer, random, np.float32)
+    # Smoothing would drown the small chances by which a very rare class is found.
+    minority = 1 - np.bincount(examples.codes).max() / len(examples.codes)
+    loss = nn.CrossEntropy(smoothing=float(min(0.1, 2 * minority)))
+    return nn.Model(layers, loss, optimizer, random, np.float32)
 
 
 def _linear(n_in: int, n_out: int, spread: float, random: np.random.Generator) -> nn.Linear:
