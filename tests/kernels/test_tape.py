@@ -3,7 +3,7 @@ import pytest
 
 from nearnet.kernels.matmul import matmul
 from nearnet.kernels.operations import noting
-from nearnet.kernels.tape import Tape
+from nearnet.kernels.tape import Step, Tape
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
@@ -16,7 +16,7 @@ def test_a_replay_takes_each_step_through_both_stages(threads, rows):
         matmul(inputs[0], weight, outputs[0])
         matmul(inputs[0].T, outputs[0], sums[0], gradient=sums[0])
     assert not outputs.any()
-    Tape([calls], [inputs, outputs, sums], threads).play(np.zeros(4, np.int64))
+    Tape([Step(calls)], [inputs, outputs, sums], threads).play(np.zeros(4, np.int64))
     np.testing.assert_allclose(outputs, inputs @ weight)
     np.testing.assert_allclose(sums, inputs.mT @ inputs @ weight)
 
@@ -25,5 +25,5 @@ def test_a_replay_restores_the_callers_subnormals():
     tiny = np.full((1, 1), 1e-310)
     with noting() as calls:
         matmul(tiny, np.ones((1, 1)))
-    Tape([calls], []).play(np.zeros(1, np.int64))
+    Tape([Step(calls)], []).play(np.zeros(1, np.int64))
     assert (tiny * 2).tobytes() == np.array(2e-310).tobytes()

@@ -27,6 +27,13 @@ class Call(NamedTuple):
     gradient: Array | None
 
 
+class Compiled(NamedTuple):
+    """A kernel for certain types: how Python calls it, and where other kernels find it."""
+
+    entry_point: Callable[..., None]
+    address: int
+
+
 _noted: ContextVar[list[Call] | None] = ContextVar("noted", default=None)
 
 
@@ -41,7 +48,7 @@ class Operation:
         self.whole = {arguments.args.index(name) for name in whole}
         self._starred = len(arguments.args) if arguments.varargs else None
         self._dispatcher: Any = kernel(function)
-        self._versions: dict[tuple[Any, ...], Any] = {}
+        self._versions: dict[tuple[Any, ...], Compiled] = {}
 
     def __call__(self, *arrays: Array, gradient: Array | None = None) -> None:
         """Run the kernel, or note the call.
@@ -55,13 +62,15 @@ class Operation:
         else:
             calls.append(Call(self, arrays, gradient))
 
-    def compiled(self, arrays: tuple[Array, ...]) -> Any:
+    def compiled(self, arrays: tuple[Array, ...]) -> Compiled:
         key = tuple([array.dtype for array in arrays])
         if (version := self._versions.get(key)) is None:
             kinds = tuple(types.Array(from_dtype(a.dtype), a.ndim, "A") for a in arrays)
             signature = self._grouped(kinds, types.Tuple)
             self._dispatcher.compile(signature)
-            version = self._versions[key] = self._dispatcher.overloads[signature]
+            result = self._dispatcher.overloads[signature]
+            address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+            version = self._versions[key] = Compiled(result.entry_point, address)
         return version
 
     def _grouped(self, arguments: tuple[Any, ...], group: Callable[..., Any]) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ from nearnet.base.types import Array, Data
 from nearnet.kernels.elementwise import as_floats
 from nearnet.kernels.operations import noting, with_contiguous_rows
 from nearnet.kernels.rows import SparseRows, copy_rows_at, is_sparse
-from nearnet.kernels.tape import Tape
+from nearnet.kernels.tape import Step, Tape
 from nearnet.kernels.threads import blocks, parallel_map
 from nearnet.nn.layers import Linear
 from nearnet.nn.parameters import parameters_of
@@ -75,7 +75,7 @@ def _replay(layers: Sequence[Any], X: Data, like: Array) -> Array:
     with noting() as calls:
         block = _forward(layers, SparseRows(X, feeds[0][0]) if is_sparse(X) else feeds[0][0])
         copy_rows_at(block, np.arange(_BLOCK_ROWS), feeds[1][0])
-    Tape([calls], feeds).play(np.zeros(count, np.int64))
+    Tape([Step(calls)], feeds).play(np.zeros(count, np.int64))
     if rest:
         logits[-rest:] = _forward(layers, X[-rest:])
     return logits

@@ -14,7 +14,7 @@ from nearnet.nn.history import History, accuracy
 from nearnet.nn.inference import are_built_in, as_rows, check_finite, infer
 from nearnet.nn.losses import CrossEntropy, softmax
 from nearnet.nn.optimizers import Adam, Optimizer
-from nearnet.nn.parameters import parameters_of
+from nearnet.nn.parameters import as_matrix, parameters_of
 from nearnet.nn.training import Trainer, check_divergence
 
 # Each parameter starts on a cache line, in either float type.
@@ -150,7 +150,7 @@ class Model:
             value = parameter.value
             own = memory[:, start : start + value.size]
             parameter.move_to(own[1].reshape(value.shape), own[0].reshape(value.shape))
-            parts.append((parameter, list(own.reshape(len(own), -1, (value.shape or [1])[-1]))))
+            parts.append((parameter, [as_matrix(row.reshape(value.shape)) for row in own]))
             start += size
         if state is not None:
             memory[2:] = state

@@ -76,7 +76,7 @@ class Optimizer:
     def apply(self, settings: Array, penalties: Array) -> None:
         """Take one planned step. `penalties` gets the L2 penalty of each row of weights."""
         for (parameter, (grad, weight, *state)), numbers in zip(self._parts, settings, strict=True):
-            group = grad if parameter.partner is None else parameter.partner.grad
+            group = parameter.group
             if self.l2 and parameter.decay_factor:
                 _find_penalties(numbers, weight, penalties[: len(weight)], gradient=group)
                 penalties = penalties[len(weight) :]

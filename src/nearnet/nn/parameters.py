@@ -57,6 +57,11 @@ class Parameter:
     def grad(self, new: ArrayLike) -> None:
         self.grad[...] = new
 
+    @property
+    def group(self) -> Array:
+        """The gradient by which a tape knows the calls that work on this parameter."""
+        return (self.partner or self).grad
+
     def move_to(self, value: Array, grad: Array) -> None:
         """Live in these arrays from now on."""
         value[...] = self.value
@@ -64,6 +69,11 @@ class Parameter:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_grad": None}
+
+
+def as_matrix(values: Array) -> Array:
+    """View a parameter's array as the rows that a tape shares out."""
+    return values.reshape(-1, (values.shape or [1])[-1])
 
 
 def parameters_of(layer: Any) -> list[Parameter]:

@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
 from nearnet.kernels.noise import draw_keys, shuffle_into
-from nearnet.kernels.operations import Call, noting
+from nearnet.kernels.operations import noting
 from nearnet.kernels.rows import take_rows
-from nearnet.kernels.tape import Tape
+from nearnet.kernels.tape import Step, Tape
 from nearnet.kernels.threads import blocks
 from nearnet.nn.inference import are_built_in, forget
+from nearnet.nn.lanes import count_lanes, note_lanes, step_work
 from nearnet.nn.losses import check_weights, shares_of
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ _WORK_PER_REPLAY = 4e9
 _ROWS_PER_REPLAY, _STEPS_PER_REPLAY = 2**17, 2**12
 # With less than this to do in a step, a thread would spend its time handing results over.
 _WORK_PER_THREAD = 5e5
+_WORK_TO_WAKE_THREADS = 1e7
 _ROWS_PER_THREAD = 12
 _LARGEST_WEIGHT = 1e7
 
@@ -83,7 +85,7 @@ class Trainer:
         self._sizes = np.full(self.steps_per_epoch, self.batch_size)
         self._sizes[-1] -= self.steps_per_epoch * self.batch_size - len(self.rows)
 
-        work = (model.weights.size + 500) * (3 * self.batch_size + 30)
+        self._work = work = step_work(model, self.batch_size)
         steps = min(_WORK_PER_REPLAY / work, _ROWS_PER_REPLAY / self.batch_size, _STEPS_PER_REPLAY)
         self._capacity = max(1, int(steps))
         # So many epochs take about one replay, and are as quick to run as any more at once.
@@ -91,6 +93,8 @@ class Trainer:
         self._tape = None
         if replay and are_built_in([*model.layers, model.loss, model.optimizer]):
             useful = min(work / _WORK_PER_THREAD, max(self.batch_size / _ROWS_PER_THREAD, 2))
+            if (lanes := count_lanes(model, self.batch_size)) > 1:
+                useful = lanes
             self._tape = self._record(int(max(1, min(threads, useful))))
 
     def run(self, epochs: int = 1) -> Array:
@@ -138,7 +142,8 @@ class Trainer:
         """Take the steps that the feeds describe, and return their losses."""
         row_losses, penalties = self._losses[: len(sizes)], self._penalties[: len(sizes)]
         row_losses.fill(0)
-        tape.play((sizes < self.batch_size).astype(np.int64))
+        kinds = (sizes < self.batch_size).astype(np.int64)
+        tape.play(kinds, alone=len(kinds) * self._work < _WORK_TO_WAKE_THREADS)
         losses: Array = row_losses.sum(axis=1, dtype=np.float64) + penalties.sum(axis=1)
         return losses
 
@@ -154,18 +159,24 @@ class Trainer:
         feeds = self._batches, self._shares, self._losses, self._settings, self._penalties
         return Tape(kinds, feeds, threads)
 
-    def _note_step(self, size: int) -> list[Call]:
-        model, rows, shares = self.model, self._batches[0, :size], self._shares[0, :size]
+    def _note_step(self, size: int) -> Step:
+        model, lanes = self.model, count_lanes(self.model, size)
+        shares = self._shares[0, :size]
         if self._weights is None:
             shares = np.full(size, 1 / size, shares.dtype)
-        with noting() as calls:
+
+        def note_passes(part: slice) -> None:
+            rows = self._batches[0, part]
             logits = model.forward(take_rows(self._X, rows), training=True)
             if self._targets is None:
                 shape = len(self._y), logits.shape[1]
                 self._targets = model.loss.targets(self._y, shape, logits.dtype)
             targets = take_rows(self._targets, rows)
-            model.loss.measure(logits, targets, shares, self._losses[0, :size])
+            model.loss.measure(logits, targets, shares[part], self._losses[0, part])
             model.backward(model.loss.backward())
+
+        with noting() as calls:
+            lane_calls = note_lanes(model.parameters, blocks(size, -(-size // lanes)), note_passes)
             model.optimizer.apply(self._settings[0], self._penalties[0])
         forget([*model.layers, model.loss])
-        return calls
+        return Step(calls, lane_calls)
