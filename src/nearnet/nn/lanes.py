@@ -27,7 +27,7 @@ _LEAST_ROWS = 32
 
 def step_work(model: "Model", rows: int) -> int:
     """Estimate the time of a step, in multiply-adds."""
-    return (model.weights.size + 500) * (3 * rows + 30)
+    return (len(model.weights) + 500) * (3 * rows + 30)
 
 
 def count_lanes(model: "Model", rows: int) -> int:
