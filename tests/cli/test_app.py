@@ -50,3 +50,11 @@ def test_a_fault_of_ours_is_one_line_unless_the_traceback_is_asked_for(run, monk
     monkeypatch.setenv("NEARNET_TRACEBACK", "1")
     with pytest.raises(KeyError):
         run("sweep", data)
+
+
+def test_answering_needs_no_scikit_learn(model, new):
+    script = "import sys, nearnet.cli as c; [c.main([one, *sys.argv[1:]]) for one in {}]; {}"
+    script = script.format(["predict", "evaluate"], "print(*sys.modules)")
+    done = subprocess.run([sys.executable, "-c", script, model, new], capture_output=True)
+    assert {b"Accuracy", b"nearnet.auto.model"} <= set(done.stdout.split())
+    assert b"sklearn" not in done.stdout.split()

@@ -107,3 +107,8 @@ def test_a_file_cannot_steer_the_terminal(run):
     result = run("train", "d.csv", *QUICK)
     assert "[2J" in result.out
     assert "\x1b" not in result.out + result.err
+
+
+def test_two_rows_are_too_few(fail):
+    Path("d.csv").write_text("x,label\n1,a\n2,b\n")
+    assert "2 rows are too few" in fail("train", "d.csv", "-t", "label")

@@ -37,7 +37,7 @@ def test_parquet_comes_in_batches(tmp_path, monkeypatch):
 def test_a_parquet_file_too_large_to_hold_can_still_be_streamed(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MOST_CELLS", 1999)
     TABLE.write_parquet(tmp_path / "t")
-    with pytest.raises(NearnetError, match="over the limit of 1,999 cells"):
+    with pytest.raises(NearnetError, match="or 1,999 cells"):
         read_table(tmp_path / "t")
     assert next(read_batches(tmp_path / "t", Options())).equals(TABLE)
 

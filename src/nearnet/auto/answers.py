@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearnet.auto.classifier import TableClassifier
+from nearnet.auto.model import TableModel
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
 from nearnet.tables.dates import read_dates
@@ -87,7 +87,7 @@ def answers(
 
     Each class's probability follows with `proba` or two classes, then `explain` nearest rows.
     """
-    if isinstance(model, TableClassifier):
+    if isinstance(model, TableModel):
         features = model.encode(frame)
         probabilities = model.fitted_.predictor.probabilities(features, model.n_jobs)
         chosen = model.decide(probabilities)
@@ -115,9 +115,9 @@ def answers(
     return pl.DataFrame(dict(zip(copies, (frame[name] for name in ids), strict=True)) | columns)
 
 
-def with_threshold(model: Any, positive: object, threshold: float | None) -> TableClassifier:
+def with_threshold(model: Any, positive: object, threshold: float | None) -> TableModel:
     """Return a copy of the model that predicts `positive` from another probability up."""
-    if not isinstance(model, TableClassifier) or len(model.classes_) != 2:
+    if not isinstance(model, TableModel) or len(model.classes_) != 2:
         raise NearnetError("--positive and --threshold need a trained table model of two classes")
     fitted, changed = model.fitted_, copy(model)
     code = (
@@ -132,9 +132,9 @@ def with_threshold(model: Any, positive: object, threshold: float | None) -> Tab
 
 def schema_of(model: Any) -> Schema:
     """Return a TableClassifier's schema. Every column of any other model is a number."""
-    if isinstance(model, TableClassifier):
+    if isinstance(model, TableModel):
         return model.schema_
-    if np.ndim(getattr(model, "classes_", None)) != 1 or _is_multilabel(model):
+    if np.ndim(getattr(model, "classes_", 0)) != 1 or _is_multilabel(model):
         raise NearnetError("the commands need a classifier with one label for each row")
     names = tuple(getattr(model, "feature_names_in_", positions(model.n_features_in_)))
     return Schema(names, tuple(Column(name, "number") for name in names), ())
@@ -161,7 +161,7 @@ def plain_input(model: Any, frame: pl.DataFrame) -> Data:
 def options_for(model: Any, options: Options) -> Options:
     """Tell the reader which names the model expects, and which columns must stay as typed."""
     schema = schema_of(model)
-    text = [one.name for one in (*schema.categorical, *schema.left_out)]
+    text = [one.name for one in schema.categorical] + list(schema.dropped)
     text += [one.name for one in schema.numeric if one.format == ","]
     return replace(options, expect=schema.names, text=(*options.text, *text))
 
@@ -188,7 +188,7 @@ def identifiers(model: Any, names: Sequence[str], wanted: Iterable[str] = ()) ->
     found = schema.locate(names)
     known = list(schema.identifiers)
     unused = set(names) - {found[name] for name in schema.features}
-    if isinstance(model, TableClassifier):
+    if isinstance(model, TableModel):
         known.append(model.fitted_.id_column or "")
         unused -= set(match_names(names, [model.target_]).values())
     chosen = {find_column(names, name) for name in wanted}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearnet.auto.answers import plain_input, schema_of
-from nearnet.auto.classifier import TableClassifier
+from nearnet.auto.model import TableModel
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.progress import track
 from nearnet.base.types import Array, Data
@@ -23,7 +23,7 @@ MOST_COLUMNS = 1000
 MOST_ROWS, MOST_SHUFFLES = 5000, 5
 
 # A fitted model, encoded rows that it did not learn from, and their class codes.
-Trial = tuple[TableClassifier, Array, Array]
+Trial = tuple[TableModel, Array, Array]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def assess(
     importance: Iterable[Importance] = (),
 ) -> Evaluation:
     """Score `probabilities`, choosing classes as the model does. See `score` for `groups`."""
-    names, is_table = [str(label) for label in labels], isinstance(model, TableClassifier)
+    names, is_table = [str(label) for label in labels], isinstance(model, TableModel)
     predicted = model.decide(probabilities) if is_table else probabilities.argmax(axis=1)
     scores = score(truth, probabilities, names, predicted=predicted, groups=groups)
     answers = row_ids, truth, predicted, probabilities
@@ -90,7 +90,7 @@ def evaluate(
     if not len(rows):
         raise NearnetError(f"column {quoted(target)} has no labels to score against")
     truth = codes[rows]
-    if not isinstance(model, TableClassifier):
+    if not isinstance(model, TableModel):
         probabilities = model.predict_proba(plain_input(model, frame[rows]))
         return assess(model, target, labels, rows + 1, truth, probabilities)
 
@@ -159,7 +159,7 @@ def permutation_importance(trials: Sequence[Trial], seed: int = 0) -> tuple[Impo
     return tuple(_summarise(name, *np.hstack(parts)) for name, parts in harms.items())
 
 
-def _faults(model: TableClassifier, features: Array, truth: Array) -> Array:
+def _faults(model: TableModel, features: Array, truth: Array) -> Array:
     """Return whether each row is wrong, above its log loss."""
     probabilities = model.fitted_.predictor.probabilities(features, model.n_jobs)
     return np.stack([model.decide(probabilities) != truth, log_losses(truth, probabilities)])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -15,26 +15,19 @@ from sklearn.utils.validation import column_or_1d
 from nearnet.auto.examples import Deadline, Table
 from nearnet.auto.fitted import Fitted, row_prints
 from nearnet.auto.fitting import Fit, Whole, fit_predictor
+from nearnet.auto.model import TableModel
 from nearnet.base.errors import NearnetError
 from nearnet.base.labels import ClassWeight
 from nearnet.base.types import Array, Data
 from nearnet.kernels.threads import thread_count
-from nearnet.tables.frames import as_series, as_text, positions
+from nearnet.tables.frames import as_series, as_text
 from nearnet.tables.phrases import counted, listed, quoted
 from nearnet.tables.schema import Names, Schema
 from nearnet.tables.spelling import Lookup, group_codes
 from nearnet.tables.targets import match_labels, read_labels
 
 
-class Explanation(NamedTuple):
-    """The nearest training rows of each row, nearest first, as arrays of shape (rows, n)."""
-
-    rows: Array
-    labels: Array
-    distances: Array
-
-
-class TableClassifier(ClassifierMixin, BaseEstimator):
+class TableClassifier(TableModel, ClassifierMixin, BaseEstimator):
     """Tuned neighbours and a bag of networks, blended, on a data frame or array as it comes.
 
     Parameters
@@ -207,14 +200,6 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             raise NearnetError("class weights must be finite, not negative, and not all zero")
         return weights
 
-    def predict(self, X: Data) -> Array:
-        chosen = self.decide(self.predict_proba(X))
-        return np.asarray(self.classes_[chosen])
-
-    def predict_proba(self, X: Data) -> Array:
-        """Return each class's probability, in the order of `classes_`."""
-        return self._state.predictor.probabilities(self.encode(X), self.n_jobs)
-
     def score(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
         """Return the accuracy on the rows that have a label, however it is spelled."""
         chosen = self.decide(self.predict_proba(X))
@@ -222,80 +207,11 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         weights = (truth >= 0) * (1 if sample_weight is None else np.asarray(sample_weight))
         return float(np.average(chosen == truth, weights=weights))
 
-    def encode(self, X: Data) -> Array:
-        """Return the rows as the float32 features that both models take."""
-        return self._state.encoding.apply(self.schema_.replay(X))
-
-    def decide(self, probabilities: Array) -> Array:
-        """Return the code of the likeliest class, or of the one that the threshold picks."""
-        positive, threshold = self._state.positive, self._state.threshold
-        if positive is None or threshold is None:
-            return np.asarray(probabilities.argmax(axis=1))
-        return np.where(probabilities[:, positive] >= threshold, positive, 1 - positive)
-
-    def explain(self, X: Data, n: int = 5) -> Explanation:
-        """Return the `n` training rows nearest to each row, with their labels and distances.
-
-        Rows are given by position from 0, as `iloc` takes them, or by `id` if `train` had one.
-        """
-        return self.explain_encoded(self.encode(X), n, first=0)
-
-    def explain_encoded(self, features: Array, n: int, first: int = 1) -> Explanation:
-        """Like `explain`, with rows numbered from `first`. Files count from 1."""
-        fitted = self._state
-        if (neighbours := fitted.predictor.neighbours) is None:
-            raise NearnetError(
-                'only a model that keeps its training rows can explain: train "auto" or "knn"'
-            )
-        if not 1 <= n <= len(neighbours.rows):
-            rows = counted(len(neighbours.rows), "training row")
-            raise NearnetError(f"cannot show the {n} nearest of {rows}")
-        distances, numbers, codes = neighbours.nearest(features, n, self.n_jobs)
-        names = numbers + first
-        if fitted.ids:
-            names = np.array([fitted.ids[row] for row in numbers.flat], object).reshape(names.shape)
-        return Explanation(names, fitted.classes[codes], distances)
-
-    def describe(self) -> str:
-        """Say in a line what was fitted."""
-        predictor, parts = self._state.predictor, []
-        share = predictor.blend.neighbour_share
-        if predictor.networks:
-            parts.append((counted(len(predictor.networks), "network"), 1 - share))
-        if (near := predictor.neighbours) is not None:
-            how = f"{near.space.metric.capitalize()} distance on {near.space.name}"
-            parts.append((f"{counted(near.k, 'neighbour')} by {how}", share))
-        if len(parts) == 1:
-            return parts[0][0]
-        return " and ".join(f"{name} ({share:.0%})" for name, share in parts)
-
     @property
     def _state(self) -> Fitted:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This TableClassifier is not fitted yet. Call 'fit' first.")
         return self.fitted_
-
-    @property
-    def classes_(self) -> Array:
-        return self._state.classes
-
-    @property
-    def schema_(self) -> Schema:
-        return self._state.schema
-
-    @property
-    def target_(self) -> str:
-        return self._state.target
-
-    @property
-    def n_features_in_(self) -> int:
-        return len(self.schema_.names)
-
-    @property
-    def feature_names_in_(self) -> Array:
-        if list(self.schema_.names) == positions(self.n_features_in_):
-            raise AttributeError("the training columns had no names")
-        return np.array(self.schema_.names, object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "fitted_")

@@ -20,7 +20,7 @@ from nearnet.auto.answers import (
     overrule,
     schema_of,
 )
-from nearnet.auto.classifier import TableClassifier
+from nearnet.auto.model import TableModel
 from nearnet.base.errors import NearnetError
 from nearnet.base.workers import HERE, Workers
 from nearnet.neighbors.shards import Shards
@@ -32,11 +32,11 @@ from nearnet.tables.writing import write_batches
 
 def shards_of(model: Any) -> Shards | None:
     """Return the manifest of a model whose training rows lie in shards."""
-    neighbours = isinstance(model, TableClassifier) and model.fitted_.predictor.neighbours
+    neighbours = isinstance(model, TableModel) and model.fitted_.predictor.neighbours
     return neighbours.rows if neighbours and isinstance(neighbours.rows, Shards) else None
 
 
-def with_shards(model: TableClassifier, shards: Shards) -> None:
+def with_shards(model: TableModel, shards: Shards) -> None:
     """Put these shards in place of the rows that the model's neighbours hold."""
     predictor = model.fitted_.predictor
     assert predictor.neighbours is not None
@@ -102,7 +102,7 @@ def plan_job(
     listing = list_folder(source, options_for(model, options), workers)
     schema_of(model).locate(listing.folder.names)
     width = len(listing.folder.names)
-    if isinstance(model, TableClassifier):
+    if isinstance(model, TableModel):
         width = max(width, len(model.fitted_.encoding.sources))
     outputs = len(model.classes_) + 3 * explain
     step = max(1, min(workers.shard_bytes // (8 * width), PROBABILITIES_AT_ONCE // outputs))

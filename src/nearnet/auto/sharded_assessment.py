@@ -15,7 +15,7 @@ from nearnet.auto.assessment import (
     find_target,
     permutation_importance,
 )
-from nearnet.auto.classifier import TableClassifier
+from nearnet.auto.model import TableModel
 from nearnet.auto.sharded_answers import Queries, plan_job
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.types import Array
@@ -54,7 +54,7 @@ def evaluate_folder(
 ) -> Evaluation:
     """Like `evaluate`. In a large table, only a sample of the rows is listed and gives the AUC."""
     queries, listing, workers = plan_job(model, source, options or Options(), date_order, workers)
-    target, is_table = find_target(model, listing.head, target), isinstance(model, TableClassifier)
+    target, is_table = find_target(model, listing.head, target), isinstance(model, TableModel)
     wanted = [model.fitted_.id_column] if is_table and model.fitted_.id_column else []
     id_column = next(iter(match_names(listing.folder.names, wanted).values()), None)
     share = KEPT_PROBABILITIES / len(model.classes_) / listing.folder.rows
@@ -108,7 +108,7 @@ class _Marker:
         with self.queries.joined(step) as frame:
             labels = as_text(frame[self.target]).fill_null("")
             truth = Lookup([str(label) for label in model.classes_]).codes(labels)
-            if isinstance(model, TableClassifier):
+            if isinstance(model, TableModel):
                 features = model.fitted_.encoding.apply(typed := model.schema_.replay(frame))
                 chances = model.fitted_.predictor.probabilities(features, model.n_jobs)
                 predicted, seen = model.decide(chances), model.fitted_.count_seen(typed, truth)

@@ -38,7 +38,8 @@ def sweep_table(
         truths.append(truth)
     pairs = zip(standard_features(schema, *tables), truths, strict=True)
     k = range(1, min(max_k, len(codes) - 1) + 1)
-    return sweep_k(*(array for pair in pairs for array in pair), k=k, **parameters), len(codes)
+    arrays = (array for pair in pairs for array in pair)
+    return sweep_k(*arrays, **parameters | {"k": k}), len(codes)
 
 
 def labelled_rows(test: pl.DataFrame, target: str, classes: Array) -> tuple[pl.DataFrame, Array]:

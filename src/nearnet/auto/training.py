@@ -229,6 +229,9 @@ class _Trials:
         table, rows = self.table, np.concatenate([scored for _, scored in parts])
         positive = self.model.positive_code(table.classes, np.bincount(table.codes))
 
+        if min(len(known) for known, _ in parts) < 2:
+            raise NearnetError(f"{len(table.codes):,} rows are too few both to learn and to score")
+
         def run(split: Split) -> tuple[TableClassifier, Array, Array]:
             model, known, unseen = clone(self.model), *map(table.take, split)
             model.k = model.k and min(model.k, len(known.codes))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
 from nearnet.base.types import Array, Data
 
@@ -32,6 +31,9 @@ def check_rows(
             return X
     elif not reset and (rows := _unwrap(estimator, X, dtypes)) is not None:
         return rows
+    # Imported late, so that `nearnet predict` can do without scikit-learn.
+    from sklearn.utils.validation import validate_data
+
     return validate_data(
         estimator,
         X,

@@ -62,9 +62,9 @@ def load_model(
 ) -> Any:
     """Load a model to predict with, under the command's threads and threshold."""
     from nearnet.auto.answers import schema_of, with_threshold
-    from nearnet.storage.model_file import load
+    from nearnet.storage.model_file import load_to_predict
 
-    model = load(path, mmap=True)
+    model = load_to_predict(path)
     schema_of(model)
     model.n_jobs = jobs
     return (

@@ -1,5 +1,7 @@
 """The four commands over shards, on a Dask client or, with None, in this process."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import Context
@@ -12,17 +14,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from nearnet.auto import assessment
 from nearnet.auto.answers import options_for, overrule, predict_file
 from nearnet.auto.assessment import Evaluation
-from nearnet.auto.classifier import TableClassifier
 from nearnet.auto.sharded_answers import predict_folder, shards_of
 from nearnet.auto.sharded_assessment import evaluate_folder
-from nearnet.auto.sharded_sweeping import sweep_folder
-from nearnet.auto.sharded_table import Surveyed, survey_table
-from nearnet.auto.sharded_training import train_folder
-from nearnet.auto.training import Training
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.workers import Workers, searching_on
 from nearnet.kernels.threads import blocks, parallel_map, thread_count
-from nearnet.neighbors.sweep import Curve
 from nearnet.storage.model_file import load
 from nearnet.storage.shards import save_with_shards, scratch_in
 from nearnet.tables.frames import find_column
@@ -31,8 +27,14 @@ from nearnet.tables.reading import Source, read_batches, read_cells
 from nearnet.tables.shards import is_parquet, list_folder, survey
 from nearnet.tables.writing import names_a_file
 
+# What trains is imported where it is used, so that predicting can do without scikit-learn.
 if TYPE_CHECKING:
     from distributed import Client
+
+    from nearnet.auto.classifier import TableClassifier
+    from nearnet.auto.sharded_table import Surveyed
+    from nearnet.auto.training import Training
+    from nearnet.neighbors.sweep import Curve
 
 # A `distributed.Client`; None for this process; or any other `map`.
 Where: TypeAlias = "Client | Workers | None"
@@ -50,6 +52,8 @@ def open_table(
     n_jobs: int | None = None,
 ) -> Surveyed:
     """Sample a folder and count its labels. `train` and `sweep` take the result as a source."""
+    from nearnet.auto.sharded_table import survey_table
+
     with _working(client, n_jobs) as workers:
         return survey_table(source, target, options or Options(), workers)
 
@@ -69,6 +73,10 @@ def train(
     The neighbours' rows go to the folder `output` + ".shards". `test` is a table to score on, in
     place of held-out rows. With `study`, the evaluation also ranks the columns.
     """
+    from nearnet.auto.classifier import TableClassifier
+    from nearnet.auto.sharded_table import Surveyed
+    from nearnet.auto.sharded_training import train_folder
+
     model = TableClassifier() if model is None else model
     with _working(client, model.n_jobs) as workers, scratch_in(Path(output).parent) as scratch:
         table = source if isinstance(source, Surveyed) else open_table(workers, source, target)
@@ -158,6 +166,9 @@ def sweep(
 
     Working files go in `scratch`, which the workers must share. `columns` go to `Schema.decide`.
     """
+    from nearnet.auto.sharded_sweeping import sweep_folder
+    from nearnet.auto.sharded_table import Surveyed
+
     with _working(client, n_jobs) as workers, scratch_in(scratch) as folder:
         table = source if isinstance(source, Surveyed) else open_table(workers, source, target)
         options, rows = _options_like(table), None

@@ -1,7 +1,9 @@
-"""Search by distances that the user or scikit-learn computes."""
+"""Search by distances that the user or scikit-learn computes.
+
+The library is imported late, so that `nearnet predict` can do without it.
+"""
 
 import numpy as np
-from sklearn.metrics import DistanceMetric, pairwise_distances
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Data
@@ -15,6 +17,8 @@ class LibraryScan(Scan):
     pairs_per_block = 2**21
 
     def __init__(self, rows: Data, metric: Metric) -> None:
+        from sklearn.metrics import DistanceMetric
+
         super().__init__(rows.shape[0])
         self.rows, self.metric = rows, metric
         if not isinstance(metric.name, DistanceMetric) and rows.dtype == np.float32:
@@ -25,6 +29,8 @@ class LibraryScan(Scan):
         return min(super().block_size(query_count, threads), sharing)
 
     def search(self, queries: Data, k: int, threads: int) -> Found:
+        from sklearn.metrics import DistanceMetric, pairwise_distances
+
         name, parameters = self.metric.name, self.metric.parameters
         queries = queries.astype(self.rows.dtype)
         if isinstance(name, DistanceMetric):

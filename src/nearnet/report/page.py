@@ -10,7 +10,7 @@ from markupsafe import Markup
 from nearnet import __version__
 from nearnet.auto.answers import schema_of
 from nearnet.auto.assessment import Evaluation
-from nearnet.auto.classifier import TableClassifier
+from nearnet.auto.model import TableModel
 from nearnet.base.files import replacing
 from nearnet.report import listings, sections
 from nearnet.report.sections import Section
@@ -58,9 +58,9 @@ def _facts(evaluation: Evaluation, training: "Training | None", source: str) -> 
     columns = counted(len(schema_of(model).columns), "column")
     facts = {
         "Data": f"{source}{': ' * bool(source)}{rows}, {columns}, {len(model.classes_):,} classes",
-        "Model": model.describe() if isinstance(model, TableClassifier) else type(model).__name__,
+        "Model": model.describe() if isinstance(model, TableModel) else type(model).__name__,
     }
-    if isinstance(model, TableClassifier) and model.fitted_.threshold is not None:
+    if isinstance(model, TableModel) and model.fitted_.threshold is not None:
         label, chance = model.classes_[model.fitted_.positive], percent(model.fitted_.threshold)
         facts["Threshold"] = f'answers "{label}" from a chance of {chance} up'
     if training:
@@ -85,7 +85,7 @@ def _warnings(evaluation: Evaluation) -> Iterator[str]:
 
 def _sections(evaluation: Evaluation, training: "Training | None") -> Iterator[Section]:
     model = training.model if training else evaluation.model
-    fitted = model.fitted_ if isinstance(model, TableClassifier) else None
+    fitted = model.fitted_ if isinstance(model, TableModel) else None
     if training and training.other_scores:
         yield Section(
             "Other trials",

@@ -34,9 +34,18 @@ def load(path: str | PathLike[str], mmap: bool = False) -> Any:
 
     With `mmap`, the large arrays stay in the file, so that processes share one copy of them.
     """
+    return _load(path, mmap, to_predict=False)
+
+
+def load_to_predict(path: str | PathLike[str]) -> Any:
+    """Like `load` with `mmap`, but give a `TableModel` for a `TableClassifier`, and so sooner."""
+    return _load(path, mmap=True, to_predict=True)
+
+
+def _load(path: str | PathLike[str], mmap: bool, to_predict: bool) -> Any:
     tensors = read_tensors(path, mmap)
     try:
-        model = rebuild(tensors, folder=Path(path).resolve().parent)
+        model = rebuild(tensors, folder=Path(path).resolve().parent, to_predict=to_predict)
     except UnknownKindError as error:
         raise NearnetError(
             f"{path} holds a {error} that this nearnet cannot read: upgrade nearnet to open it"

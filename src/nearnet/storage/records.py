@@ -54,10 +54,15 @@ def flatten(record: Any, folder: Path = Path()) -> dict[str, Array]:
     return writer.tensors | {DESCRIPTION: np.frombuffer(description.encode(), np.uint8)}
 
 
-def rebuild(tensors: Mapping[str, Array], expected: Any = Any, folder: Path = Path()) -> Any:
+def rebuild(
+    tensors: Mapping[str, Array],
+    expected: Any = Any,
+    folder: Path = Path(),
+    to_predict: bool = False,
+) -> Any:
     """Undo `flatten`, checking each value against its annotation, from `expected` down."""
     description = json.loads(tensors[DESCRIPTION].tobytes())
-    return _Builder(tensors, folder).build(description, expected, "model")
+    return _Builder(tensors, folder, to_predict).build(description, expected, "model")
 
 
 def construct(estimator: Any, parameters: dict[str, Any]) -> Any:
@@ -133,8 +138,8 @@ class _Writer:
 
 
 class _Builder:
-    def __init__(self, tensors: Mapping[str, Array], folder: Path) -> None:
-        self.tensors, self.folder = tensors, folder
+    def __init__(self, tensors: Mapping[str, Array], folder: Path, to_predict: bool) -> None:
+        self.tensors, self.folder, self.to_predict = tensors, folder, to_predict
 
     def build(self, node: Any, expected: Any, place: str) -> Any:
         value = self._value(node, expected, place) if isinstance(node, list | dict) else node
@@ -175,6 +180,8 @@ class _Builder:
                 for name, part in node["fields"].items()
             }
         )
+        if self.to_predict and kind == "TableClassifier":
+            return record.restore_to_predict()
         return record.restore() if kind in _STAND_INS else record
 
 

@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from itertools import chain
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from nearnet.auto.classifier import TableClassifier
 from nearnet.auto.fitted import Fitted
+from nearnet.auto.model import TableModel
 from nearnet.base.types import Array
 from nearnet.storage.checks import check_codes, check_fitted, check_floats, require
 from nearnet.storage.records import construct
+
+if TYPE_CHECKING:
+    from nearnet.auto.classifier import TableClassifier
 
 _INDICES = {"flagged", "cyclic", "ranked", "codes", "numbers"}
 
@@ -22,12 +25,19 @@ class SavedTable:
     fitted: Fitted
 
     @classmethod
-    def of(cls, model: TableClassifier) -> Self:
+    def of(cls, model: "TableClassifier") -> Self:
         check_fitted(model, "fitted_")
         return cls(model.get_params(deep=False), model.fitted_)
 
-    def restore(self) -> TableClassifier:
-        model: TableClassifier = construct(TableClassifier, self.parameters)
+    def restore(self) -> TableModel:
+        from nearnet.auto.classifier import TableClassifier
+
+        return self._filled(construct(TableClassifier, self.parameters))
+
+    def restore_to_predict(self) -> TableModel:
+        return self._filled(TableModel())
+
+    def _filled(self, model: TableModel) -> TableModel:
         _check_arrays(self.fitted)
         model.fitted_ = self.fitted
         return model

@@ -8,7 +8,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from nearnet.auto.classifier import TableClassifier
+from nearnet.auto.model import TableModel
 from nearnet.auto.sharded_answers import shards_of, with_shards
 from nearnet.base.errors import NearnetError
 from nearnet.neighbors.shards import SHARD_NAME
@@ -37,7 +37,7 @@ def shard_folder(path: str | PathLike[str]) -> Path:
     return model_file.with_name(f"{model_file.name}.shards")
 
 
-def save_with_shards(model: TableClassifier, path: str | PathLike[str]) -> None:
+def save_with_shards(model: TableModel, path: str | PathLike[str]) -> None:
     """Move the model's shards beside `path`, save it there, and only then drop any old shards.
 
     Shards are named by their content, so a failure at any point leaves an earlier model whole.

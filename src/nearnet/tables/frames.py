@@ -61,10 +61,14 @@ def as_series(values: Data) -> pl.Series:
         return pl.Series(array.astype(array.dtype.newbyteorder("="), copy=False))
     if array.dtype.kind in "SU":
         return pl.Series(array.astype(str, copy=False).tolist(), dtype=pl.String)
+    cells = array.tolist()
+    # pyarrow would import pandas, which takes longer than a small job.
+    if set(map(type, cells)) == {str}:
+        return pl.Series(cells, dtype=pl.String)
     try:
-        return pl.Series(_arrow(array.tolist()))
+        return pl.Series(_arrow(cells))
     except (ValueError, TypeError, OverflowError):
-        return pl.Series([None if cell is None else str(cell) for cell in array], dtype=pl.String)
+        return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
 
 
 def _arrow(values: Data) -> Any:
