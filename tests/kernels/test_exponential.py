@@ -20,11 +20,6 @@ def log1p(x):
     return exponential.log1p(x)
 
 
-@elementwise
-def cos_of_turns(x):
-    return exponential.cos_of_turns(x)
-
-
 @pytest.fixture(params=[np.float32, np.float64])
 def dtype(request):
     return request.param
@@ -41,9 +36,3 @@ def test_within_a_few_roundings_of_numpy(ours, numpys, end, dtype):
 def test_exp_underflows_to_zero_and_keeps_nan(dtype):
     x = np.array([-800, -1e30, -np.inf, np.nan, 0], dtype)
     np.testing.assert_array_equal(exp(x), [0, 0, 0, np.nan, 1])
-
-
-def test_cosine_is_accurate_many_turns_from_zero(dtype):
-    x = np.linspace(-50, 50, 10_007).astype(dtype)
-    expected = np.cos(2 * np.pi * np.fmod(x.astype(float), 1))
-    np.testing.assert_allclose(cos_of_turns(x), expected, rtol=0, atol=6 * np.finfo(dtype).eps)

@@ -14,8 +14,6 @@ def make_layers():
         nn.Linear(13, 70, bias=False, init="glorot"),
         nn.Scale(13),
         nn.Dropout(0.3),
-        nn.Periodic(13, 13, 3, sigma=1.0),
-        nn.Periodic(13, 2),
         nn.ReLU(),
         nn.Tanh(),
         nn.Sigmoid(),
@@ -23,7 +21,7 @@ def make_layers():
     ]
 
 
-@pytest.fixture(params=range(10), ids=[type(layer).__name__ for layer in make_layers()])
+@pytest.fixture(params=range(8), ids=[type(layer).__name__ for layer in make_layers()])
 def layer(request):
     return make_layers()[request.param]
 
@@ -66,14 +64,6 @@ def test_activations_at_every_size_of_input(kind, expected, dtype):
     np.testing.assert_allclose(y, expected(x.astype(float)), 8 * np.finfo(dtype).eps, 1e-30)
 
 
-def test_periodic_follows_its_formula():
-    layer = nn.Periodic(13, 10, 4, sigma=2.0)
-    w = layer.weight.value.reshape(4, 5, 10)
-    waves = np.cos(2 * np.pi * (w[:, 0] * X[:, np.newaxis, :10] + w[:, 1]))
-    mixed = np.einsum("rfj,foj->roj", waves, w[:, 2:]).reshape(9, 30)
-    np.testing.assert_allclose(layer.forward(X), np.hstack([X, mixed]), atol=1e-13)
-
-
 @pytest.mark.parametrize(
     "form", [np.asarray, np.asfortranarray, sparse.csc_array, np.ndarray.tolist]
 )
@@ -107,7 +97,6 @@ def test_dropout_keeps_the_mean_and_rests_outside_training():
         lambda: nn.Linear(2, 0),
         lambda: nn.Linear(2, 2, init="xavier"),
         lambda: nn.Dropout(1),
-        lambda: nn.Periodic(2, 3),
     ],
 )
 def test_bad_arguments_are_refused(make):

@@ -18,7 +18,7 @@ def train(X, first, dropout=0.0, **options):
 
 CASES = {
     "float32": lambda: (X.astype(np.float32), [nn.Scale(20), nn.Linear(20, 150)]),
-    "periodic": lambda: (X, [nn.Periodic(20, 10, 5), nn.Linear(50, 150)]),
+    "float64": lambda: (X, [nn.Tanh(), nn.Linear(20, 150)]),
     "sparse": lambda: (sparse.csr_array(X * (X > 1)), [nn.Linear(20, 150)]),
 }
 

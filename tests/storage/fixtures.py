@@ -46,7 +46,7 @@ KNOWN, ASKED = slice(0, 40), slice(36, 48)
 
 
 def _layers():
-    layers = [nn.Periodic(3, 1, 2), nn.Scale(6), nn.Linear(6, 4), nn.ReLU(), nn.Dropout(0.1)]
+    layers = [nn.Scale(3), nn.Linear(3, 4), nn.ReLU(), nn.Dropout(0.1)]
     layers += [nn.SiLU(), nn.Tanh(), nn.Sigmoid(), nn.Linear(4, 3, bias=False)]
     model = nn.Model(layers, nn.CrossEntropy(0.1), nn.Adam(0.1, schedule=nn.CosineDecay(50)), 0)
     model.fit(NUMBERS[KNOWN], CODES[KNOWN], 30)

@@ -92,9 +92,9 @@ def test_a_perceptron_trains_on_as_if_never_saved(reopened, mmap):
 
 @pytest.mark.parametrize("trained", [False, True])
 def test_layers_train_on_as_if_never_saved(reopened, trained):
-    first, last = nn.Linear(7, 7), nn.Linear(7, 3, bias=False)
+    first, last = nn.Linear(4, 7), nn.Linear(7, 3, bias=False)
     first.bias.lr_factor = 0.1
-    layers = [nn.Periodic(4, 1), nn.Scale(7), first, nn.SiLU(), nn.Dropout(0.2), last]
+    layers = [nn.Scale(4), first, nn.SiLU(), nn.Dropout(0.2), last]
     optimizer = nn.Adam(0.01, 0.8, l2=0.1, weight_decay=0.1, schedule=nn.CosineDecay(30))
     model, rows = nn.Model(layers, nn.CrossEntropy(0.1), optimizer, 0), X.astype(np.float32)
     if trained:

@@ -47,7 +47,7 @@ def test_perceptrons(exported, target, activation, dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_every_built_in_layer(exported, dtype):
-    layers = [nn.Periodic(4, 3, 5, sigma=2), nn.Scale(13), nn.Linear(13, 6), nn.SiLU(), nn.ReLU()]
+    layers = [nn.Scale(4), nn.Linear(4, 6), nn.SiLU(), nn.ReLU()]
     layers += [nn.Dropout(), nn.Tanh(), nn.Sigmoid(), nn.Linear(6, 3, bias=False)]
     assert {type(layer) for layer in layers} == {
         kind

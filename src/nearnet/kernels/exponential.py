@@ -1,10 +1,10 @@
-"""Exponentials, logarithms and cosines of vectors, to within a few roundings in either float type.
+"""Exponentials and logarithms of vectors, to within a few roundings in float32 and float64.
 
-The first two cover only the range in which a careful softmax, sigmoid or tanh needs them.
+Each covers only the range in which a careful softmax, sigmoid or tanh needs it.
 """
 
 from collections.abc import Callable
-from math import factorial, log, tau
+from math import factorial, log
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from llvmlite import ir
 
 from nearnet.kernels.jit import inline
 from nearnet.kernels.vector_type import call_llvm, llvm_suffix, primitive
-from nearnet.kernels.vectors import Vector, absolute, fma, maximum, rint
+from nearnet.kernels.vectors import Vector, fma, maximum, rint
 
 _LOG2_E = 1 / log(2)
 # log(2) in two parts, the first so short that its products with whole numbers are exact.
@@ -38,13 +38,6 @@ def log1p(x: Vector) -> Vector:
     """log(1 + x), for x from 0 to 1, as 2 atanh(x / (2 + x))."""
     ratio = x / (x + 2)
     return 2 * ratio * _atanh_series(ratio * ratio)
-
-
-@inline
-def cos_of_turns(x: Vector) -> Vector:
-    """cos(2 pi x), as the sine of an angle within a quarter turn of 0."""
-    turns = 0.25 - absolute(x - rint(x))
-    return turns * _sine_series(turns * turns)
 
 
 @inline
@@ -75,9 +68,6 @@ def _series(coefficient: Callable[[int], float], terms: dict[int, int]) -> Calla
 
 
 _exp_series = _series(lambda n: 1 / factorial(n + 1), {32: 7, 64: 13})
-_sine_series = _series(
-    lambda n: (-1) ** n * tau ** (2 * n + 1) / factorial(2 * n + 1), {32: 6, 64: 11}
-)
 _atanh_series = _series(lambda n: 1 / (2 * n + 1), {32: 7, 64: 16})
 
 

@@ -11,7 +11,6 @@ from nearnet.nn.losses import BinaryCrossEntropy, CrossEntropy, softmax
 from nearnet.nn.model import Model
 from nearnet.nn.optimizers import SGD, Adam, Optimizer
 from nearnet.nn.parameters import Parameter
-from nearnet.nn.periodic import Periodic
 from nearnet.nn.schedules import CosineDecay, InverseScaling
 from nearnet.nn.training import DivergenceError, Trainer
 
@@ -30,7 +29,6 @@ __all__ = [
     "Model",
     "Optimizer",
     "Parameter",
-    "Periodic",
     "ReLU",
     "Scale",
     "SiLU",

@@ -17,7 +17,7 @@ from nearnet.nn.parameters import parameters_of
 
 Finish = Callable[[Array], Array]
 
-_BLOCK_ROWS = 192
+_BLOCK_ROWS, _ROWS_WITHOUT_TAPE = 192, 1024
 # The multiply-adds that repay waking a thread, that repay a tape, and that Ctrl-C can wait for.
 _THREAD_WORK, _TAPE_WORK, _MOST_WORK = 3e6, 3e7, 2e9
 _MOST_NUMBERS = 2**20
@@ -54,11 +54,10 @@ def infer(
         if built_in and x.shape[0] > max(3 * _BLOCK_ROWS, _TAPE_WORK / work):
             out[piece] = finish(_replay(layers, x, logits))
         else:
-            for part in blocks(x.shape[0], 6 * _BLOCK_ROWS):
+            for part in blocks(x.shape[0], _ROWS_WITHOUT_TAPE):
                 out[piece][part] = finish(_forward(layers, x[part]))
 
-    size = _BLOCK_ROWS * (int(rows / _BLOCK_ROWS) + 1 if built_in else 4)
-    parallel_map(run, blocks(X.shape[0], size), threads if built_in else 1)
+    parallel_map(run, blocks(X.shape[0], int(rows) + 1), threads if built_in else 1)
     if built_in:
         forget(layers)
     return out
