@@ -22,17 +22,19 @@ from nearnet.neighbors.voting import vote
 K = 10
 # Rows, columns, queries and shards.
 SEARCHES = [
-    (100_000, 128, 10_000, 1),
-    (100_000, 128, 10_000, 8),
-    (30_000, 768, 6_000, 3),
-    (500_000, 8, 80_000, 1),
-    (500_000, 8, 80_000, 4),
+    (100_000, 128, 2_000, 1),
+    (100_000, 128, 40_000, 1),
+    (400_000, 128, 10_000, 4),
+    (60_000, 768, 12_000, 2),
+    (500_000, 8, 300_000, 1),
+    (500_000, 8, 100_000, 4),
 ]
 
 
 @contextmanager
 def two_workers(memory_limit: int | str = "2GB") -> Iterator[Client]:
     settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": memory_limit}
+    settings["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(host="127.0.0.1", dashboard_address=None, **settings) as local,
         Client(local) as client,

@@ -12,18 +12,23 @@ from nearnet.cluster.dask_map import workers_of
 
 
 @pytest.fixture(scope="package")
-def client(tmp_path_factory):
-    """Two worker processes on loopback, whose nannies replace them if they die."""
+def local_cluster(tmp_path_factory):
+    """Make a cluster on loopback. Even with no dashboard, Dask would want the port 8787."""
+    return partial(
+        LocalCluster,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        local_directory=str(tmp_path_factory.mktemp("dask")),
+        silence_logs=50,
+    )
+
+
+@pytest.fixture(scope="package")
+def client(local_cluster):
+    """Two worker processes, whose nannies replace them if they die."""
     with (
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            memory_limit="2GB",
-            host="127.0.0.1",
-            dashboard_address=None,
-            local_directory=str(tmp_path_factory.mktemp("dask")),
-            silence_logs=50,
-        ) as cluster,
+        local_cluster(n_workers=2, threads_per_worker=1, memory_limit="2GB") as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client

@@ -63,3 +63,13 @@ def test_an_unreachable_scheduler_is_named(monkeypatch, form):
     message = f"cannot reach a Dask scheduler at {address}"
     with pytest.raises(NearnetError, match=message), dask_map.connect(address):
         pass
+
+
+def test_a_scheduler_without_workers_says_how_to_start_one(local_cluster, monkeypatch):
+    monkeypatch.setattr(dask_map, "WORKER_SECONDS", 0.2)
+    with (
+        local_cluster(n_workers=0) as idle,
+        dask_map.connect(idle.scheduler_address) as client,
+        pytest.raises(NearnetError, match=f"`dask worker {idle.scheduler_address}`"),
+    ):
+        dask_map.workers_of(client)

@@ -1,26 +1,29 @@
 """Dask's `map`. Placing tasks, moving their results and running them again are all Dask's work."""
 
 import logging
-import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
+from uuid import uuid4
+
+import numpy as np
 
 from nearnet import __version__
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.workers import Workers
 
 try:
-    import cloudpickle
     import dask
     from distributed import Client, Future, KilledWorker
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("a cluster needs Dask: pip install 'nearnet[cluster]'") from error
 
-from nearnet.cluster.tasks import run_task
+from nearnet.cluster.tasks import pack, run_task, unpack
 
 CONNECT_SECONDS, WORKER_SECONDS = 5, 60
 
@@ -35,7 +38,7 @@ _SHARD_BYTES = 2**22, 2**28
 def connect(address: str) -> Iterator[Client]:
     """Give a client of the scheduler at `address`, or say within seconds why there is none."""
     # Dask would log, with tracebacks, what also reaches the caller as an error.
-    logger = logging.getLogger("distributed")
+    logger = logging.getLogger("distributed.client")
     level = logger.level
     logger.setLevel(logging.CRITICAL + 1)
     try:
@@ -76,20 +79,21 @@ def _map(
     client: Client, slots: int, function: Callable[[Any], Any], items: Sequence[Any]
 ) -> Iterator[Any]:
     """Keep only a few tasks for each slot under way, so that results do not pile up."""
-    # As bytes, a task is not unpickled by the scheduler, which would then import every library.
-    job: bytes | Future[bytes] = cloudpickle.dumps(function)
-    if isinstance(job, bytes) and len(job) > _SMALL_JOB:
+    job: Any = pack(function)
+    if len(job) > _SMALL_JOB:
         # Unlike scattered data, the result of a task is made again when its worker is lost.
-        job = _submit(client, bytes, job)
-    threads = max(1, slots // max(1, len(items)))
+        job = _submit(client, np.asarray, job)
+    shared = __version__, max(1, slots // max(1, len(items))), uuid4().hex, job
     waiting: deque[Future[Any]] = deque()
     try:
         for item in items:
-            waiting.append(_submit(client, run_task, __version__, threads, job, pickle.dumps(item)))
+            waiting.append(_submit(client, run_task, *shared, pack(item)))
             if len(waiting) >= 4 * slots:
                 yield _result(waiting.popleft())
         while waiting:
             yield _result(waiting.popleft())
+    except (CancelledError, ClosedClientError, CommClosedError) as error:
+        raise NearnetError("the scheduler went away, or cancelled the work") from error
     finally:
         for future in waiting:
             future.release()
@@ -108,8 +112,6 @@ def _result(future: "Future[Any]") -> Any:
             f"a task lost its worker {error.allowed_failures + 1} times; if the workers ran out "
             "of memory, raise their --memory-limit or lower their --nthreads"
         ) from error
-    except CancelledError as error:
-        raise NearnetError("the scheduler went away, or cancelled the work") from error
     for message in notices:
         notice(message)
-    return pickle.loads(result)
+    return unpack(result)

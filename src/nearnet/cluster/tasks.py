@@ -1,17 +1,28 @@
 """What runs on a worker around each task. The scheduler imports it too, so it stays light."""
 
+import ctypes
 import logging
 import os
 import pickle
+import platform
+import threading
 from contextvars import ContextVar
 from functools import cache
+from typing import Any
 
+import cloudpickle
+import numpy as np
 from distributed import get_worker
 
 from nearnet import __version__
 from nearnet.base.errors import NearnetError
+from nearnet.base.types import Array
 
 _notices: ContextVar[list[str]] = ContextVar("notices")
+_last = threading.local()
+
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _Keeper(logging.Handler):
@@ -19,8 +30,22 @@ class _Keeper(logging.Handler):
         _notices.get([]).append(record.getMessage())
 
 
-def run_task(version: str, threads: int, job: bytes, item: bytes) -> tuple[bytes, list[str]]:
-    """Run a pickled function on a pickled item. Return its result, and its notices for the user.
+def pack(value: Any) -> Array:
+    """Pickle a value as an array of bytes, which Dask passes on without copying or opening it.
+
+    To open a task, the scheduler would have to import every library.
+    """
+    return np.frombuffer(cloudpickle.dumps(value), np.uint8)
+
+
+def unpack(packed: Array) -> Any:
+    return pickle.loads(packed.data)
+
+
+def run_task(
+    version: str, threads: int, name: str, job: Array, item: Array
+) -> tuple[Array, list[str]]:
+    """Run a packed function on a packed item. Return its result, and its notices for the user.
 
     A worker runs a task on each of its threads, so `threads` is 1 unless tasks are too few.
     """
@@ -34,7 +59,7 @@ def run_task(version: str, threads: int, job: bytes, item: bytes) -> tuple[bytes
     token = _notices.set(notices)
     try:
         with thread_limit(min(threads, worker.state.nthreads)):
-            return pickle.dumps(pickle.loads(job)(pickle.loads(item)), protocol=5), notices
+            return pack(_function(name, job)(unpack(item))), notices
     except FileNotFoundError as error:
         raise NearnetError(
             f"the worker {worker.address} cannot find {error.filename}; every worker needs the "
@@ -42,6 +67,16 @@ def run_task(version: str, threads: int, job: bytes, item: bytes) -> tuple[bytes
         ) from error
     finally:
         _notices.reset(token)
+        if _GLIBC:
+            _GLIBC.malloc_trim(0)
+
+
+def _function(name: str, job: Array) -> Any:
+    """Keep a job between this thread's tasks, and with it any index that its model has built."""
+    if getattr(_last, "name", None) != name:
+        _last.name = _last.function = None
+        _last.function, _last.name = unpack(job), name
+    return _last.function
 
 
 @cache
@@ -49,6 +84,11 @@ def _prepare(threads: int) -> None:
     # Polars and Arrow size their pools when first used, and would take every core of the machine.
     for name in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(name, str(threads))
+    if _GLIBC:
+        # Dask has freed memory go back to the system at once, and a search then spends a fifth of
+        # its time faulting the same pages in again. Here it goes back at the end of each task.
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 2**23)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2**25)
     logger = logging.getLogger("nearnet")
     logger.setLevel(logging.INFO)
     logger.addHandler(_Keeper())

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import islice
+from math import ceil
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -114,7 +115,7 @@ class Shards:
         workers = search_workers()
         size = max(1, min(workers.shard_bytes // queries[0].nbytes, _NEIGHBOURS // search.k))
         groups, cuts = _best_grid(len(self.shards), len(queries), workers.slots)
-        parts = blocks(len(queries), -(-len(queries) // max(cuts, -(-len(queries) // size))))
+        parts = blocks(len(queries), ceil(len(queries) / (cuts * ceil(len(queries) / size / cuts))))
         tiles = [
             (queries[part], self.shards[first::groups]) for part in parts for first in range(groups)
         ]
