@@ -29,6 +29,8 @@ from nearnet.tables.streams import text_blocks
 
 # Many programs that write tabs never quote a cell, so that its text may begin with a quotation.
 _PLAIN_QUOTES = re.compile(rb'(^|\t)"[^"\t]*" *[^"\t\r\n ]')
+# A reader often waits for Polars' own threads, so even two cores gain from four.
+_READERS, _AHEAD = 4, 6
 _LONG_CELL = (
     f"a cell over the limit of {LONGEST_CELL:,} characters, or a quote that is never closed"
 )
@@ -142,11 +144,11 @@ class _Parser:
 
     def _read_ahead(self, blocks: Iterable[bytes]) -> Iterator[tuple[bytes, pl.DataFrame | None]]:
         """Work on the next blocks early, so that one's checks overlap with another's parsing."""
-        with ThreadPoolExecutor(2) as pool:
+        with ThreadPoolExecutor(_READERS) as pool:
             started: deque[Future[tuple[bytes, pl.DataFrame | None]]] = deque()
             for block in blocks:
                 started.append(pool.submit(self._read_regular, block))
-                if len(started) > 2:
+                if len(started) > _AHEAD:
                     yield started.popleft().result()
             yield from (reading.result() for reading in started)
 

@@ -13,6 +13,7 @@ from nearnet.base.types import Array
 from nearnet.tables.limits import LONGEST_CELL
 
 _QUOTE, _NEWLINE, _RETURN, _ZERO = b'"\n\r0'
+_PIECE = 2**18
 
 
 def read_regular(block: bytes, separator: str, types: list[pl.DataType]) -> pl.DataFrame | None:
@@ -42,7 +43,7 @@ def read_regular(block: bytes, separator: str, types: list[pl.DataType]) -> pl.D
         return None
     # Only a row whose last cell is empty can have been too short.
     if frame.to_series(-1).has_nulls():
-        between = np.count_nonzero(data == ord(separator))
+        between = _count(data, ord(separator))
         if len(quotes):
             between -= _count_inside(data, quotes, separator).sum()
         if between != frame.height * (frame.width - 1):
@@ -61,12 +62,18 @@ def _quotes_enclose_cells(data: Array, quotes: Array, separator: str) -> bool:
 
 def _count_inside(data: Array, quotes: Array, character: str) -> Array:
     """Count a character inside each pair of quotes."""
-    before = np.searchsorted(np.flatnonzero(data == ord(character)), quotes)
-    return before[1::2] - before[::2]
+    starts, lengths = quotes[::2], quotes[1::2] - quotes[::2]
+    firsts = lengths.cumsum() - lengths
+    inside = np.repeat(starts - firsts, lengths) + np.arange(lengths.sum())
+    return np.add.reduceat(data.take(inside) == ord(character), firsts, dtype=np.intp)
 
 
 def count_lines(block: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(block, np.uint8)[:-1] == _NEWLINE)) + 1
+    return _count(np.frombuffer(block, np.uint8)[:-1], _NEWLINE) + 1
+
+
+def _count(data: Array, byte: int) -> int:
+    return int(np.count_nonzero(data == byte))
 
 
 def whole_rows(blocks: Iterable[bytes]) -> Iterator[bytes]:
@@ -74,7 +81,7 @@ def whole_rows(blocks: Iterable[bytes]) -> Iterator[bytes]:
     carried = b""
     for block in blocks:
         block, carried = carried + block, b""
-        if b'"' in block and np.count_nonzero(np.frombuffer(block, np.uint8) == _QUOTE) % 2:
+        if b'"' in block and _count(np.frombuffer(block, np.uint8), _QUOTE) % 2:
             for line in reversed(block[-(2**16) :].splitlines(keepends=True)[1:]):
                 carried = line + carried
                 if line.count(b'"') % 2:
@@ -89,7 +96,7 @@ def whole_rows(blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 def _has_leading_zero(data: Array) -> bool:
     """Say whether a 0 and another digit follow anything but a digit, a point or a date's marks."""
-    parts = [data[start : start + 2**18 + 2] for start in range(0, len(data), 2**18)]
+    parts = [data[start : start + _PIECE + 2] for start in range(0, len(data), _PIECE)]
     for part in (np.insert(data[:2], 0, _NEWLINE), *parts):
         # Unsigned bytes wrap around, so one comparison tests a range.
         zero_first = (part[1:-1] == _ZERO) & (part[2:] - np.uint8(_ZERO) < 10)
@@ -102,7 +109,8 @@ def _trimmed(frame: pl.DataFrame) -> pl.DataFrame | None:
     """Take the spaces from around the text, in the columns that have any."""
     text = pl.col(pl.String)
     lengths = text.str.len_bytes()
-    padded = (lengths.min() == 0) | text.str.starts_with(" ").any() | text.str.ends_with(" ").any()
+    # Only an empty cell, or one that starts with a space or a tab, sorts before "!".
+    padded = (text.min() < "!") | text.str.ends_with(" ").any()
     checks = frame.select(padded.append(lengths.max() > LONGEST_CELL))
     if any(checks.row(1)):
         return None
