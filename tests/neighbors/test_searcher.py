@@ -59,7 +59,7 @@ def problems(draw, dtypes=(np.float64,), magnitudes=(1, 1, 1e-30, 1e30)):
     count, columns = random.choice([2, 40, 130, 700]), random.choice([1, 2, 3, 8, 17, 41, 131])
     data = make_rows(random, random.choice(SHAPES), count + 37, columns) * random.choice(magnitudes)
     data = data.astype(dtypes[random.integers(len(dtypes))])
-    k = int(min(random.choice([1, 3, 10, 40, 450]), count - 1))
+    k = int(min(random.choice([1, 3, 10, 40, 150, 450]), count - 1))
     return data[:count], random.integers(4, size=count), np.vstack([data[count:], data[:2]]), k
 
 

@@ -14,16 +14,15 @@ from nearnet.kernels.jit import inline, kernel, signed, unsigned
 from nearnet.neighbors.distances import Dense, Formula, total_between
 from nearnet.neighbors.ranking import Found
 from nearnet.neighbors.sketch import Tolerance
-from nearnet.neighbors.smallest import forget, keep, room_for
+from nearnet.neighbors.smallest import Smallest, forget, keep, settle
 from nearnet.neighbors.tree import LEAF_ROWS
 
 
 class Candidates(NamedTuple):
     """Each array has an entry for each query's *slot* in the group."""
 
-    k: int
     tolerance: Tolerance
-    uppers: Array  # the k smallest upper bounds
+    uppers: Smallest  # of the upper bounds
     margins: Array
     limits: Array  # NaN, which nothing is within, once a query has run out of room
     reaches: Array  # the limit as a distance
@@ -35,9 +34,8 @@ class Candidates(NamedTuple):
     @classmethod
     def allocate(cls, slots: int, room: int, k: int, tolerance: Tolerance) -> "Candidates":
         return cls(
-            k,
             tolerance,
-            np.empty((slots, room_for(k)), np.float32),
+            Smallest.allocate(slots, k, np.float32),
             np.empty(slots),
             np.empty(slots + 16, np.float32),
             np.empty(slots, np.float32),
@@ -80,7 +78,7 @@ def screen_queries(route: Any, candidates: Candidates, out: Screened, most_pairs
 
 @inline
 def _open_slot(candidates: Candidates, slot: int, margin: float) -> None:
-    forget(candidates.uppers, slot, candidates.k)
+    forget(candidates.uppers, slot)
     candidates.margins[slot] = margin
     candidates.reaches[slot] = candidates.limits[slot] = np.inf
     candidates.counts[slot] = 0
@@ -93,7 +91,7 @@ def likeliest(candidates: Candidates, slot: int, totals: v.Vector, hits: int) ->
     In a query's first leaf every row is a hit, and a few of the nearest rule most others out.
     """
     v.store(candidates.totals, 0, totals)
-    if candidates.counts[slot] or candidates.k > 16:
+    if candidates.counts[slot] or candidates.uppers.k > 16:
         return hits
     least = v.load(candidates.totals, 0, 16)
     for start in range(16, LEAF_ROWS, 16):
@@ -103,7 +101,7 @@ def likeliest(candidates: Candidates, slot: int, totals: v.Vector, hits: int) ->
     for lane in range(len(candidates.totals) // 4):
         ranks = v.where(least >= candidates.totals[lane], ranks + 1, ranks)
     v.store(candidates.totals, 0, totals)
-    kth = v.smallest(v.where(ranks >= candidates.k, least, np.inf))
+    kth = v.smallest(v.where(ranks >= candidates.uppers.k, least, np.inf))
     return (hits & v.bits(totals <= kth)) or hits
 
 
@@ -113,18 +111,23 @@ def offer(candidates: Candidates, slot: int, row: int, lower: float, upper: floa
     candidates.rows[slot, count] = row
     candidates.bounds[slot, count, 0], candidates.bounds[slot, count, 1] = lower, upper
     candidates.counts[slot] += 1
-    keep(candidates.uppers, slot, candidates.k, upper)
+    keep(candidates.uppers, slot, upper)
 
 
 @inline
 def tighten(candidates: Candidates, slot: int) -> None:
     """After some offers, lower the limit, and make room for those of another leaf."""
-    reach = candidates.tolerance.reach(candidates.uppers[slot, 0], candidates.margins[slot])
-    candidates.reaches[slot] = reach
-    candidates.limits[slot] = candidates.tolerance.norm.unroot(reach)
+    _set_limit(candidates, slot)
     room = candidates.rows.shape[1] - LEAF_ROWS
     if candidates.counts[slot] > room and _weed(candidates, slot) > room * 3 // 4:
         candidates.reaches[slot] = candidates.limits[slot] = np.nan
+
+
+@inline
+def _set_limit(candidates: Candidates, slot: int) -> None:
+    reach = candidates.tolerance.reach(candidates.uppers.values[slot, 0], candidates.margins[slot])
+    candidates.reaches[slot] = reach
+    candidates.limits[slot] = candidates.tolerance.norm.unroot(reach)
 
 
 @inline
@@ -142,10 +145,13 @@ def _weed(candidates: Candidates, slot: int) -> int:
 @inline
 def _close_slot(candidates: Candidates, slot: int, found: Found, query: int) -> None:
     """Append a query's candidates to `found`, with their lower bounds and the likeliest first."""
+    if candidates.uppers.ends[slot] > 1 and candidates.limits[slot] >= 0:
+        settle(candidates.uppers, slot)
+        _set_limit(candidates, slot)
     front = found.starts[query]
     back = found.starts[query + 1] = front + _weed(candidates, slot)
     for i in range(candidates.counts[slot]):
-        is_likely = candidates.bounds[slot, i, 1] <= candidates.uppers[slot, 0]
+        is_likely = candidates.bounds[slot, i, 1] <= candidates.uppers.values[slot, 0]
         back -= not is_likely
         place = unsigned(front if is_likely else back)
         front += is_likely

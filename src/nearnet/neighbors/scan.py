@@ -14,7 +14,7 @@ from nearnet.neighbors.copies import NO_COPIES, Copies
 from nearnet.neighbors.distances import Dense, Formula, measure_all
 from nearnet.neighbors.metrics import as_points
 from nearnet.neighbors.ranking import TIE, Found
-from nearnet.neighbors.smallest import forget, keep, room_for
+from nearnet.neighbors.smallest import Smallest, forget, keep, settle
 
 # Work for one thread. Each step is short, and gives the numbers of some queries, their rows,
 # and the copies that those rows stand for.
@@ -101,23 +101,25 @@ def shortlist(
     found = Found(
         np.empty(len(values) + 1, np.int64), np.empty(values.size, np.int32), values.ravel()
     )
-    run(_shortlist, values.shape[1], k, share, slack, np.empty((1, room_for(k))), found)
+    run(_shortlist, values.shape[1], share, slack, Smallest.allocate(1, k, np.float64), found)
     return found
 
 
 @kernel
-def _shortlist(rows: int, k: int, share: float, slack: Array, kept: Array, found: Found) -> None:
+def _shortlist(rows: int, share: float, slack: Array, kept: Smallest, found: Found) -> None:
     values = found.distances
     size = found.starts[0] = 0
     for query in range(len(found.starts) - 1):
         first = query * rows
-        forget(kept, 0, k)
+        forget(kept, 0)
         for start in range(0, rows, 32):
-            hits = _at_most(values, first + start, rows - start, kept[0, 0])
+            hits = _at_most(values, first + start, rows - start, kept.values[0, 0])
             while hits:
-                keep(kept, 0, k, values[first + start + v.lowest_bit(hits)])
+                keep(kept, 0, values[first + start + v.lowest_bit(hits)])
                 hits &= hits - 1
-        limit = kept[0, 0] + abs(kept[0, 0]) * share + (slack[query] if len(slack) else 0.0)
+        settle(kept, 0)
+        kth = kept.values[0, 0]
+        limit = kth + abs(kth) * share + (slack[query] if len(slack) else 0.0)
         for start in range(0, rows, 32):
             hits = _at_most(values, first + start, rows - start, limit)
             while hits:

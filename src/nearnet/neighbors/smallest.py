@@ -1,47 +1,89 @@
-"""Keeping the k smallest of a stream of values, with the largest of them at position 0.
+"""Keeping the k smallest of a stream of values.
 
-Up to a few hundred are kept in descending order, where a vector takes in a value with no branch
-to mispredict. More are kept as a heap.
+A few are kept in descending order, where a vector takes in a value with no branch to mispredict.
+More pile up in no order, and the pile is cut back to k whenever it has grown by half.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
-from nearnet.kernels.jit import inline
+from nearnet.kernels.jit import inline, signed, subroutine, unsigned
 
-_MOST_SORTED = 400
+_MOST_SORTED = 128
 
 
-def room_for(k: int) -> int:
-    """The width of array that k values need: whole vectors, and one more to slide in from."""
-    return k + 32 - k % 16
+class Smallest(NamedTuple):
+    """In each slot, k values seen are at most `values[slot, 0]`. Once settled, it is the k-th."""
+
+    k: int
+    values: Array
+    ends: Array  # of the piles, which start at 1
+
+    @classmethod
+    def allocate(cls, slots: int, k: int, dtype: type) -> "Smallest":
+        # Sorted values need whole vectors, and one more to slide in from.
+        width = k + 32 - k % 16 if k <= _MOST_SORTED else k + k // 2
+        return cls(k, np.empty((slots, width), dtype), np.empty(slots, np.int64))
 
 
 @inline
-def forget(kept: Array, slot: int, k: int) -> None:
-    for place in range(kept.shape[1]):
-        kept[slot, place] = np.inf if place < k else -np.inf
+def forget(kept: Smallest, slot: int) -> None:
+    kept.values[slot, 0], kept.ends[slot] = np.inf, 1
+    if kept.k <= _MOST_SORTED:
+        for place in range(kept.values.shape[1]):
+            kept.values[slot, place] = np.inf if place < kept.k else -np.inf
 
 
 @inline
-def keep(kept: Array, slot: int, k: int, value: float) -> None:
-    """Let `value` take the place of the largest in `kept[slot]`, if it is smaller."""
-    if k <= _MOST_SORTED:
-        lanes = v.lanes_in(kept, 1)
-        current = v.load(kept, (slot, 0), lanes)
-        for start in range(0, k, lanes):
-            following = v.load(kept, (slot, start + lanes), lanes)
+def keep(kept: Smallest, slot: int, value: float) -> None:
+    values = kept.values
+    if kept.k <= _MOST_SORTED:
+        lanes = v.lanes_in(values, 1)
+        current = v.load(values, (slot, 0), lanes)
+        for start in range(0, kept.k, lanes):
+            following = v.load(values, (slot, start + lanes), lanes)
             merged = v.maximum(v.slide(current, following), v.minimum(current, value))
-            v.store(kept, (slot, start), merged)
+            v.store(values, (slot, start), merged)
             current = following
-    elif value < kept[slot, 0]:
-        place = 0
-        while 2 * place + 1 < k:
-            child = 2 * place + 1
-            child += kept[slot, child + 1] > kept[slot, child]
-            if kept[slot, child] <= value:
-                break
-            kept[slot, place] = kept[slot, child]
-            place = child
-        kept[slot, place] = value
+    else:
+        values[slot, unsigned(kept.ends[slot])] = value
+        kept.ends[slot] += value < values[slot, 0]
+        if kept.ends[slot] == values.shape[1]:
+            settle(kept, slot)
+
+
+@inline
+def settle(kept: Smallest, slot: int) -> None:
+    if kept.ends[slot] > kept.k:
+        kept.values[slot, 0] = _select(kept.values[slot, 1 : kept.ends[slot]], kept.k)
+        kept.ends[slot] = kept.k + 1
+
+
+@subroutine
+def _select(values: Array, k: int) -> float:
+    """Quickselect: move the k smallest to the front, and return the largest of them."""
+    start, end = 0, len(values)
+    while True:
+        pivot: float = values[(start + end) // 2]
+        below = partition(values, start, end, pivot)
+        if below >= k:
+            end = below
+            continue
+        start = partition(values, below, end, pivot, True)
+        if start >= k:
+            return pivot
+
+
+@inline
+def partition(values: Array, start: int, end: int, pivot: float, or_equal: bool = False) -> int:
+    """Move the values below `pivot` to the front, with no branch, and return where they end."""
+    boundary = unsigned(start)
+    for i in range(unsigned(start), unsigned(end)):
+        value = values[i]
+        values[i] = values[boundary]
+        values[boundary] = value
+        boundary += unsigned(value <= pivot if or_equal else value < pivot)
+    return signed(boundary)

@@ -12,6 +12,7 @@ from nearnet.base.types import Array
 from nearnet.kernels import vectors as v
 from nearnet.kernels.jit import inline, kernel, signed, unsigned
 from nearnet.kernels.threads import blocks, parallel_map
+from nearnet.neighbors.smallest import partition
 
 LEAF_ROWS = 64
 MOST_COLUMNS = 32
@@ -93,7 +94,7 @@ def _cut(
         for i in range(unsigned(start), unsigned(end)):
             point = np.uint32(entries[i])
             entries[i] = _key(points[point, unsigned(column)]) | point
-        below = _partition(entries, start, end, _key(mean))
+        below = partition(entries, start, end, _key(mean))
         # However skewed the values are, the tree stays shallow.
         lower = min(max(below - start, size // 16), size - size // 16)
         if size < _ALIGNED_BELOW:
@@ -140,18 +141,6 @@ def _key(value: float) -> int:
 
 
 @inline
-def _partition(entries: Array, start: int, end: int, pivot: int) -> int:
-    """Move the entries below `pivot` to the front, with no branch, and return where they end."""
-    boundary = unsigned(start)
-    for i in range(unsigned(start), unsigned(end)):
-        entry = entries[i]
-        entries[i] = entries[boundary]
-        entries[boundary] = entry
-        boundary += unsigned(entry < pivot)
-    return signed(boundary)
-
-
-@inline
 def _select(entries: Array, start: int, end: int, place: int) -> None:
     """Quickselect: put at `place` the entry that sorting would, with the smaller ones before it."""
     chance = end
@@ -160,7 +149,7 @@ def _select(entries: Array, start: int, end: int, place: int) -> None:
         chosen = start + ((chance >> 32 & 0x7FFFFFFF) * (end - start) >> 31)
         pivot = entries[chosen]
         entries[chosen] = entries[end - 1]
-        boundary = _partition(entries, start, end - 1, pivot)
+        boundary = partition(entries, start, end - 1, pivot)
         entries[end - 1] = entries[boundary]
         entries[boundary] = pivot
         if boundary == place:
