@@ -24,7 +24,7 @@ from nearnet.neighbors.outlines import (
     relative_cost,
 )
 from nearnet.neighbors.scan import Task, dense_queries, take_rows
-from nearnet.neighbors.screen import Screen, block_rows, first_room
+from nearnet.neighbors.screen import Screen, block_rows
 from nearnet.neighbors.tree import LEAF_ROWS, MOST_COLUMNS, find_homes, grow_tree
 from nearnet.neighbors.walk import BLOCK, Walk
 
@@ -122,7 +122,7 @@ class Index(Screen):
     def _try_out(self) -> tuple[int, float, float]:
         """Search for a few rows; count a query's needless candidates, visits and full visits."""
         queries = dense_queries(self.rows.values[self._sample(_TRIAL_QUERIES)], self.formula)
-        room = first_room(_TRIAL_K)
+        room = self._room(_TRIAL_K)
         screened = self._screen(queries, None, _TRIAL_K, room, at_once)
         sizes = np.diff(screened.found.starts)
         starts, _, distances = self._measure(queries, _TRIAL_K, screened, at_once)
@@ -136,8 +136,10 @@ class Index(Screen):
 
     def tasks(self, queries: Data, numbers: Array, k: int, threads: int) -> list[Task]:
         """Sort the queries by their homes, so that those of a group go the same way."""
+        if len(self.tree.rows) == 1:
+            return super().tasks(queries, numbers, k, threads)
         if len(numbers) <= BLOCK:
-            return [self._task(queries, numbers, None, k, first_room(k))]
+            return [self._task(queries, numbers, None, k, self._room(k))]
 
         def locate(part: slice) -> Array:
             points = dense_queries(take_rows(queries, numbers[part]), self.formula)
@@ -150,7 +152,7 @@ class Index(Screen):
         order = np.sort(leaves << 32 | np.arange(len(homes))).astype(np.int32)
         numbers, homes = numbers.take(order), homes.take(order)
         return [
-            self._task(queries, numbers[part], homes[part], k, first_room(k))
+            self._task(queries, numbers[part], homes[part], k, self._room(k))
             for part in blocks(len(numbers), self._task_size(len(numbers), k, threads))
         ]
 

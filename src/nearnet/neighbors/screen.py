@@ -41,14 +41,14 @@ class Screen:
 
     def tasks(self, queries: Data, numbers: Array, k: int, threads: int) -> list[Task]:
         parts = blocks(len(numbers), self._task_size(len(numbers), k, threads))
-        return [self._task(queries, numbers[part], None, k, first_room(k)) for part in parts]
+        return [self._task(queries, numbers[part], None, k, self._room(k)) for part in parts]
 
     def can_find(self, queries: Array) -> bool:
         return self.sketcher.can_screen(queries)
 
     def find(self, queries: Dense, k: int, run: Run) -> Found:
         """Search in one step, which gives no rows to a query that lacks room or time."""
-        return self._measure(queries, k, self._screen(queries, None, k, first_room(k), run), run)
+        return self._measure(queries, k, self._screen(queries, None, k, self._room(k), run), run)
 
     def _route(self, sketches: Array, homes: Array | None, k: int, group: int, run: Run) -> Any:
         """Make the named tuple whose `travel` takes a group of these queries past the rows."""
@@ -61,11 +61,16 @@ class Screen:
     def _task_size(self, count: int, k: int, threads: int) -> int:
         """Cut the queries into equal tasks, enough to balance and each worth a thread's while."""
         largest = min(block_rows(self.sketcher.width), 2**15 // k)
-        largest = max(largest, self._group_size(first_room(k)))
+        largest = max(largest, self._group_size(self._room(k)))
         if count * (len(self.distinct) * self.row_bytes + 2**13 * k) < 2**25:
             return largest
         tasks = threads * max(-(-count // (largest * threads)), min(4, count // (256 * threads)))
         return -(-count // tasks)
+
+    def _room(self, k: int) -> int:
+        """The candidates that a query may hold at first. One that needs more is searched again."""
+        # A small search would spend much of its time on first touching more memory.
+        return 192 + 8 * k + min(len(self.distinct) // 32, 2000)
 
     def _most_pairs(self) -> int:
         """Roughly the pairs that are screened in a tenth of a second."""
@@ -117,8 +122,3 @@ class Screen:
 
 def block_rows(columns: int) -> int:
     return max(1, _VALUES_PER_BLOCK // columns)
-
-
-def first_room(k: int) -> int:
-    """The candidates that a query may hold at first. One that needs more is searched again."""
-    return 2000 + 16 * k
