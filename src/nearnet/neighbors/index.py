@@ -57,7 +57,8 @@ class Index(Screen):
             if spare <= 40 + full_visits / 1.5:
                 if isinstance(self.leaves, OutlinedLeaves):
                     columns, axis_count = self.leaves.axes.shape
-                    if relative_cost(columns, axis_count, full_visits / visits) > 1:
+                    # These scattered queries get past more outlines than a real group would.
+                    if relative_cost(columns, axis_count, 0.8 * full_visits / visits) > 1:
                         self.leaves = self.leaves.details
                 return
             del self.leaves

@@ -96,15 +96,14 @@ def choose_axes(sample: Array) -> Array | None:
     for count in counts:
         passed = np.mean(_squared_distances(queries[:, :count], rows[:, :count]) <= nearest)
         # One row that passes brings its whole leaf with it.
-        costs[count] = relative_cost(columns, count, 2 * passed)
+        costs[count] = relative_cost(columns, count, 3 * passed)
     best = min(costs, key=costs.__getitem__)
     return np.ascontiguousarray(axes[:, :best]) if costs[best] < 1 else None
 
 
 def relative_cost(columns: int, axes: int, passed: float) -> float:
     """The work with outlines over that without, if this share of visits gets past them."""
-    # Those that do come a few at a time, which leaves batches part empty.
-    return (axes + _TEST_COST) / (columns + _TEST_COST) + 1.5 * passed
+    return (axes + _TEST_COST) / (columns + _TEST_COST) + passed
 
 
 def _squared_distances(queries: Array, rows: Array) -> Array:
