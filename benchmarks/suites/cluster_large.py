@@ -21,8 +21,8 @@ from benchmarks.suites.cluster import two_workers
 from nearnet import TableClassifier, cluster
 from nearnet.cluster.dask_map import workers_of
 
-MEMORY_LIMIT = 700 * 10**6
-FILES, ROWS_PER_FILE, COLUMNS, CLASSES = 100, 42_000, 128, 10
+MEMORY_LIMIT = 750 * 10**6
+FILES, ROWS_PER_FILE, COLUMNS, CLASSES = 100, 45_000, 128, 10
 TIME_LIMIT = 60
 
 
@@ -33,10 +33,10 @@ def run(only: str = "") -> None:
         table, new, model = folder / "table", folder / "new", folder / "model.nearnet"
         for made in (table, new):
             made.mkdir()
-        write = partial(_write_file, table, ROWS_PER_FILE)
-        list(workers_of(client).map(write, range(FILES)))
-        for place in range(FILES, FILES + CLASSES):
-            _write_file(new, 100, place)
+        files = [(place, place * CLASSES // FILES) for place in range(FILES)]
+        list(workers_of(client).map(partial(_write_file, table, ROWS_PER_FILE), files))
+        for label in range(CLASSES):
+            _write_file(new, 100, (FILES + label, label))
         rows, size = FILES * ROWS_PER_FILE, sum(file.stat().st_size for file in table.iterdir())
         print(
             f"\n### {rows:,} x {COLUMNS} float64, sorted by class: {size / 1e9:.2f} GB of Parquet, "
@@ -58,9 +58,9 @@ def run(only: str = "") -> None:
                 report(f"{right.collect().item():.1%} right of {count:,} rows")
 
 
-def _write_file(folder: Path, rows: int, place: int) -> None:
+def _write_file(folder: Path, rows: int, file: tuple[int, int]) -> None:
     """Each file holds one class, a Gaussian cloud. Random float64 values do not compress."""
-    label = place * CLASSES // FILES if place < FILES else place - FILES
+    place, label = file
     centre = 0.3 * np.random.default_rng(label).standard_normal((COLUMNS, 1))
     values = np.random.default_rng([1, place]).standard_normal((COLUMNS, rows))
     values += centre

@@ -67,8 +67,16 @@ def run_task(
         ) from error
     finally:
         _notices.reset(token)
-        if _GLIBC:
-            _GLIBC.malloc_trim(0)
+        _release_memory()
+
+
+def _release_memory() -> None:
+    """Dask would take what the allocators keep for memory in use, and pause the worker for good."""
+    import pyarrow
+
+    pyarrow.default_memory_pool().release_unused()
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
 
 
 def _function(name: str, job: Array) -> Any:
@@ -84,6 +92,7 @@ def _prepare(threads: int) -> None:
     # Polars and Arrow size their pools when first used, and would take every core of the machine.
     for name in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(name, str(threads))
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if _GLIBC:
         # Dask has freed memory go back to the system at once, and a search then spends a fifth of
         # its time faulting the same pages in again. Here it goes back at the end of each task.
