@@ -46,6 +46,7 @@ def _speed() -> Iterator[Comparison]:
     options = {"n_threads": thread_count(None), "device": "cpu", "random_state": 0}
     for name in TIMED:
         X, y, new_X, new_y = _split(name)
+        TableClassifier().fit(X, y)  # so that compiling is not timed
         ours, model = best_time(lambda X=X, y=y: TableClassifier().fit(X, y))
         RealMLP_TD_Classifier(n_epochs=1, **options).fit(X, y)
         start = time.perf_counter()
