@@ -40,7 +40,9 @@ def test_the_metrics_gradient_agrees_with_finite_differences():
 
     nudges = 1e-6 * np.eye(36).reshape(36, 12, 3)
     expected = [(loss(points + nudge) - loss(points - nudge)) / 2e-6 for nudge in nudges]
-    np.testing.assert_allclose(metric._gradient(points, codes, units).ravel(), expected, atol=1e-6)
+    np.testing.assert_allclose(
+        metric._gradient(points, codes, units, 12).ravel(), expected, atol=1e-6
+    )
 
 
 def drawn(rows=4000):

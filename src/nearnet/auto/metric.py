@@ -13,7 +13,6 @@ from nearnet.kernels.matmul import matmul
 
 MOST_AXES = 128
 
-_QUERIES = 256  # in one step
 _WEIGHT_RATE, _TURN_RATE = 0.22, 0.12
 # A row with less chance than this of a right pick is probably mislabelled, and pulls less.
 _HOPELESS = 0.05
@@ -49,12 +48,14 @@ def learn_map(
     logs = np.full(rows.shape[1], np.log(3 / max(typical, 0.01)), np.float32)
     axes, weight_moments, turn_moments = axes.copy(), _Moments(), _Moments()
     candidates = min(len(rows), int(np.clip(len(rows) / 4, 512, 2048)))
+    pickers = 128 if len(rows) < 1000 else 256
     for step in range(steps):
         if not deadline.left:
             break
         batch = random.choice(len(rows), candidates, replace=False)
         weighted = rows[batch] * np.exp(logs)
-        by_map = matmul(weighted.T, _gradient(matmul(weighted, axes), codes[batch], units[batch]))
+        by_point = _gradient(matmul(weighted, axes), codes[batch], units[batch], pickers)
+        by_map = matmul(weighted.T, by_point)
         by_log = np.bincount(sources, (by_map * axes).sum(axis=1))[sources]
         rate = min(1, 2 * (1 - step / steps))
         mean, size = weight_moments.update(by_log, by_log**2)
@@ -71,20 +72,20 @@ def _distances(queries: Array, points: Array) -> Array:
     return np.sqrt(np.maximum(squares, 0.01, out=squares), out=squares)
 
 
-def _gradient(points: Array, codes: Array, units: Array) -> Array:
-    """Return the gradient for the points of -log(chance of a right pick), over the first few."""
-    queries = points[:_QUERIES]
+def _gradient(points: Array, codes: Array, units: Array, pickers: int) -> Array:
+    """Return the gradient for the points of -log(chance of a right pick) for the first rows."""
+    queries = points[:pickers]
     distances = _distances(queries, points)
-    np.putmask(distances, units[:_QUERIES, np.newaxis] == units, 1e9)
+    np.putmask(distances, units[:pickers, np.newaxis] == units, 1e9)
     picks = distances.min(axis=1, keepdims=True) - distances
     np.exp(np.maximum(picks, -30, out=picks), out=picks)
     totals = picks.sum(axis=1, keepdims=True)
-    pulls = picks * (codes[:_QUERIES, np.newaxis] == codes)
+    pulls = picks * (codes[:pickers, np.newaxis] == codes)
     right = pulls.sum(axis=1, keepdims=True) / totals
     pulls -= np.multiply(picks, right, out=picks)
     pulls /= np.multiply(distances, totals * (right + _HOPELESS), out=distances)
     gradient = pulls.sum(axis=0)[:, np.newaxis] * points - matmul(pulls.T, queries)
-    gradient[:_QUERIES] += pulls.sum(axis=1, keepdims=True) * queries - matmul(pulls, points)
+    gradient[:pickers] += pulls.sum(axis=1, keepdims=True) * queries - matmul(pulls, points)
     return np.asarray(gradient)
 
 

@@ -17,6 +17,7 @@ from nearnet.auto.blending import brier
 from nearnet.auto.examples import Deadline, Examples
 from nearnet.auto.predictor import Network, squash
 from nearnet.auto.ramps import Ramps
+from nearnet.auto.scaled import ScaledLinear
 from nearnet.base.types import Array
 from nearnet.evaluation.scores import log_losses
 
@@ -55,8 +56,10 @@ def plan(rows: int, width: int, ranked: int, classes: int) -> Plan:
     ramps = ranked and int(np.clip(256 // ranked, 4, 16 if rows < 20_000 else 32))
     weights = sum(a * b for a, b in pairwise((width + ranked * ramps // 2, *hidden, classes)))
     members = 6 if rows < 30_000 else 4
-    epochs = float(np.clip(32 * (4000 / rows) ** 0.25, 24, 64))
-    batch = min(ceil(rows / 5), 128) if rows < 20_000 else 256 if rows < 200_000 else 512
+    epochs = 45.0 if rows < 200 else 30.0 if rows < 10_000 else 24.0
+    batch = min(ceil(rows / 8), 64) if rows < 2500 else 128
+    if rows >= 20_000:
+        batch = 256 if rows < 200_000 else 512
     dropout = 0.15 if width > 300 else 0.0
     epochs = max(2, min(epochs, _MOST_WORK / (weights * rows)))
     return Plan(members, hidden, ramps, batch, epochs, dropout)
@@ -69,19 +72,19 @@ class Waves:
     steps: int
 
     def __call__(self, steps: Array) -> Array:
-        return (1 - np.cos(2 * np.pi * np.log2(1 + 15 * np.minimum(steps / self.steps, 1)))) / 2
+        waves = np.log2(1 + 15 * np.minimum(steps / self.steps, 1))
+        return np.asarray(np.sin(np.pi * waves) ** 2)
 
 
 def new_model(examples: Examples, effort: Plan, steps: int, seed: int) -> nn.Model:
     """Return an untrained network for squashed features, whose schedule ends after `steps`."""
     random, width = np.random.default_rng(seed), examples.features.shape[1]
-    scale = nn.Scale(width + examples.ranked * effort.ramps)
-    scale.weight.value[width:] = 0.3
-    scale.weight.lr_factor = 6
+    scale = nn.Parameter(np.ones((width + examples.ranked * effort.ramps, 1)), lr_factor=6)
+    scale.value[width:] = 0.3
     layers: list[nn.Layer] = [Ramps(examples.ranked, effort.ramps)] if effort.ramps else []
-    layers.append(scale)
-    for n_in, n_out in pairwise((scale.width, *effort.hidden)):
-        layers += [_linear(n_in, n_out, 1.0, random), nn.SiLU()]
+    for depth, (n_in, n_out) in enumerate(pairwise((len(scale.value), *effort.hidden))):
+        linear = _linear(n_in, n_out, 1.0, random)
+        layers += [linear if depth else ScaledLinear(scale, *linear.parameters()), nn.SiLU()]
         layers += [nn.Dropout(effort.dropout)] if effort.dropout else []
     layers.append(_linear(effort.hidden[-1], examples.classes, 0.0, random))
     # Decay adds up over the steps, so a longer and calmer run needs less of both.
@@ -107,7 +110,7 @@ def _linear(n_in: int, n_out: int, spread: float, random: np.random.Generator) -
 def as_network(model: nn.Model) -> Network:
     """Copy a model's weights out, with the scale folded into the first linear layer."""
     scale, *values = (parameter.value.copy() for parameter in model.parameters)
-    values[0] *= scale[:, np.newaxis]
+    values[0] *= scale
     first = model.layers[0]
     ramps = (first.ranked, first.count) if isinstance(first, Ramps) else (0, 0)
     return Network(tuple(values[::2]), tuple(values[1::2]), *ramps)

@@ -208,9 +208,10 @@ class Predictor:
     def probabilities(self, features: Array, n_jobs: int | None = None) -> Array:
         """Return float64 of shape (rows, classes)."""
         out = np.empty((len(features), len(self.blend.floor)))
-        k = 0 if self.neighbours is None else self.neighbours.k
+        near = self.neighbours
+        k = 0 if near is None else near.k
         for part in blocks(len(out), max(64, _CELLS_AT_ONCE // max(out.shape[1], k))):
-            ballots = self.neighbours and self.neighbours.ballots(features[part], n_jobs)
+            ballots = None if near is None else near.ballots(features[part], n_jobs)
             out[part] = self.combine(features[part], ballots, n_jobs)
         return out
 

@@ -116,11 +116,13 @@ def learn_encoding(
     size = max(2000, min(_ROWS_SAMPLED, 2**23 // max(1, len(schema.numeric))))
     sample = typed.numbers[np.random.default_rng(0).permutation(rows)[:size]]
     centres, scales = _centres_and_scales(sample)
+    cyclic, periods = _cycles(schema, typed.numbers)
     encoding = Encoding(
         centres,
         scales,
         np.flatnonzero(np.isnan(typed.numbers).any(axis=0)),
-        *_cycles(schema, typed.numbers),
+        cyclic,
+        periods,
         tuple(_indicators(count, most) for count in counts),
         *_ranks(sample[:, : 0 if labels is None else None], centres, scales),
     )
@@ -226,7 +228,7 @@ def _indicators(counts: Array, most: int) -> Array:
         table = np.zeros((len(counts), 1), np.float32)
         table[common, 0] = -(0.5**0.5), 0.5**0.5
         return table
-    return (np.arange(len(counts))[:, np.newaxis] == common).astype(np.float32)
+    return np.asarray(np.arange(len(counts))[:, np.newaxis] == common, np.float32)
 
 
 def _class_marks(labels: Array) -> Array:
