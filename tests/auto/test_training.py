@@ -62,6 +62,12 @@ def test_a_group_stays_on_one_side_and_is_no_feature():
     assert result.model.schema_.dropped == {"person": "groups the rows"}
 
 
+def test_each_of_two_groups_is_scored_by_a_model_of_the_other():
+    result = train(table(*halves(120), site=np.arange(120) // 60), "y", group="site")
+    assert result.method == '2-fold cross-validation, with each "site" kept whole'
+    assert result.evaluation.scores.accuracy > 0.85
+
+
 def test_the_last_rows_are_scored_unasked_where_order_matters(caplog):
     result = train(people().drop("person"), "y", KNN)
     assert result.evaluation.scores.accuracy > 0.95

@@ -49,11 +49,14 @@ class Whole(Protocol):
 def prepare(table: Table, random: np.random.Generator) -> tuple[Encoding, Examples]:
     """Fit the encoding, and share the rows out among folds."""
     copies = numbered(fingerprints(*table.typed))
-    units = units_of(copies, table.groups)
+    # A lone group cannot be held out, so it is split as if there were none.
+    is_grouped = table.groups is not None and np.ptp(table.groups) > 0
+    units = units_of(copies, table.groups if is_grouped else None)
+    # Each fold should also have a few hundred units.
     count = int(np.clip(min(len(units), 10 * units.max()) // _ROWS_PER_FOLD, FOLDS, _MOST_FOLDS))
     folds = assign_folds(table.codes, units, random, count)
     encoding, features = learn_encoding(table.schema, table.typed, table.codes, folds % FOLDS)
-    groups = None if table.groups is None else units
+    groups = units if is_grouped else None
     sizes = len(table.classes), len(encoding.ranked)
     return encoding, Examples(features, table.codes, folds, copies, groups, *sizes)
 
