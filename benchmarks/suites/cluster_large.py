@@ -1,6 +1,7 @@
 """Train and predict on a table over three times the two workers' combined memory limit.
 
-It needs about 14 GB of free disk in the temporary folder.
+It needs about 14 GB of free disk in the temporary folder. Run `cluster` first: under so tight a
+limit, a worker has no memory to spare for compiling.
 """
 
 import tempfile

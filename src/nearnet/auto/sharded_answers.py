@@ -105,7 +105,8 @@ def plan_job(
     if isinstance(model, TableModel):
         width = max(width, len(model.fitted_.encoding.sources))
     outputs = len(model.classes_) + 3 * explain
-    step = max(1, min(workers.shard_bytes // (8 * width), PROBABILITIES_AT_ONCE // outputs))
+    # A step's rows are held as read, typed, encoded and placed.
+    step = max(1, min(workers.shard_bytes // (16 * width), PROBABILITIES_AT_ONCE // outputs))
     if (shards := shards_of(model)) is not None:
         shards.check_present()
         workers = HERE if len(listing.groups) < workers.slots else workers

@@ -6,7 +6,7 @@ sample, and copies of a row lie together. Tasks write sorted *runs*; others merg
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -100,22 +100,20 @@ def cut_up(ranks: range, most: int) -> list[range]:
 
 def write_runs(stem: Path, batches: Iterable[Array], run_bytes: int) -> Runs:
     """Sort rows, about `run_bytes` at a time, into files whose names start with `stem`."""
-    paths, buckets = [], np.zeros(_BUCKETS, np.int64)
-    for number, rows in enumerate(_gathered(batches, run_bytes)):
-        paths.append(stem.with_name(f"{stem.name}-{number}.npy"))
-        buckets += np.bincount((rows["key"] >> _SHIFT).astype(np.intp), minlength=_BUCKETS)
-        _save_sorted(paths[-1], rows)
-    return Runs(paths, buckets)
+    runs, held = Runs([], np.zeros(_BUCKETS, np.int64)), []
 
+    def write() -> None:
+        runs.paths.append(stem.with_name(f"{stem.name}-{len(runs.paths)}.npy"))
+        _save_sorted(runs.paths[-1], _joined(held))
 
-def _gathered(batches: Iterable[Array], size: int) -> Iterator[Array]:
-    held = []
-    for batch in filter(len, batches):
-        held.append(batch)
-        if sum(rows.nbytes for rows in held) >= size:
-            yield _joined(held)
+    for rows in filter(len, batches):
+        np.add.at(runs.buckets, rows["key"] >> _SHIFT, 1)
+        held.append(rows)
+        if sum(piece.nbytes for piece in held) >= run_bytes:
+            write()
     if held:
-        yield _joined(held)
+        write()
+    return runs
 
 
 def _joined(pieces: list[Array]) -> Array:

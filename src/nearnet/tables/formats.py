@@ -50,7 +50,7 @@ def read_parquet(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     for file in parquet_files(path) if path.is_dir() else [path]:
         parts = file.relative_to(options.folder or path).parts[:-1]
         keys = dict(unquote(part).split("=", 1) for part in parts if "=" in part)
-        for frame in _parquet_batches(file):
+        for frame in _parquet_batches(file, options.batch_cells or BATCH_CELLS):
             frame = frame.with_columns(
                 pl.lit(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pl.String).alias(
                     key
@@ -64,7 +64,7 @@ def read_parquet(path: Path, options: Options) -> Iterator[pl.DataFrame]:
             yield frame if frame.columns == names else frame[:, names]
 
 
-def _parquet_batches(path: Path) -> Iterator[pl.DataFrame]:
+def _parquet_batches(path: Path, cells: int) -> Iterator[pl.DataFrame]:
     from pyarrow import parquet
 
     # With a buffer, a large row group is read a piece at a time.
@@ -75,7 +75,7 @@ def _parquet_batches(path: Path) -> Iterator[pl.DataFrame]:
             return
         group = footer.row_group(0)
         values = sum(group.column(place).num_values for place in range(group.num_columns))
-        size = max(256, BATCH_CELLS * group.num_rows // max(1, values))
+        size = max(256, cells * group.num_rows // max(1, values))
         for batch in file.iter_batches(size):
             yield as_frame(pl.DataFrame(batch.rename_columns(distinct_names(batch.schema.names))))
 

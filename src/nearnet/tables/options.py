@@ -25,6 +25,7 @@ class Options:
     expect: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     folder: Path | None = None  # of the table that this Parquet file is a part of
+    batch_cells: int | None = None  # of Parquet, where memory is short
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):

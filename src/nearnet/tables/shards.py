@@ -14,7 +14,7 @@ from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
 from nearnet.base.workers import Item, Result, Workers
 from nearnet.tables.drift import Drift, counting
-from nearnet.tables.formats import parquet_files, parquet_shape
+from nearnet.tables.formats import BATCH_CELLS, parquet_files, parquet_shape
 from nearnet.tables.frames import as_text
 from nearnet.tables.limits import MOST_CLASSES
 from nearnet.tables.options import Options
@@ -95,6 +95,8 @@ def list_folder(source: Source, options: Options, workers: Workers) -> Listing:
     if not rows:
         raise NearnetError(f"{source}: it has no rows")
     options = replace(options, format="parquet", folder=path if path.is_dir() else None)
+    # A batch is copied several times on its way, at 8 bytes a cell.
+    options = replace(options, batch_cells=min(workers.shard_bytes // 64, BATCH_CELLS))
     head = next(read_batches(next(file.path for file in files if file.rows), options))
     in_shard = workers.shard_bytes * head.height // max(1, int(head.estimated_size()))
     size = max(1, min(4 * in_shard, rows // (_TASKS_PER_SLOT * workers.slots)))
