@@ -28,7 +28,7 @@ TIME_LIMIT = 60
 
 
 def run(only: str = "") -> None:
-    """`only` may be "mlp" or "knn"."""
+    """`only` may be "mlp" or "knn", which take about two minutes each."""
     with tempfile.TemporaryDirectory() as name, two_workers(MEMORY_LIMIT) as client:
         folder = Path(name)
         table, new, model = folder / "table", folder / "new", folder / "model.nearnet"
@@ -42,7 +42,8 @@ def run(only: str = "") -> None:
         print(
             f"\n### {rows:,} x {COLUMNS} float64, sorted by class: {size / 1e9:.2f} GB of Parquet, "
             f"{size / (2 * MEMORY_LIMIT):.1f}x the workers' combined limit\n\n"
-            "| Step | Time | Largest worker | Client and scheduler | Result |\n|---|---|---|---|---|"
+            "| Step | Time | Largest worker | Client and scheduler | Result |\n"
+            "|---|---|---|---|---|"
         )
         for kind, asked in {"mlp": table, "knn": new}.items():
             if only not in kind:

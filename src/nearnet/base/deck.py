@@ -100,7 +100,8 @@ def cut_up(ranks: range, most: int) -> list[range]:
 
 def write_runs(stem: Path, batches: Iterable[Array], run_bytes: int) -> Runs:
     """Sort rows, about `run_bytes` at a time, into files whose names start with `stem`."""
-    runs, held = Runs([], np.zeros(_BUCKETS, np.int64)), []
+    runs = Runs([], np.zeros(_BUCKETS, np.int64))
+    held: list[Array] = []
 
     def write() -> None:
         runs.paths.append(stem.with_name(f"{stem.name}-{len(runs.paths)}.npy"))

@@ -55,14 +55,15 @@ def evaluate(
             f"the model has seen {result.seen:,} of these {counted(rows, 'row')} in training, "
             "which flatters the score",
         )
+    # Files come first, since the reader of a pipe may close it early.
+    if report:
+        from nearnet.report.page import write_report
+
+        write_report(report, result, source=Path(source_name(data)).name)
+        notice(f"wrote the report to {report}")
     if json:
         about = {"rows": rows, "target": result.target, "classes": classifier.classes_}
         show_json(about | {"seen": result.seen} | result.scores.as_dict())
     else:
         heading = f"Predicting {quoted(result.target)} in {counted(rows, 'row')}"
         show(heading, "", scores_view(result.scores, result.target))
-    if report:
-        from nearnet.report.page import write_report
-
-        write_report(report, result, source=Path(source_name(data)).name)
-        notice(f"wrote the report to {report}")

@@ -1,7 +1,7 @@
 """`nearnet train`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from typer import BadParameter, Option
 
@@ -18,6 +18,17 @@ if TYPE_CHECKING:
     from nearnet.auto.training import Training
 
 _scoring = shared.in_panel("Scoring (on random rows held out, unless given)")
+
+
+class _Request(NamedTuple):
+    data: Path
+    target: str | None
+    output: Path | None
+    settings: dict[str, Any]  # of the TableClassifier
+    columns: shared.Columns
+    reading: shared.Reading
+    test: Path | None
+    study: bool
 
 
 def train(
@@ -80,25 +91,20 @@ def train(
     settings |= {"class_weight": weights, "positive": positive, "threshold": threshold}
     settings |= {"random_state": seed, "n_jobs": jobs}
 
+    request = _Request(data, target, output, settings, columns, reading, test, bool(report))
     with connected(scheduler) as client, show_progress():
-        if is_sharded:
-            result = _on_shards(
-                client, data, target, output, settings, columns, reading, test, bool(report)
-            )
-        else:
-            result = _in_memory(
-                data, target, output, settings, columns, reading, test, bool(report), roles
-            )
-    if json:
-        show_json(_as_dict(result) | {"model_file": output and str(output)})
-    else:
-        _show(result)
+        result = _on_shards(request, client) if is_sharded else _in_memory(request, roles)
+    # Files come first, since the reader of a pipe may close it early.
     if report:
         from nearnet.report.page import write_report
         from nearnet.tables.reading import source_name
 
         write_report(report, result, source=Path(source_name(data)).name)
         notice(f"wrote the report to {report}")
+    if json:
+        show_json(_as_dict(result) | {"model_file": output and str(output)})
+    else:
+        _show(result)
     _mention_model(result, output, is_sharded)
 
 
@@ -115,20 +121,11 @@ def _is_sharded(data: Path, scheduler: str | None, roles: dict[str, str | None])
     return scheduler is not None or (data.is_dir() and not given)
 
 
-def _in_memory(
-    data: Path,
-    target: str | None,
-    output: Path | None,
-    settings: dict[str, Any],
-    columns: shared.Columns,
-    reading: shared.Reading,
-    test: Path | None,
-    study: bool,
-    roles: dict[str, str | None],
-) -> "Training":
+def _in_memory(request: _Request, roles: dict[str, str | None]) -> "Training":
     from nearnet.tables.reading import read_cells
     from nearnet.tables.targets import choose_target, typed_labels
 
+    data, target, output, settings, columns, reading, test, study = request
     text = [target, roles["id"], roles["group"]]
     frame = read_cells(data, reading.options(expect=[target], text=text))
     target = choose_target(frame, target)
@@ -147,17 +144,8 @@ def _in_memory(
     return result
 
 
-def _on_shards(
-    client: Any,
-    data: Path,
-    target: str | None,
-    output: Path | None,
-    settings: dict[str, Any],
-    columns: shared.Columns,
-    reading: shared.Reading,
-    test: Path | None,
-    study: bool,
-) -> "Training":
+def _on_shards(request: _Request, client: Any) -> "Training":
+    data, target, output, settings, columns, reading, test, study = request
     if output is None or (output.exists() and not output.is_file()):
         raise NearnetError("give -o a file in a folder that can be written, for the shards too")
 

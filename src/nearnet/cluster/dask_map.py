@@ -19,7 +19,7 @@ try:
     import dask
     from distributed import Client, Future, KilledWorker
     from distributed.client import ClosedClientError
-    from distributed.comm import CommClosedError
+    from distributed.comm.core import CommClosedError
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("a cluster needs Dask: pip install 'nearnet[cluster]'") from error
 
