@@ -84,6 +84,14 @@ def test_too_few_distinct_rows_are_parted_with_a_notice(folder_of, caplog):
     assert "too few to keep copies together" in caplog.text
 
 
+def test_faults_are_found_before_the_fit(folder_of):
+    with pytest.raises(NearnetError, match="700 different values in 700 rows"):
+        train(folder_of("ids", clouds(700).with_columns(label=pl.int_range(700))))
+    clouds(9).drop("y").write_csv("test.csv")
+    with pytest.raises(NearnetError, match='missing column "y"'):
+        cluster.train(None, folder_of("t", clouds(700)), "label", "m.nearnet", test="test.csv")
+
+
 def test_labels_may_be_folder_names_or_missing(folder_of, caplog):
     caplog.set_level(logging.INFO, "nearnet")
     table = clouds(300).with_columns(label=pl.when(pl.col("x") < 2).then("label"))

@@ -61,7 +61,8 @@ def survey_table(
     target = find_column(listing.folder.names, target)
     sample, counts = survey(listing, target, workers)
     spellings = pl.Series(target, list(counts), pl.String)
-    column = pl.concat([sample[target], _as_type_of(sample[target], spellings.sort())])
+    missed = spellings.filter(~spellings.is_in(as_text(sample[target]).unique().implode()))
+    column = pl.concat([sample[target], _as_type_of(sample[target], missed.sort())])
     is_labelled = Lookup(find_levels(as_text(column))).codes(column) >= 0
     classes = read_labels(typed_labels(column.filter(is_labelled)), quoted(target)).classes
     codes, rows = _class_codes(classes, spellings), np.array(list(counts.values()))

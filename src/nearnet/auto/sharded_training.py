@@ -1,7 +1,7 @@
 """What `nearnet train` does on a folder: score on the rows of some hashes, and fit to all."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -40,11 +40,12 @@ def train_folder(
     workers: Workers = HERE,
     *,
     test: Callable[[TableClassifier], Evaluation] | None = None,
+    test_columns: Sequence[str] = (),
     study: bool = False,
 ) -> Training:
     """Like `train`. The workers write in `scratch`, where the model's shards then lie.
 
-    `test` scores the fitted model on other rows, so that none of these is held out.
+    `test` scores the fitted model on a table with the `test_columns`, so that no row is held out.
     """
     model = clone(model)
     model._validate_params()
@@ -59,6 +60,8 @@ def train_folder(
         raise NearnetError(f"{rows} labelled rows are too few to learn from in shards")
     seed = int(model.generator().integers(2**31))
     table = deal(surveyed, model.column_options(), seed, scratch, workers)
+    if test:
+        table.schema.locate(test_columns)
     table, are_parted = _checked_for_copies(table, workers)
 
     known, unseen = (table.ranks, range(0)) if test else _split(table)

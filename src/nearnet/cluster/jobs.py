@@ -80,13 +80,14 @@ def train(
     model = TableClassifier() if model is None else model
     with _working(client, model.n_jobs) as workers, scratch_in(Path(output).parent) as scratch:
         table = source if isinstance(source, Surveyed) else open_table(workers, source, target)
-        scoring = None
+        scoring: dict[str, Any] = {}
         if test is not None:
             options = _options_like(table)
             # A table that cannot be scored should fail now, not after the fit.
-            find_column(next(read_batches(test, options)).columns, table.target)
-            scoring = partial(_score_on, client, test, options, study)
-        result = train_folder(table, model, scratch, workers, test=scoring, study=study)
+            find_column(names := next(read_batches(test, options)).columns, table.target)
+            score = partial(_score_on, client, test, options, study)
+            scoring = {"test": score, "test_columns": names}
+        result = train_folder(table, model, scratch, workers, study=study, **scoring)
         save_with_shards(result.model, output)
     return result
 
