@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nearnet import cluster, nn
+    from nearnet import nn
     from nearnet.auto.classifier import TableClassifier
     from nearnet.neighbors.classifier import KNeighborsClassifier
     from nearnet.neighbors.selection import KNeighborsClassifierCV
@@ -21,7 +21,6 @@ __all__ = [
     "KNeighborsClassifierCV",
     "MLPClassifier",
     "TableClassifier",
-    "cluster",
     "export_onnx",
     "load",
     "nn",
