@@ -21,7 +21,7 @@ try:
     from distributed.client import ClosedClientError
     from distributed.comm.core import CommClosedError
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("a cluster needs Dask: pip install 'nearnet[cluster]'") from error
+    raise ModuleNotFoundError("a cluster needs Dask: pip install 'dask[distributed]'") from error
 
 from nearnet.cluster.tasks import pack, run_task, unpack
 

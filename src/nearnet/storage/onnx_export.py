@@ -15,7 +15,7 @@ def export_onnx(model: Any, path: str | PathLike[str], include_rows: bool = Fals
     graph of neighbours holds the training rows, so it is written only with `include_rows`.
     """
     if find_spec("onnx") is None:
-        raise NearnetError('ONNX export needs an extra: pip install "nearnet[onnx]"')
+        raise NearnetError("ONNX export needs the onnx package: pip install onnx")
     from nearnet.storage.onnx_models import serialised
 
     content = serialised(model, include_rows)
