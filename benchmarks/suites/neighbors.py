@@ -29,10 +29,11 @@ class Case:
     k: int = 10
     metric: str = "euclidean"
     dtype: type = np.float32
+    always: tuple[str, ...] = ()  # peers to time even if they are far behind
 
 
 CASES = [
-    Case("fashion", fashion),
+    Case("fashion", fashion, always=("intelex brute",)),
     *(
         Case(name, partial(real_table, name))
         for name in ("sleep", "fars", "connect4", "shuttle", "skin")
@@ -63,11 +64,13 @@ def compare(case: Case) -> Comparison:
     X, y, queries, _ = case.load()
     X, queries = X.astype(case.dtype, copy=False), queries.astype(case.dtype, copy=False)
     model = KNeighborsClassifier(case.k, metric=case.metric, n_jobs=THREADS)
+    model.fit(X, y).predict(queries)  # Compiling could take the whole budget.
     ours, predicted = best_time(lambda: model.fit(X, y).predict(queries))
     check_exact(model, X, queries)
     peers = {name: partial(peer, case, X, y) for name, peer in list_peers(X.shape[1]).items()}
     times, answers = {}, {}
-    for name, peer in contenders(peers, queries).items():
+    always = {name: peers[name] for name in case.always if name in peers}
+    for name, peer in (contenders(peers, queries) | always).items():
         times[name], answers[name] = best_time(partial(peer, queries))
     fastest = min(times, key=times.__getitem__)
     size = f"{len(X):,} x {X.shape[1]}, {len(queries):,} queries"

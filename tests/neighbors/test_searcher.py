@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -186,7 +187,10 @@ def test_beyond_the_range_of_squares_the_index_agrees_with_the_scan(magnitude):
 
 @pytest.mark.parametrize("isa", [isa for isa in available_instruction_sets() if isa != ISA])
 def test_other_instruction_sets_match_the_oracle(isa):
+    # Between them, these use every kernel whose code depends on the instruction set.
     test = f"{__file__}::test_euclidean_screens_match_the_oracle"
-    command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", test]
+    tests = [f"{test}[euclidean-{way}]" for way in ("float", "outlined")]
+    tests.append(str(Path(__file__).with_name("test_rounding.py")))
+    command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *tests]
     result = subprocess.run(command, env=os.environ | {"NEARNET_ISA": isa}, capture_output=True)
     assert result.returncode == 0, result.stdout.decode()
