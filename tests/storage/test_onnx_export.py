@@ -121,5 +121,5 @@ def test_a_graph_too_large_for_the_format(tmp_path, monkeypatch):
 
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_export, "find_spec", lambda name: None)
-    with pytest.raises(NearnetError, match=r"nearnet\[onnx\]"):
+    with pytest.raises(NearnetError, match="pip install onnx"):
         export_onnx(nn.Model([nn.Linear(4, 3)]), tmp_path / "file")
