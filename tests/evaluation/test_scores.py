@@ -35,7 +35,9 @@ def test_figures_agree_with_scikit_learn(seed, n_classes, n_rows):
             [[one.precision, one.recall, one.f1, one.rows] for one in scores.per_class], float
         ),
         np.transpose(
-            metrics.precision_recall_fscore_support(truth, predicted, zero_division=np.nan)
+            metrics.precision_recall_fscore_support(
+                truth, predicted, average=None, zero_division=np.nan
+            )
         ),
     )
 
