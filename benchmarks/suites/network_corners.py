@@ -92,7 +92,7 @@ def run(only: str) -> None:
         "fit": {name: partial(compare_fit, *case) for name, case in FITS.items()},
         "partial_fit": {f"{n:,} rows a call": partial(compare_steps, n) for n in (1, 200, 5000)},
         "predict": {name: partial(compare_answers, *case) for name, case in PREDICTIONS.items()},
-        "GridSearchCV": {"n_jobs=2": compare_search},
+        "GridSearchCV": {f"n_jobs=2, {n} epochs": partial(compare_search, n) for n in (20, 200)},
     }.items():
         chosen = {name: case for name, case in cases.items() if only in f"{title} {name}"}
         if chosen:
@@ -146,12 +146,12 @@ def peak_megabytes(job: Callable[[], Any]) -> float:
     return peak / 1e6
 
 
-def compare_search() -> Any:
+def compare_search(epochs: int) -> Any:
     X, y = table(6000)
     grid = {"alpha": [1e-4, 1e-2], "hidden_layer_sizes": [(50,), (100, 50)]}
 
     def search(kind: type, n_jobs: int) -> float:
-        model = kind(max_iter=20, n_iter_no_change=20, random_state=0)
+        model = kind(max_iter=epochs, n_iter_no_change=epochs, random_state=0)
         search = GridSearchCV(model, grid, cv=4, n_jobs=n_jobs, refit=False)
         return best_time(partial(search.fit, X, y), budget=3)[0]
 
