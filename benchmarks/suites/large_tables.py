@@ -8,7 +8,7 @@ from multiprocessing import get_context
 
 import numpy as np
 
-from benchmarks.data import Split, blobs, fashion
+from benchmarks.data import FASHION_FOLDER, Split, blobs, fashion
 from benchmarks.harness import Comparison, print_table
 from nearnet import TableClassifier
 
@@ -24,7 +24,8 @@ CASES = {"fashion 60,000 x 784": fashion, "million 1,000,000 x 50": _million}
 def run(only: str = "") -> None:
     # A process for each case, so that its peak memory is its own.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        cases = [case for case in CASES if only in case]
+        present = (case for case in CASES if CASES[case] is not fashion or FASHION_FOLDER.exists())
+        cases = [case for case in present if only in case]
         print_table("Large tables, with the defaults", pool.map(_measure, cases))
 
 

@@ -25,10 +25,13 @@ TIMED = "wdbc", "segment", "phoneme"
 
 def run(only: str = "") -> None:
     warnings.simplefilter("ignore")
-    if only in "speed" and find_spec("pytabkit"):
-        print_table("Fitting with the defaults (the aim is 10x)", _speed())
-    if only in "loss":
-        _log_loss()
+    try:
+        if only in "speed" and find_spec("pytabkit"):
+            print_table("Fitting with the defaults (the aim is 10x)", _speed())
+        if only in "loss":
+            _log_loss()
+    except FileNotFoundError as error:
+        print(f"\nSkipped: {error}")
 
 
 def _split(name: str) -> tuple[pd.DataFrame, pd.Series, pd.DataFrame, pd.Series]:
