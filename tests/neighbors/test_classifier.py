@@ -255,3 +255,16 @@ def test_a_value_that_is_not_finite_is_refused_wherever_it_is(container, spoiled
 def test_a_metric_that_needs_dense_rows_is_refused_at_fit():
     with pytest.raises(ValueError, match="Metric 'canberra' not valid for sparse input"):
         KNeighborsClassifier(metric="canberra").fit(sparse.eye(5), np.arange(5) % 2)
+
+
+@pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsClassifierCV])
+@pytest.mark.parametrize(("value", "labels"), [(np.nan, 9), (0.0, 8)])
+def test_a_failed_fit_leaves_the_model_as_it_was(cloud, kind, value, labels):
+    X, y, queries = (part[:50] for part in cloud)
+    model = kind().fit(X, y)
+    expected = model.predict_proba(queries)
+    with pytest.raises(ValueError, match=r"NaN|inconsistent"):
+        model.fit(np.full((9, 2), value), np.arange(labels) % 2)
+    np.testing.assert_array_equal(model.predict_proba(queries), expected)
+    with pytest.raises(ValueError, match="expecting 5 features"):
+        model.predict(queries[:, :2])

@@ -78,7 +78,8 @@ class KNeighborsClassifier(NeighborsEstimator):
 
     def fit(self, X: Data, y: Data) -> Self:
         """Keep a copy of the rows. They are indexed once enough queries have come to repay it."""
-        self._store(X, y)
+        with self._undone_on_error():
+            self._store(X, y)
         return self
 
     def _voting(self) -> tuple[int, Weights]:

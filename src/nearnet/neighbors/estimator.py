@@ -1,6 +1,8 @@
 """What the two neighbour classifiers share: holding the rows, searching them and voting."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -59,6 +61,17 @@ class NeighborsEstimator(MultiOutputMixin, ClassifierMixin, BaseEstimator):
 
     def _voting(self) -> tuple[int, Weights]:
         raise NotImplementedError
+
+    @contextmanager
+    def _undone_on_error(self) -> Iterator[None]:
+        """A fit that fails must not leave its columns beside the rows of the one before."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
 
     def _store(self, X: Data, y: Data) -> None:
         """Check the training data, and keep a copy that the caller cannot change."""

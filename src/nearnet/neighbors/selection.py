@@ -79,7 +79,12 @@ class KNeighborsClassifierCV(NeighborsEstimator):
 
     def fit(self, X: Data, y: Data) -> Self:
         """Keep a copy of the rows, and score every choice on them, each row left out in turn."""
-        self._store(X, y)
+        with self._undone_on_error():
+            self._store(X, y)
+            self._choose()
+        return self
+
+    def _choose(self) -> None:
         weightings: list[Any] = (
             list(self.weights) if isinstance(self.weights, list | tuple) else [self.weights]
         )
@@ -99,7 +104,6 @@ class KNeighborsClassifierCV(NeighborsEstimator):
         best = int(np.nanargmax(scores))
         self.n_neighbors_, self.weights_ = int(ks[best % len(ks)]), weightings[best // len(ks)]
         self.best_score_ = float(scores[best])
-        return self
 
     @property
     def best_params_(self) -> dict[str, Any]:
