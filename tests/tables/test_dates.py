@@ -7,7 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearnet.base.errors import NearnetError
-from nearnet.tables.dates import as_days, is_date
+from nearnet.tables.dates import is_date, read_dates
+
+
+def as_days(cells, order=""):
+    return read_dates(pl.Series(cells), order)[0]
+
 
 DAY = (date(2024, 1, 31) - date(1970, 1, 1)).days
 

@@ -17,7 +17,7 @@ from nearnet.auto.fitted import Fitted, row_prints
 from nearnet.auto.fitting import Fit, Whole, fit_predictor
 from nearnet.auto.model import TableModel
 from nearnet.base.errors import NearnetError
-from nearnet.base.labels import ClassWeight
+from nearnet.base.labels import ClassWeight, check_class_weights
 from nearnet.base.types import Array, Data
 from nearnet.kernels.threads import thread_count
 from nearnet.tables.frames import as_series, as_text
@@ -196,9 +196,7 @@ class TableClassifier(TableModel, ClassifierMixin, BaseEstimator):
         if isinstance(self.class_weight, Mapping):
             for label, weight in self.class_weight.items():
                 weights[_code_of(label, classes, "class_weight")] = weight
-        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
-            raise NearnetError("class weights must be finite, not negative, and not all zero")
-        return weights
+        return check_class_weights(weights)
 
     def score(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
         """Return the accuracy on the rows that have a label, however it is spelled."""

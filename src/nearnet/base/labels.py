@@ -55,7 +55,12 @@ def weigh_classes(class_weight: ClassWeight, classes: Array, codes: Array) -> Ar
     """Return one float64 weight for each class, with scikit-learn's meaning of `class_weight`."""
     if class_weight is None:
         return np.ones(len(classes))
-    weights: Array = compute_class_weight(class_weight, classes=classes, y=classes[codes])
+    return check_class_weights(
+        compute_class_weight(class_weight, classes=classes, y=classes[codes])
+    )
+
+
+def check_class_weights(weights: Array) -> Array:
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
         raise NearnetError("class weights must be finite, not negative, and not all zero")
     return weights

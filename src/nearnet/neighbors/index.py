@@ -14,7 +14,6 @@ from nearnet.neighbors.copies import spread_sample
 from nearnet.neighbors.flat_screen import FlatScreen
 from nearnet.neighbors.float_leaves import FloatLeaves
 from nearnet.neighbors.integer_leaves import IntegerLeaves
-from nearnet.neighbors.norms import Euclidean
 from nearnet.neighbors.outlines import (
     FEWEST_AXES,
     OutlinedLeaves,
@@ -69,11 +68,7 @@ class Index(Screen):
 
     def _choose_axes(self) -> Array | None:
         count, is_wide = len(self.distinct), self.sketcher.width >= 3 * FEWEST_AXES
-        if (
-            is_wide
-            and isinstance(self.formula.norm, Euclidean)
-            and count >= _FEWEST_ROWS_FOR_OUTLINES
-        ):
+        if is_wide and self._suits_integers() and count >= _FEWEST_ROWS_FOR_OUTLINES:
             size = min(count // 8, 8 * self.sketcher.width, 2048)
             return choose_axes(self.sketcher.rows(self.rows, self._sample(size)))
         return None

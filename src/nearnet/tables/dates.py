@@ -10,9 +10,8 @@ import numpy as np
 import polars as pl
 
 from nearnet.base.errors import NearnetError
-from nearnet.base.types import Array, Data
-from nearnet.tables.frames import as_series, as_text, map_distinct, spread_sample
-from nearnet.tables.numerals import read_numbers
+from nearnet.base.types import Array
+from nearnet.tables.frames import as_text, map_distinct
 from nearnet.tables.phrases import quoted
 
 ORDERS = ("dmy", "mdy", "ymd")
@@ -175,13 +174,3 @@ def _choose_order(days: list[str], fallback: str, name: str) -> str:
 
 def _span(days: Array) -> float:
     return float(np.nanmax(days) - np.nanmin(days))
-
-
-def as_days(values: Data, order: str | None = None) -> Array:
-    """Return a column of dates or plain numbers as float64 values that sort by time."""
-    column = as_series(values)
-    if column.dtype.is_numeric():
-        return column.cast(pl.Float64).to_numpy()
-    if column.dtype.is_temporal() or any(map(is_date, spread_sample(as_text(column)))):
-        return read_dates(column, order or "")[0]
-    return read_numbers(as_text(column))
