@@ -1,5 +1,7 @@
+import logging
 import os
 
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 os.environ["MPLBACKEND"] = "Agg"
@@ -15,3 +17,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def notices(caplog):
+    """A function that returns everything that nearnet has said so far."""
+    caplog.set_level(logging.INFO, "nearnet")
+    return lambda: "\n".join(caplog.messages)

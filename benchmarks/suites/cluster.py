@@ -15,9 +15,9 @@ from benchmarks.harness import Comparison, best_time, print_table
 from nearnet import KNeighborsClassifier, TableClassifier, cluster
 from nearnet.base.workers import Workers, searching_on
 from nearnet.cluster.dask_map import workers_of
-from nearnet.neighbors.metrics import Metric
+from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.shards import Shards, write_shard
-from nearnet.neighbors.voting import vote
+from nearnet.neighbors.vote.voting import vote
 
 K = 10
 # Rows, columns, queries and shards.

@@ -15,8 +15,8 @@ from benchmarks.data import Split, blobs, fashion, real_table
 from benchmarks.harness import Comparison, best_time, print_table
 from nearnet import KNeighborsClassifier
 from nearnet.base.types import Array
-from nearnet.kernels.cpu import ISA
-from nearnet.kernels.threads import thread_count
+from nearnet.kernels.runtime.cpu import ISA
+from nearnet.kernels.runtime.threads import thread_count
 
 THREADS = thread_count(None)
 TRIAL_QUERIES = 400

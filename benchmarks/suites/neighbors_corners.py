@@ -16,7 +16,7 @@ from sklearn.model_selection import GridSearchCV
 from benchmarks.data import Split, blobs, real_table
 from benchmarks.harness import Comparison, best_time, print_table
 from nearnet import KNeighborsClassifier, sweep_k
-from nearnet.kernels.threads import thread_count
+from nearnet.kernels.runtime.threads import thread_count
 
 THREADS = thread_count(None)
 

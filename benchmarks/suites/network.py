@@ -13,8 +13,8 @@ from benchmarks.data import blobs
 from benchmarks.harness import Comparison, best_time, print_table
 from benchmarks.network_peers import Job, jax_training, torch_training
 from nearnet import MLPClassifier
-from nearnet.kernels.cpu import ISA
-from nearnet.kernels.threads import thread_count
+from nearnet.kernels.runtime.cpu import ISA
+from nearnet.kernels.runtime.threads import thread_count
 
 THREADS = thread_count(None)
 

@@ -37,7 +37,7 @@ QUERIES = 200
 
 def run(only: str = "") -> None:
     warnings.simplefilter("ignore")
-    import_module("nearnet.storage.onnx_models")
+    import_module("nearnet.onnx.models")
     tables: dict[str, list[Comparison]] = {}
     with TemporaryDirectory() as folder:
         for case, (kind, parameters, rows, columns) in CASES.items():

@@ -18,7 +18,7 @@ from benchmarks.data import data_file
 from benchmarks.harness import Comparison, best_time, print_table
 from nearnet import TableClassifier
 from nearnet.evaluation.scores import score
-from nearnet.kernels.threads import thread_count
+from nearnet.kernels.runtime.threads import thread_count
 
 TIMED = "wdbc", "segment", "phoneme"
 

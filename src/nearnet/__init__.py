@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nearnet import nn
-    from nearnet.auto.classifier import TableClassifier
     from nearnet.neighbors.classifier import KNeighborsClassifier
     from nearnet.neighbors.selection import KNeighborsClassifierCV
     from nearnet.neighbors.sweep import sweep_k
-    from nearnet.nn.classifier import MLPClassifier
+    from nearnet.nn.mlp.classifier import MLPClassifier
+    from nearnet.onnx.export import export_onnx
     from nearnet.storage.model_file import load, save
-    from nearnet.storage.onnx_export import export_onnx
-    from nearnet.tables.reading import read_table
+    from nearnet.tables.io.reading import read_table
+    from nearnet.tabular.classifier import TableClassifier
 
 __version__ = "0.1.0"
 
@@ -33,11 +33,11 @@ __all__ = [
 _HOMES = {
     "KNeighborsClassifier": "neighbors.classifier",
     "KNeighborsClassifierCV": "neighbors.selection",
-    "MLPClassifier": "nn.classifier",
-    "TableClassifier": "auto.classifier",
-    "export_onnx": "storage.onnx_export",
+    "MLPClassifier": "nn.mlp.classifier",
+    "TableClassifier": "tabular.classifier",
+    "export_onnx": "onnx.export",
     "load": "storage.model_file",
-    "read_table": "tables.reading",
+    "read_table": "tables.io.reading",
     "save": "storage.model_file",
     "sweep_k": "neighbors.sweep",
 }

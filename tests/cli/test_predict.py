@@ -7,7 +7,7 @@ import pytest
 
 from nearnet import KNeighborsClassifier, load, read_table, save
 from nearnet.auto import answers
-from nearnet.tables import streams
+from nearnet.tables.io import streams
 
 
 @pytest.fixture

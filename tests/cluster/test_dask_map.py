@@ -6,7 +6,7 @@ import pytest
 
 from nearnet.base.errors import NearnetError, notice
 from nearnet.cluster import dask_map
-from nearnet.kernels.threads import thread_count
+from nearnet.kernels.runtime.threads import thread_count
 
 
 def test_results_come_in_order_from_other_processes(workers):

@@ -8,12 +8,13 @@ import polars as pl
 import pytest
 
 from nearnet import KNeighborsClassifier, TableClassifier, cluster, export_onnx, load
-from nearnet.auto import sharded_assessment, sharded_networks, sharded_training
-from nearnet.auto.sharded_answers import shards_of
+from nearnet.auto import sharded_assessment, sharded_training
 from nearnet.base.errors import NearnetError, NearnetWarning
 from nearnet.base.workers import Workers
 from nearnet.cli import main
-from nearnet.tables import shards
+from nearnet.outofcore import folder as shards
+from nearnet.outofcore import networks as sharded_networks
+from nearnet.storage.shards import shards_of
 
 SMALL_SHARDS = Workers(shard_bytes=20_000)
 

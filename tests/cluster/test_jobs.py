@@ -12,14 +12,14 @@ from polars.testing import assert_frame_equal
 from nearnet import KNeighborsClassifier, TableClassifier, cluster, load
 from nearnet.auto import assessment
 from nearnet.auto.answers import answers
-from nearnet.auto.sharded_answers import shards_of
 from nearnet.auto.sweeping import sweep_table
 from nearnet.base.errors import NearnetError
 from nearnet.base.workers import searching_on
 from nearnet.cli import main
-from nearnet.neighbors.metrics import Metric
+from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.shards import Shards, write_shard
-from nearnet.neighbors.voting import vote
+from nearnet.neighbors.vote.voting import vote
+from nearnet.storage.shards import shards_of
 
 
 def tied_search(folder, sizes):

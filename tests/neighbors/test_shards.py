@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from nearnet import KNeighborsClassifier
 from nearnet.base.errors import NearnetError
 from nearnet.base.workers import Workers, searching_on
-from nearnet.neighbors.metrics import Metric
+from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.shards import Shard, Shards, without_own, write_shard
-from nearnet.neighbors.voting import vote
+from nearnet.neighbors.vote.voting import vote
 
 EUCLIDEAN = Metric("euclidean")
 

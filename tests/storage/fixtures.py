@@ -21,10 +21,10 @@ from nearnet import (
     nn,
     save,
 )
-from nearnet.auto.sharded_answers import with_shards
 from nearnet.auto.training import train
 from nearnet.neighbors.shards import Shards, write_shard
 from nearnet.storage.container import FORMAT_VERSION
+from nearnet.storage.shards import with_shards
 
 # Plain arithmetic, since a random generator's stream may change between NumPy's releases.
 STEPS = np.arange(48)

@@ -1,15 +1,6 @@
-import logging
-
 import pytest
 
 from nearnet import read_table
-
-
-@pytest.fixture
-def notices(caplog):
-    """A function that returns everything that nearnet has said so far."""
-    caplog.set_level(logging.INFO, "nearnet")
-    return lambda: "\n".join(caplog.messages)
 
 
 @pytest.fixture

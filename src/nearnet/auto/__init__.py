@@ -1,1 +1,1 @@
-"""`TableClassifier`: encode a table, fit both models, blend and explain."""
+"""The four workflows: train, predict, evaluate and sweep."""

@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearnet.auto.model import TableModel
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
-from nearnet.tables.dates import read_dates
-from nearnet.tables.drift import watching
 from nearnet.tables.frames import as_series, distinct_names, find_column, match_names, positions
-from nearnet.tables.kinds import is_id_name
-from nearnet.tables.options import Options
+from nearnet.tables.io.options import Options
+from nearnet.tables.io.reading import Source, read_batches
+from nearnet.tables.io.writing import write_batches
+from nearnet.tables.parse.dates import read_dates
 from nearnet.tables.phrases import listed, quoted
-from nearnet.tables.reading import Source, read_batches
-from nearnet.tables.retyping import in_format
-from nearnet.tables.schema import Column, Schema
-from nearnet.tables.targets import match_labels
-from nearnet.tables.writing import write_batches
+from nearnet.tables.schema.drift import watching
+from nearnet.tables.schema.kinds import is_id_name
+from nearnet.tables.schema.retyping import in_format
+from nearnet.tables.schema.schema import Column, Schema
+from nearnet.tables.schema.targets import match_labels
+from nearnet.tabular.model import TableModel
 
 # Bounds the memory of one step, where a narrow table has many classes or wide encodings.
 ROWS_AT_ONCE = 2**16

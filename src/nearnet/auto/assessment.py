@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from nearnet.auto.answers import plain_input, schema_of
-from nearnet.auto.model import TableModel
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.progress import track
 from nearnet.base.types import Array, Data
 from nearnet.evaluation.scores import Scores, log_losses, score
 from nearnet.tables.frames import as_frame, as_text, find_column, match_names
 from nearnet.tables.phrases import listed, quoted
-from nearnet.tables.schema import Typed
-from nearnet.tables.targets import choose_target, match_labels
+from nearnet.tables.schema.schema import Typed
+from nearnet.tables.schema.targets import choose_target, match_labels
+from nearnet.tabular.model import TableModel
 
 # Importance predicts rows again for each column, so it shares this many among the columns.
 PREDICTIONS = 100_000

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nearnet.auto.examples import Table
 from nearnet.base.types import Array
 from nearnet.evaluation.splits import FOLDS
+from nearnet.tabular.examples import Table
 
 _ROWS_SAMPLED = 4000
 _FEWEST_ROWS = 30

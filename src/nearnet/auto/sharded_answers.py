@@ -20,28 +20,14 @@ from nearnet.auto.answers import (
     overrule,
     schema_of,
 )
-from nearnet.auto.model import TableModel
 from nearnet.base.errors import NearnetError
 from nearnet.base.workers import HERE, Workers
-from nearnet.neighbors.shards import Shards
-from nearnet.tables.options import Options
-from nearnet.tables.reading import Source
-from nearnet.tables.shards import Batch, File, Folder, Listing, list_folder, run_watched
-from nearnet.tables.writing import write_batches
-
-
-def shards_of(model: Any) -> Shards | None:
-    """Return the manifest of a model whose training rows lie in shards."""
-    neighbours = isinstance(model, TableModel) and model.fitted_.predictor.neighbours
-    return neighbours.rows if neighbours and isinstance(neighbours.rows, Shards) else None
-
-
-def with_shards(model: TableModel, shards: Shards) -> None:
-    """Put these shards in place of the rows that the model's neighbours hold."""
-    predictor = model.fitted_.predictor
-    assert predictor.neighbours is not None
-    predictor = replace(predictor, neighbours=replace(predictor.neighbours, rows=shards))
-    model.fitted_ = replace(model.fitted_, predictor=predictor)
+from nearnet.outofcore.folder import Batch, File, Folder, Listing, list_folder, run_watched
+from nearnet.storage.shards import shards_of
+from nearnet.tables.io.options import Options
+from nearnet.tables.io.reading import Source
+from nearnet.tables.io.writing import write_batches
+from nearnet.tabular.model import TableModel
 
 
 @dataclass(frozen=True)

@@ -15,20 +15,20 @@ from nearnet.auto.assessment import (
     find_target,
     permutation_importance,
 )
-from nearnet.auto.model import TableModel
 from nearnet.auto.sharded_answers import Queries, plan_job
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.types import Array
 from nearnet.base.workers import HERE, Workers
 from nearnet.evaluation.scores import log_losses, scores_from, wilson
 from nearnet.evaluation.splits import fingerprints
+from nearnet.outofcore.folder import Batch, File, check_label_count, run_watched
 from nearnet.tables.frames import as_text, match_names
-from nearnet.tables.options import Options
+from nearnet.tables.io.options import Options
+from nearnet.tables.io.reading import Source
+from nearnet.tables.parse.spelling import UNSEEN, Lookup
 from nearnet.tables.phrases import quoted
-from nearnet.tables.reading import Source
-from nearnet.tables.shards import Batch, File, check_label_count, run_watched
-from nearnet.tables.spelling import UNSEEN, Lookup
-from nearnet.tables.targets import match_labels
+from nearnet.tables.schema.targets import match_labels
+from nearnet.tabular.model import TableModel
 
 # AUC ranks rows against each other, so it needs their probabilities in one place.
 KEPT_PROBABILITIES = 2**21

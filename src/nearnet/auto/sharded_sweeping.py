@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearnet.auto.sharded_table import Surveyed, deal
 from nearnet.auto.sweeping import labelled_rows
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.types import Array
 from nearnet.base.workers import HERE, Workers
-from nearnet.kernels.threads import blocks
+from nearnet.kernels.runtime.threads import blocks
 from nearnet.neighbors.classifier import KNeighborsClassifier
-from nearnet.neighbors.metrics import Metric
+from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.shards import Shards, without_own
 from nearnet.neighbors.sweep import Curve
-from nearnet.neighbors.voting import Weights, winners
-from nearnet.tables.encoding import standard_encoding
+from nearnet.neighbors.vote.voting import Weights, winners
+from nearnet.outofcore.table import Surveyed, deal
+from nearnet.tables.encoders.encoding import standard_encoding
 from nearnet.tables.phrases import quoted
 
 _NEIGHBOURS_AT_ONCE = 2**21

@@ -10,22 +10,22 @@ import numpy as np
 from sklearn.base import clone
 
 from nearnet.auto.assessment import Evaluation, assess, permutation_importance
-from nearnet.auto.classifier import TableClassifier
-from nearnet.auto.examples import Deadline
-from nearnet.auto.fitted import row_prints
-from nearnet.auto.predictor import Space
-from nearnet.auto.sharded_answers import shards_of, with_shards
-from nearnet.auto.sharded_networks import WholeTable
-from nearnet.auto.sharded_table import DealtTable, Surveyed, deal
 from nearnet.auto.training import Suspect, Training, find_suspects, mention_flattery
 from nearnet.base.errors import NearnetError, NearnetWarning, notice
 from nearnet.base.types import Array
 from nearnet.base.workers import HERE, Workers
 from nearnet.evaluation import splits
-from nearnet.kernels.threads import thread_count
-from nearnet.tables.encoding import Encoding
+from nearnet.kernels.runtime.threads import thread_count
+from nearnet.outofcore.networks import WholeTable
+from nearnet.outofcore.table import DealtTable, Surveyed, deal
+from nearnet.storage.shards import shards_of, with_shards
+from nearnet.tables.encoders.encoding import Encoding
 from nearnet.tables.phrases import counted
-from nearnet.tables.schema import Typed
+from nearnet.tables.schema.schema import Typed
+from nearnet.tabular.classifier import TableClassifier
+from nearnet.tabular.examples import Deadline
+from nearnet.tabular.fitted import row_prints
+from nearnet.tabular.predictor import Space
 
 MOST_HELD_OUT = 20_000
 # Rows this few would teach the networks nothing new, so they are not trained again for them.

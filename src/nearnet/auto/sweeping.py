@@ -8,11 +8,11 @@ import polars as pl
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
 from nearnet.neighbors.sweep import Curve, sweep_k
-from nearnet.tables.encoding import standard_features
+from nearnet.tables.encoders.encoding import standard_features
 from nearnet.tables.frames import find_column
 from nearnet.tables.phrases import quoted
-from nearnet.tables.schema import Schema
-from nearnet.tables.targets import match_labels, read_labels
+from nearnet.tables.schema.schema import Schema
+from nearnet.tables.schema.targets import match_labels, read_labels
 
 
 def sweep_table(

@@ -11,20 +11,20 @@ from sklearn.base import clone
 
 from nearnet.auto.assessment import Evaluation, assess, evaluate, permutation_importance
 from nearnet.auto.checks import order_matters, telltale_columns
-from nearnet.auto.classifier import TableClassifier
-from nearnet.auto.examples import Deadline, Table
-from nearnet.auto.fitting import Fit
 from nearnet.base.errors import NearnetError, NearnetWarning, notice
 from nearnet.base.progress import track
 from nearnet.base.types import Array, Data
 from nearnet.evaluation import splits
 from nearnet.evaluation.scores import Scores, chance_of
-from nearnet.kernels.threads import parallel_map, thread_count
-from nearnet.tables.encoding import learn_encoding
+from nearnet.kernels.runtime.threads import parallel_map, thread_count
+from nearnet.tables.encoders.encoding import learn_encoding
 from nearnet.tables.frames import as_frame, as_text, find_column
 from nearnet.tables.phrases import counted, quoted
-from nearnet.tables.schema import LeftOut, Schema
-from nearnet.tables.targets import match_labels
+from nearnet.tables.schema.schema import LeftOut, Schema
+from nearnet.tables.schema.targets import match_labels
+from nearnet.tabular.classifier import TableClassifier
+from nearnet.tabular.examples import Deadline, Table
+from nearnet.tabular.fitting import Fit
 
 LAST_ROWS = "the file's last rows"
 MOST_SUSPECTS = 15

@@ -35,7 +35,7 @@ def evaluate(
 
     from nearnet import cluster
     from nearnet.report.terminal import scores_view
-    from nearnet.tables.reading import source_name
+    from nearnet.tables.io.reading import source_name
 
     classifier = load_model(model, jobs, positive, threshold)
     with connected(scheduler) as client, show_progress():

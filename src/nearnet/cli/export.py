@@ -26,8 +26,8 @@ def export(
     """
     check_outputs([output], [model])
 
+    from nearnet.onnx.export import export_onnx
     from nearnet.storage.model_file import load
-    from nearnet.storage.onnx_export import export_onnx
 
     export_onnx(load(model), output, include_rows=include_rows)
     notice(f"wrote {output}")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from nearnet.tables.options import Options
+from nearnet.tables.io.options import Options
 
 if TYPE_CHECKING:
     import polars as pl

@@ -52,7 +52,7 @@ def predict(
       nearnet predict kind.nearnet /shared/new/ -o /shared/answers/ --scheduler tcp://head:8786
     """
     output = None if str(output) == "-" else output
-    from nearnet.tables.writing import names_a_file
+    from nearnet.tables.io.writing import names_a_file
 
     # A folder of answers has checks of its own.
     if not (output and data.is_dir()) or names_a_file(output):

@@ -67,8 +67,8 @@ def sweep(
             curve = sweep(client, table, test=test, scratch=scratch or ".", n_jobs=jobs, **settings)
         else:
             from nearnet.auto.sweeping import sweep_table
-            from nearnet.tables.reading import read_cells
-            from nearnet.tables.targets import choose_target
+            from nearnet.tables.io.reading import read_cells
+            from nearnet.tables.schema.targets import choose_target
 
             frame = read_cells(data, reading.options(expect=[target]))
             target = choose_target(frame, target)

@@ -97,7 +97,7 @@ def train(
     # Files come first, since the reader of a pipe may close it early.
     if report:
         from nearnet.report.page import write_report
-        from nearnet.tables.reading import source_name
+        from nearnet.tables.io.reading import source_name
 
         write_report(report, result, source=Path(source_name(data)).name)
         notice(f"wrote the report to {report}")
@@ -122,8 +122,8 @@ def _is_sharded(data: Path, scheduler: str | None, roles: dict[str, str | None])
 
 
 def _in_memory(request: _Request, roles: dict[str, str | None]) -> "Training":
-    from nearnet.tables.reading import read_cells
-    from nearnet.tables.targets import choose_target, typed_labels
+    from nearnet.tables.io.reading import read_cells
+    from nearnet.tables.schema.targets import choose_target, typed_labels
 
     data, target, output, settings, columns, reading, test, study = request
     text = [target, roles["id"], roles["group"]]
@@ -134,8 +134,8 @@ def _in_memory(request: _Request, roles: dict[str, str | None]) -> "Training":
     held_out = test and read_cells(test, reading.options_like(frame, text=[roles["id"]]))
 
     from nearnet.auto import training
-    from nearnet.auto.classifier import TableClassifier
     from nearnet.storage.model_file import save
+    from nearnet.tabular.classifier import TableClassifier
 
     classifier = TableClassifier(**settings, **chosen)
     result = training.train(frame, target, classifier, test=held_out, study=study, **roles)
@@ -149,8 +149,8 @@ def _on_shards(request: _Request, client: Any) -> "Training":
     if output is None or (output.exists() and not output.is_file()):
         raise NearnetError("give -o a file in a folder that can be written, for the shards too")
 
-    from nearnet.auto.classifier import TableClassifier
     from nearnet.cluster import jobs
+    from nearnet.tabular.classifier import TableClassifier
 
     table = jobs.open_table(client, data, target, reading.options(), settings["n_jobs"])
     classifier = TableClassifier(

@@ -14,27 +14,27 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from nearnet.auto import assessment
 from nearnet.auto.answers import options_for, overrule, predict_file
 from nearnet.auto.assessment import Evaluation
-from nearnet.auto.sharded_answers import predict_folder, shards_of
+from nearnet.auto.sharded_answers import predict_folder
 from nearnet.auto.sharded_assessment import evaluate_folder
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.workers import Workers, searching_on
-from nearnet.kernels.threads import blocks, parallel_map, thread_count
+from nearnet.kernels.runtime.threads import blocks, parallel_map, thread_count
+from nearnet.outofcore.folder import is_parquet, list_folder, survey
 from nearnet.storage.model_file import load
-from nearnet.storage.shards import save_with_shards, scratch_in
+from nearnet.storage.shards import save_with_shards, scratch_in, shards_of
 from nearnet.tables.frames import find_column
-from nearnet.tables.options import Options
-from nearnet.tables.reading import Source, read_batches, read_cells
-from nearnet.tables.shards import is_parquet, list_folder, survey
-from nearnet.tables.writing import names_a_file
+from nearnet.tables.io.options import Options
+from nearnet.tables.io.reading import Source, read_batches, read_cells
+from nearnet.tables.io.writing import names_a_file
 
 # What trains is imported where it is used, so that predicting can do without scikit-learn.
 if TYPE_CHECKING:
     from distributed import Client
 
-    from nearnet.auto.classifier import TableClassifier
-    from nearnet.auto.sharded_table import Surveyed
     from nearnet.auto.training import Training
     from nearnet.neighbors.sweep import Curve
+    from nearnet.outofcore.table import Surveyed
+    from nearnet.tabular.classifier import TableClassifier
 
 # A `distributed.Client`; None for this process; or any other `map`.
 Where: TypeAlias = "Client | Workers | None"
@@ -52,7 +52,7 @@ def open_table(
     n_jobs: int | None = None,
 ) -> Surveyed:
     """Sample a folder and count its labels. `train` and `sweep` take the result as a source."""
-    from nearnet.auto.sharded_table import survey_table
+    from nearnet.outofcore.table import survey_table
 
     with _working(client, n_jobs) as workers:
         return survey_table(source, target, options or Options(), workers)
@@ -73,9 +73,9 @@ def train(
     The neighbours' rows go to the folder `output` + ".shards". `test` is a table to score on, in
     place of held-out rows. With `study`, the evaluation also ranks the columns.
     """
-    from nearnet.auto.classifier import TableClassifier
-    from nearnet.auto.sharded_table import Surveyed
     from nearnet.auto.sharded_training import train_folder
+    from nearnet.outofcore.table import Surveyed
+    from nearnet.tabular.classifier import TableClassifier
 
     model = TableClassifier() if model is None else model
     with _working(client, model.n_jobs) as workers, scratch_in(Path(output).parent) as scratch:
@@ -168,7 +168,7 @@ def sweep(
     Working files go in `scratch`, which the workers must share. `columns` go to `Schema.decide`.
     """
     from nearnet.auto.sharded_sweeping import sweep_folder
-    from nearnet.auto.sharded_table import Surveyed
+    from nearnet.outofcore.table import Surveyed
 
     with _working(client, n_jobs) as workers, scratch_in(scratch) as folder:
         table = source if isinstance(source, Surveyed) else open_table(workers, source, target)

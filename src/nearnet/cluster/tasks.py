@@ -53,7 +53,7 @@ def run_task(
     if version != __version__:
         raise NearnetError(f"the worker {worker.address} has nearnet {__version__}, not {version}")
     _prepare(worker.state.nthreads)
-    from nearnet.kernels.threads import thread_limit
+    from nearnet.kernels.runtime.threads import thread_limit
 
     notices: list[str] = []
     token = _notices.set(notices)

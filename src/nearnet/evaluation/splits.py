@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from nearnet.base.types import Array
-from nearnet.kernels.threads import blocks
+from nearnet.kernels.runtime.threads import blocks
 
 FOLDS = 5
 

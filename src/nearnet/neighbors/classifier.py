@@ -8,7 +8,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from nearnet.base.labels import ClassWeight
 from nearnet.base.types import Data
 from nearnet.neighbors.estimator import WEIGHT_CHOICES, NeighborsEstimator
-from nearnet.neighbors.voting import Weights
+from nearnet.neighbors.vote.voting import Weights
 
 
 class KNeighborsClassifier(NeighborsEstimator):

@@ -19,12 +19,12 @@ from nearnet.base.errors import NearnetError
 from nearnet.base.inputs import check_rows, is_finite
 from nearnet.base.labels import ClassWeight, check_labels, encode_labels, weigh_classes
 from nearnet.base.types import Array, Data
-from nearnet.kernels.threads import blocks, parallel_map, thread_count
-from nearnet.neighbors.ballots import Electorate
-from nearnet.neighbors.metrics import Metric
+from nearnet.kernels.runtime.threads import blocks, parallel_map, thread_count
 from nearnet.neighbors.responder import Responders
-from nearnet.neighbors.searcher import Batch, Searcher
-from nearnet.neighbors.voting import Weights, vote, winners
+from nearnet.neighbors.search.metrics import Metric
+from nearnet.neighbors.search.searcher import Batch, Searcher
+from nearnet.neighbors.vote.class_counts import Electorate
+from nearnet.neighbors.vote.voting import Weights, vote, winners
 
 WEIGHT_CHOICES = [StrOptions({"uniform", "distance"}), Interval(Real, 0, None, closed="left")]
 

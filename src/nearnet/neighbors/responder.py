@@ -3,14 +3,14 @@
 import numpy as np
 
 from nearnet.base.types import Array, Data
-from nearnet.kernels.steps import Steps
-from nearnet.neighbors.ballots import Electorate, tally
-from nearnet.neighbors.metrics import as_points
-from nearnet.neighbors.ranking import sort_by_distance
-from nearnet.neighbors.scan import DenseScan
-from nearnet.neighbors.screen import Screen
-from nearnet.neighbors.searcher import Searcher
-from nearnet.neighbors.voting import Weights, winners
+from nearnet.kernels.runtime.steps import Steps
+from nearnet.neighbors.search.filter.refine import Screen
+from nearnet.neighbors.search.metrics import as_points
+from nearnet.neighbors.search.ranking import sort_by_distance
+from nearnet.neighbors.search.scan import DenseScan
+from nearnet.neighbors.search.searcher import Searcher
+from nearnet.neighbors.vote.class_counts import Electorate, tally
+from nearnet.neighbors.vote.voting import Weights, winners
 
 
 class Responders:

@@ -12,11 +12,11 @@ from sklearn.utils._param_validation import StrOptions
 from nearnet.base.errors import NearnetError
 from nearnet.base.labels import ClassWeight
 from nearnet.base.types import Array, Data
-from nearnet.neighbors.ballots import Ballots
 from nearnet.neighbors.classifier import KNeighborsClassifier
 from nearnet.neighbors.estimator import NeighborsEstimator
 from nearnet.neighbors.sweep import accuracies, check_ks
-from nearnet.neighbors.voting import Weights, vote, winners
+from nearnet.neighbors.vote.class_counts import Ballots
+from nearnet.neighbors.vote.voting import Weights, vote, winners
 
 
 class KNeighborsClassifierCV(NeighborsEstimator):

@@ -23,10 +23,10 @@ from nearnet.base.files import replacing
 from nearnet.base.inputs import is_finite
 from nearnet.base.types import Array
 from nearnet.base.workers import search_workers
-from nearnet.kernels.threads import blocks
-from nearnet.neighbors.ballots import Ballots, join_ballots, merge_ballots
-from nearnet.neighbors.metrics import Metric
-from nearnet.neighbors.searcher import Searcher
+from nearnet.kernels.runtime.threads import blocks
+from nearnet.neighbors.search.metrics import Metric
+from nearnet.neighbors.search.searcher import Searcher
+from nearnet.neighbors.vote.class_counts import Ballots, join_ballots, merge_ballots
 
 Answer = TypeVar("Answer")
 

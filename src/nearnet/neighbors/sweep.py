@@ -12,8 +12,8 @@ from nearnet.base.types import Array, Data
 from nearnet.evaluation.plots import Destination, accuracy_against_k
 from nearnet.neighbors.classifier import KNeighborsClassifier
 from nearnet.neighbors.estimator import NeighborsEstimator
-from nearnet.neighbors.searcher import Batch
-from nearnet.neighbors.voting import Weights, winners
+from nearnet.neighbors.search.searcher import Batch
+from nearnet.neighbors.vote.voting import Weights, winners
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

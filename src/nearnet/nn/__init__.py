@@ -5,6 +5,7 @@ Read `layers.py`, `activations.py`, `losses.py`, `optimizers.py` and then `model
 
 from nearnet.nn.activations import ReLU, Sigmoid, SiLU, Tanh
 from nearnet.nn.checking import check_gradients
+from nearnet.nn.engine.trainer import DivergenceError, Trainer
 from nearnet.nn.history import History, accuracy
 from nearnet.nn.layers import Dropout, Layer, Linear, Scale
 from nearnet.nn.losses import BinaryCrossEntropy, CrossEntropy, softmax
@@ -12,7 +13,6 @@ from nearnet.nn.model import Model
 from nearnet.nn.optimizers import SGD, Adam, Optimizer
 from nearnet.nn.parameters import Parameter
 from nearnet.nn.schedules import CosineDecay, InverseScaling
-from nearnet.nn.training import DivergenceError, Trainer
 
 __all__ = [
     "SGD",

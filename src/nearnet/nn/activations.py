@@ -1,10 +1,10 @@
 """Layers that bend each value on its own: y = f(x), so the gradient for x is grad * f'(x)."""
 
 from nearnet.base.types import Array
-from nearnet.kernels.elementwise import elementwise
-from nearnet.kernels.exponential import exp, expm1
-from nearnet.kernels.jit import inline
-from nearnet.kernels.vectors import Vector, absolute, maximum, where
+from nearnet.kernels.ops.elementwise import elementwise
+from nearnet.kernels.runtime.jit import inline
+from nearnet.kernels.simd.exponential import exp, expm1
+from nearnet.kernels.simd.vectors import Vector, absolute, maximum, where
 from nearnet.nn.layers import Layer
 
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
-from nearnet.kernels.elementwise import as_floats, elementwise
-from nearnet.kernels.matmul import matmul
-from nearnet.kernels.noise import random_mask
-from nearnet.kernels.rows import SparseRows, is_sparse, sum_rows
-from nearnet.kernels.sparse import sparse_gradient, sparse_product
-from nearnet.kernels.vectors import Vector
+from nearnet.kernels.ops.elementwise import as_floats, elementwise
+from nearnet.kernels.ops.matmul import matmul
+from nearnet.kernels.ops.random import random_mask
+from nearnet.kernels.ops.rows import SparseRows, is_sparse, sum_rows
+from nearnet.kernels.ops.sparse import sparse_gradient, sparse_product
+from nearnet.kernels.simd.vectors import Vector
 from nearnet.nn.parameters import Parameter, parameters_of
 
 INITS = ("he", "glorot", "uniform", "zeros")

@@ -10,11 +10,16 @@ from numpy.typing import ArrayLike
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
-from nearnet.kernels.elementwise import as_floats
-from nearnet.kernels.exponential import exp, log1p
-from nearnet.kernels.operations import new_array, new_padded_array, operation, with_contiguous_rows
-from nearnet.kernels.rows import lane_numbers, load_part, store_part
-from nearnet.kernels.vectors import (
+from nearnet.kernels.graph.operations import (
+    new_array,
+    new_padded_array,
+    operation,
+    with_contiguous_rows,
+)
+from nearnet.kernels.ops.elementwise import as_floats
+from nearnet.kernels.ops.rows import lane_numbers, load_part, store_part
+from nearnet.kernels.simd.exponential import exp, log1p
+from nearnet.kernels.simd.vectors import (
     absolute,
     lanes_in,
     largest,

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
-from nearnet.kernels.memory import aligned_empty
-from nearnet.kernels.threads import thread_count
+from nearnet.kernels.runtime.memory import aligned_empty
+from nearnet.kernels.runtime.threads import thread_count
+from nearnet.nn.engine.inference import are_built_in, as_rows, check_finite, infer
+from nearnet.nn.engine.trainer import Trainer, check_divergence
 from nearnet.nn.history import History, accuracy
-from nearnet.nn.inference import are_built_in, as_rows, check_finite, infer
 from nearnet.nn.losses import CrossEntropy, softmax
 from nearnet.nn.optimizers import Adam, Optimizer
 from nearnet.nn.parameters import as_matrix, parameters_of
-from nearnet.nn.training import Trainer, check_divergence
 
 # Each parameter starts on a cache line, in either float type.
 _LINE = 16

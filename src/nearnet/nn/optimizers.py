@@ -7,9 +7,18 @@ import numpy as np
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
-from nearnet.kernels.elementwise import Rule, in_place
-from nearnet.kernels.operations import Operation, operation
-from nearnet.kernels.vectors import Vector, fma, lanes_in, load_first, splat, sqrt, total, where
+from nearnet.kernels.graph.operations import Operation, operation
+from nearnet.kernels.ops.elementwise import Rule, in_place
+from nearnet.kernels.simd.vectors import (
+    Vector,
+    fma,
+    lanes_in,
+    load_first,
+    splat,
+    sqrt,
+    total,
+    where,
+)
 from nearnet.nn.parameters import Parameter
 from nearnet.nn.schedules import Schedule
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearnet.base.types import Array
-from nearnet.kernels.elementwise import as_floats
+from nearnet.kernels.ops.elementwise import as_floats
 
 Initializer = Callable[[np.random.Generator], Array]
 

@@ -11,7 +11,7 @@ from nearnet.report.wording import decimal, percent
 if TYPE_CHECKING:
     from nearnet.auto.assessment import Evaluation, Importance
     from nearnet.auto.training import Suspect
-    from nearnet.tables.schema import Column, Schema
+    from nearnet.tables.schema.schema import Column, Schema
 
 MOST_MIX_UPS = 10
 MOST_MISTAKES = 15

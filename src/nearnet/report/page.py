@@ -10,12 +10,12 @@ from markupsafe import Markup
 from nearnet import __version__
 from nearnet.auto.answers import schema_of
 from nearnet.auto.assessment import Evaluation
-from nearnet.auto.model import TableModel
 from nearnet.base.files import replacing
 from nearnet.report import listings, sections
 from nearnet.report.sections import Section
 from nearnet.report.wording import percent, visible
 from nearnet.tables.phrases import counted
+from nearnet.tabular.model import TableModel
 
 if TYPE_CHECKING:
     from nearnet.auto.training import Training

@@ -16,9 +16,9 @@ from nearnet.report.grid import Grid, confusion_grid
 from nearnet.report.listings import Listing
 
 if TYPE_CHECKING:
-    from nearnet.auto.fitted import Fitted
     from nearnet.auto.training import Training
-    from nearnet.tables.schema import Schema
+    from nearnet.tables.schema.schema import Schema
+    from nearnet.tabular.fitted import Fitted
 
 MOST_CLASSES_IN_ORDER = 26
 MOST_CLASSES_MIXED_UP_AT_A_GLANCE = 6

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from nearnet.base.types import Array
 from nearnet.neighbors.classifier import KNeighborsClassifier
-from nearnet.neighbors.metrics import Metric
+from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.selection import KNeighborsClassifierCV
 from nearnet.storage.checks import check_codes, check_fitted, check_floats, check_names, require
 from nearnet.storage.records import construct

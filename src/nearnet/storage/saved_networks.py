@@ -8,8 +8,8 @@ import numpy as np
 
 from nearnet import nn
 from nearnet.base.types import Array
-from nearnet.nn.classifier import MLPClassifier
 from nearnet.nn.losses import Loss
+from nearnet.nn.mlp.classifier import MLPClassifier
 from nearnet.storage.checks import check_fitted, check_floats, check_names, require
 from nearnet.storage.records import construct, refusal
 

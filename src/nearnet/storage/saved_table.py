@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from nearnet.auto.fitted import Fitted
-from nearnet.auto.model import TableModel
 from nearnet.base.types import Array
 from nearnet.storage.checks import check_codes, check_fitted, check_floats, require
 from nearnet.storage.records import construct
+from nearnet.tabular.fitted import Fitted
+from nearnet.tabular.model import TableModel
 
 if TYPE_CHECKING:
-    from nearnet.auto.classifier import TableClassifier
+    from nearnet.tabular.classifier import TableClassifier
 
 _INDICES = {"flagged", "cyclic", "ranked", "codes", "numbers"}
 
@@ -30,7 +30,7 @@ class SavedTable:
         return cls(model.get_params(deep=False), model.fitted_)
 
     def restore(self) -> TableModel:
-        from nearnet.auto.classifier import TableClassifier
+        from nearnet.tabular.classifier import TableClassifier
 
         return self._filled(construct(TableClassifier, self.parameters))
 

@@ -7,12 +7,26 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
-from nearnet.auto.model import TableModel
-from nearnet.auto.sharded_answers import shards_of, with_shards
 from nearnet.base.errors import NearnetError
-from nearnet.neighbors.shards import SHARD_NAME
+from nearnet.neighbors.shards import SHARD_NAME, Shards
 from nearnet.storage.model_file import save
+from nearnet.tabular.model import TableModel
+
+
+def shards_of(model: Any) -> Shards | None:
+    """Return the manifest of a model whose training rows lie in shards."""
+    neighbours = isinstance(model, TableModel) and model.fitted_.predictor.neighbours
+    return neighbours.rows if neighbours and isinstance(neighbours.rows, Shards) else None
+
+
+def with_shards(model: TableModel, shards: Shards) -> None:
+    """Put these shards in place of the rows that the model's neighbours hold."""
+    predictor = model.fitted_.predictor
+    assert predictor.neighbours is not None
+    predictor = replace(predictor, neighbours=replace(predictor.neighbours, rows=shards))
+    model.fitted_ = replace(model.fitted_, predictor=predictor)
 
 
 @contextmanager

@@ -14,7 +14,8 @@ from nearnet.base.inputs import check_rows
 from nearnet.base.labels import check_labels
 from nearnet.base.progress import show_progress
 from nearnet.base.types import Array, Data
-from nearnet.kernels.threads import thread_count
+from nearnet.kernels.runtime.threads import thread_count
+from nearnet.nn.engine.trainer import DivergenceError, Trainer
 from nearnet.nn.history import accuracy
 from nearnet.nn.losses import BinaryCrossEntropy, CrossEntropy
 from nearnet.nn.mlp.examples import (
@@ -28,7 +29,6 @@ from nearnet.nn.mlp.examples import (
 from nearnet.nn.mlp.perceptron import draw_weights
 from nearnet.nn.mlp.stochastic import Descent, Validate, make_optimizer, optimizer_settings
 from nearnet.nn.model import Model
-from nearnet.nn.training import DivergenceError, Trainer
 
 # Under this many multiply-adds and steps, a call of `partial_fit` would not repay a tape.
 _TAPE_WORK, _TAPE_STEPS = 2e7, 8

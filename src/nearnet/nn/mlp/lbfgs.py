@@ -10,11 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nearnet.base.progress import track
 from nearnet.base.types import Array
-from nearnet.kernels.vectors import Vector, fma
+from nearnet.kernels.simd.vectors import Vector, fma
+from nearnet.nn.engine.trainer import DivergenceError, Trainer
 from nearnet.nn.mlp.examples import Examples
 from nearnet.nn.model import Model
 from nearnet.nn.optimizers import Optimizer, update_rule
-from nearnet.nn.training import DivergenceError, Trainer
 
 # The gradient is summed batch by batch, so that memory does not grow with rows times width.
 _BATCH_ROWS = 384

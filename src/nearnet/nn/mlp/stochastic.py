@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nearnet.base.progress import track
+from nearnet.nn.engine.trainer import Trainer
 from nearnet.nn.optimizers import SGD, Adam, Optimizer
 from nearnet.nn.schedules import InverseScaling
-from nearnet.nn.training import Trainer
 
 # Gives the loss and the score of the present weights on the validation rows.
 Validate = Callable[[], tuple[float, float]]

@@ -1,0 +1,1 @@
+"""Tracing kernel calls into a graph, and replaying it without Python."""

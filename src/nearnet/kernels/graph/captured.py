@@ -1,0 +1,124 @@
+"""A step's kernel calls as a table of numbers, which one compiled loop replays.
+
+A step has two stages. In the first, each task takes a block of rows through every call that treats
+rows on their own. In the second, each task takes a block of one parameter through the calls that
+sum its gradient and update it. No sum is ever split between tasks, so the number of threads cannot
+change a result.
+"""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from nearnet.base.types import Array
+from nearnet.kernels.graph.operations import Call, address_of
+from nearnet.kernels.graph.replay import COUNTER_SPACING, WORDS, replay
+from nearnet.kernels.runtime.threads import parallel_map
+
+# A task's share stays in the core's own cache from one call to the next.
+_ROWS_PER_TASK = 128
+_MOST_TASKS_PER_THREAD = 16
+
+_BLANK_LINE = array("q", [0] * 2 * WORDS)
+
+# A line of the table for each call: its words, then how far each advances from step to step.
+_Task = list["array[int]"]
+# The address of each feed, and its stride.
+_Spans = list[tuple[int, int]]
+
+
+class Step(NamedTuple):
+    """Noted `calls`, to be cut into tasks. Each of the `lanes` is one more first-stage task."""
+
+    calls: list[Call]
+    lanes: Sequence[list[Call]] = ()
+
+
+class Tape:
+    """One or more kinds of step, ready to be replayed.
+
+    `feeds` are the arrays that change from step to step: where a noted call was given part of
+    `feed[0]`, step `n` of a replay gets the same part of `feed[n]`.
+    """
+
+    def __init__(self, kinds: Sequence[Step], feeds: Sequence[Array], threads: int = 1) -> None:
+        # The table holds bare addresses, so the tape must keep the arrays alive.
+        self._kinds, self._feeds, self._threads = kinds, feeds, threads
+        spans = [(address_of(feed), feed.strides[0]) for feed in feeds]
+        shares = [share for step in kinds for share in _share_out(step, spans, threads)]
+        tasks = list(chain.from_iterable(shares))
+        self._first_tasks = np.array([0, *accumulate(map(len, shares))], np.int64)
+        self._first_calls = np.array([0, *accumulate(map(len, tasks))], np.int64)
+        lines = bytearray().join(chain.from_iterable(tasks))
+        self._calls = np.frombuffer(lines, np.int64).reshape(-1, 2, WORDS)
+
+    def play(self, steps: Array, alone: bool = False) -> None:
+        """Run a step of each kind that the int64 array `steps` lists, in order."""
+        counters = np.zeros((len(self._first_calls), COUNTER_SPACING), np.int64)
+        tables = self._calls, self._first_calls, self._first_tasks, steps, counters
+        workers = 1 if alone else self._threads
+        parallel_map(lambda thread: replay(*tables, thread, self._threads), range(workers), workers)
+
+
+class _Encoded:
+    """A call as machine words: the kernel's address, then each array as Numba passes it."""
+
+    def __init__(self, call: Call, spans: _Spans) -> None:
+        words = [call.operation.compiled(call.arrays).address]
+        self.line, self.cuts = _BLANK_LINE[:], []
+        for position, argument in enumerate(call.arrays):
+            address, place = address_of(argument), len(words) + 4
+            words += 0, 0, argument.size, argument.itemsize, address
+            words += argument.shape + argument.strides
+            for start, stride in spans:
+                if start <= address < start + stride:
+                    self.line[WORDS + place] = stride
+            if position not in call.operation.whole:
+                self.rows = len(argument)
+                self.cuts.append((place, argument.strides[0]))
+        if len(words) > WORDS:
+            raise ValueError("this operation takes more arrays than a tape has room for")
+        self.line[: len(words)] = array("q", words)
+
+    def on_rows(self, start: int, stop: int) -> "array[int]":
+        line = self.line[:]
+        for place, stride in self.cuts:
+            line[place - 2] = line[place - 2] // self.rows * (stop - start)
+            line[place] += start * stride
+            line[place + 1] = stop - start
+        return line
+
+
+def _share_out(step: Step, spans: _Spans, threads: int) -> list[list[_Task]]:
+    """List each thread's tasks in the first stage, and then each thread's in the second."""
+    shares: list[list[_Task]] = [[] for _ in range(2 * threads)]
+    for number, lane in enumerate(step.lanes):
+        shares[number % threads].append([_Encoded(call, spans).line for call in lane])
+    groups: dict[int | None, list[_Encoded]] = {}
+    for call in step.calls:
+        key = None if call.gradient is None else address_of(call.gradient)
+        groups.setdefault(key, []).append(_Encoded(call, spans))
+    turn = 0
+    for key, group in groups.items():
+        stage = 0 if key is None else threads
+        if group[0].rows == 1:
+            shares[stage + turn % threads].append([call.line for call in group])
+            turn += 1
+        else:
+            for thread, start, stop in _cut(group[0].rows, threads):
+                shares[stage + thread].append([call.on_rows(start, stop) for call in group])
+    return shares
+
+
+def _cut(rows: int, threads: int) -> Iterator[tuple[int, int, int]]:
+    """Give each thread an equal run of the rows, in tasks of about `_ROWS_PER_TASK`."""
+    size = _ROWS_PER_TASK * (rows // (threads * _MOST_TASKS_PER_THREAD * _ROWS_PER_TASK) + 1)
+    edges = [rows * thread // threads // 2 * 2 for thread in range(threads)]
+    for thread, (first, end) in enumerate(pairwise([*edges, rows])):
+        starts = range(first, max(first + 1, end - size // 2), size)
+        for start, stop in pairwise([*starts, end]):
+            if start < stop:
+                yield thread, start, stop

@@ -1,0 +1,122 @@
+"""Kernels that run at once, or are noted down to be run many times without Python.
+
+An operation takes only arrays, and treats each of their rows on its own. So a tape (see `tape.py`)
+may cut a noted call into blocks of rows, for any number of threads, and the result stays the same.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import from_dtype, types
+
+from nearnet.base.types import Array
+from nearnet.kernels.runtime.cpu import REGISTER_BYTES
+from nearnet.kernels.runtime.jit import kernel
+from nearnet.kernels.runtime.memory import aligned_empty
+
+CACHE_LINE = 64
+
+
+class Call(NamedTuple):
+    operation: "Operation"
+    arrays: tuple[Array, ...]
+    gradient: Array | None
+
+
+class Compiled(NamedTuple):
+    """A kernel for certain types: how Python calls it, and where other kernels find it."""
+
+    entry_point: Callable[..., None]
+    address: int
+
+
+_noted: ContextVar[list[Call] | None] = ContextVar("noted", default=None)
+
+
+class Operation:
+    """A kernel over rows. It is compiled once for each float type, whatever the arrays' strides.
+
+    The arguments named in `whole` serve every row, and are never cut. Shapes are not checked.
+    """
+
+    def __init__(self, function: Callable[..., None], whole: Sequence[str] = ()) -> None:
+        arguments = inspect.getfullargspec(function)
+        self.whole = {arguments.args.index(name) for name in whole}
+        self._starred = len(arguments.args) if arguments.varargs else None
+        self._dispatcher: Any = kernel(function)
+        self._versions: dict[tuple[Any, ...], Compiled] = {}
+
+    def __call__(self, *arrays: Array, gradient: Array | None = None) -> None:
+        """Run the kernel, or note the call.
+
+        A call that writes or reads a parameter's gradient names it. Its rows are then the
+        parameter's, and it needs the whole batch to have passed through the network first.
+        """
+        calls = _noted.get()
+        if calls is None:
+            self.compiled(arrays).entry_point(*self._grouped(arrays, tuple))
+        else:
+            calls.append(Call(self, arrays, gradient))
+
+    def compiled(self, arrays: tuple[Array, ...]) -> Compiled:
+        key = tuple([array.dtype for array in arrays])
+        if (version := self._versions.get(key)) is None:
+            kinds = tuple(types.Array(from_dtype(a.dtype), a.ndim, "A") for a in arrays)
+            signature = self._grouped(kinds, types.Tuple)
+            self._dispatcher.compile(signature)
+            result = self._dispatcher.overloads[signature]
+            address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+            version = self._versions[key] = Compiled(result.entry_point, address)
+        return version
+
+    def _grouped(self, arguments: tuple[Any, ...], group: Callable[..., Any]) -> tuple[Any, ...]:
+        """Numba takes `*arrays` as one tuple."""
+        if self._starred is None:
+            return arguments
+        return (*arguments[: self._starred], group(arguments[self._starred :]))
+
+
+def operation(*, whole: Sequence[str] = ()) -> Callable[[Callable[..., None]], Operation]:
+    return lambda function: Operation(function, whole)
+
+
+@contextmanager
+def noting() -> Iterator[list[Call]]:
+    """Collect this thread's calls of operations, in place of running them."""
+    calls: list[Call] = []
+    token = _noted.set(calls)
+    try:
+        yield calls
+    finally:
+        _noted.reset(token)
+
+
+def new_array(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Make room for an operation's result. Laying it out with care pays only on a tape."""
+    if _noted.get() is None:
+        return np.empty(shape, dtype)
+    (rows, columns), line = shape, CACHE_LINE // dtype.itemsize
+    # Rows a power of two apart would compete for a few of the cache's sets.
+    gap = line if columns % (4 * line) == 0 else 0
+    return aligned_empty((rows, columns + gap), dtype)[:, :columns]
+
+
+def new_padded_array(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Like `new_array`, but widened to whole registers, so that no store need be masked."""
+    lanes = REGISTER_BYTES // dtype.itemsize
+    return new_array((shape[0], -(-shape[1] // lanes) * lanes), dtype)
+
+
+def address_of(array: Array) -> int:
+    return array.ctypes.data
+
+
+def with_contiguous_rows(array: Array, dtype: Any) -> Array:
+    """Return the array, or a copy if vectors of `dtype` cannot be loaded from its rows."""
+    if array.dtype == dtype and (array.strides[-1] == array.itemsize or array.shape[-1] == 1):
+        return array
+    return np.ascontiguousarray(array, dtype)

@@ -1,0 +1,1 @@
+"""Operations on whole arrays: elementwise rules, matrix products and random masks."""

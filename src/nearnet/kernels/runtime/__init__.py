@@ -1,0 +1,1 @@
+"""Compiling, caching and running kernels: the JIT decorators, the processor and threads."""

@@ -1,0 +1,1 @@
+"""SIMD vectors and the instructions on them, in LLVM IR."""

@@ -1,0 +1,1 @@
+"""Exact search: metrics, distances, top-k and brute force."""

@@ -1,0 +1,1 @@
+"""Filter and refine: cheap bounds rule most rows out, and the rest are measured exactly."""

@@ -1,0 +1,113 @@
+"""How the gaps between two rows, column by column, make one distance.
+
+A *total* is a distance before its root is taken. Kernels are compiled for one of these classes,
+so that choosing among them costs nothing in a loop.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearnet.kernels.runtime.jit import inline, method
+from nearnet.kernels.simd import vectors as v
+from nearnet.kernels.simd.vectors import Vector
+
+# The most that `rough_power` moves a distance, as a share of it, for any p of at least 1.
+ROUGH_POWER_ERROR = 0.01
+
+
+class Norm(NamedTuple):
+    """Manhattan distance, and the base of the others."""
+
+    p: float = 1.0
+
+    @method
+    def term(self, gaps: Vector) -> Vector:
+        return v.absolute(gaps)
+
+    @method
+    def join(self, totals: Vector, terms: Vector) -> Vector:
+        return totals + terms
+
+    @method
+    def fold(self, totals: Vector) -> float:
+        return np.float64(v.total(totals))
+
+    @method
+    def estimate(self, totals: Vector, gaps: Vector) -> Vector:
+        """Take in one more column, in float32, where speed counts for more than the last digit."""
+        return self.join(totals, self.term(gaps))
+
+    @method
+    def overlap(self, left: Vector, right: Vector) -> Vector:
+        """How much less a column adds than its two values would, each against zero."""
+        return self.term(left) + self.term(right) - self.term(left - right)
+
+    @method
+    def root(self, total: float) -> float:
+        return total
+
+    @method
+    def unroot(self, distance: float) -> float:
+        return distance
+
+
+class Euclidean(Norm):
+    def term(self, gaps: Vector) -> Vector:
+        return gaps * gaps
+
+    def estimate(self, totals: Vector, gaps: Vector) -> Vector:
+        return v.fma(gaps, gaps, totals)
+
+    def overlap(self, left: Vector, right: Vector) -> Vector:
+        return (left + left) * right
+
+    def root(self, total: float) -> float:
+        return np.float64(np.sqrt(total))
+
+    def unroot(self, distance: float) -> float:
+        return distance * distance
+
+
+class Chebyshev(Norm):
+    def join(self, totals: Vector, terms: Vector) -> Vector:
+        return v.maximum(totals, terms)
+
+    def fold(self, totals: Vector) -> float:
+        return np.float64(v.largest(totals))
+
+
+class Hamming(Norm):
+    def term(self, gaps: Vector) -> Vector:
+        sizes = v.absolute(gaps)
+        return v.where(sizes > 0, 1, sizes)
+
+
+class Minkowski(Norm):
+    def term(self, gaps: Vector) -> Vector:
+        return v.power(v.absolute(gaps), self.p)
+
+    def estimate(self, totals: Vector, gaps: Vector) -> Vector:
+        return totals + rough_power(v.absolute(gaps), self.p)
+
+    def root(self, total: float) -> float:
+        return np.float64(total ** (1 / self.p))
+
+    def unroot(self, distance: float) -> float:
+        return np.float64(distance**self.p)
+
+
+@inline
+def rough_power(sizes: Vector, p: float) -> Vector:
+    """Raise float32 values to the power p, within 2**-126 to 2**101.
+
+    The bits of a float are its logarithm, but for a bow between powers of two. A parabola
+    straightens the bow on the way in, and another restores it on the way out.
+    """
+    straight = v.fma(v.convert(v.reinterpret(sizes, np.int32), np.float32), 2.0**-23, -127)
+    part = straight - v.floor(straight)
+    exponent = v.fma(part * 0.3466, 1 - part, straight) * p
+    exponent = v.minimum(v.maximum(exponent, -126), 101)
+    part = exponent - v.floor(exponent)
+    bowed = v.fma(part * -0.34, 1 - part, exponent)
+    return v.reinterpret(v.convert((bowed + 127) * 2.0**23, np.int32), np.float32)

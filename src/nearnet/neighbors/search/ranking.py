@@ -1,0 +1,115 @@
+"""What every search gives back, and how it is put in order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearnet.base.types import Array
+from nearnet.kernels.runtime.jit import inline, kernel
+from nearnet.kernels.runtime.steps import Run, at_once
+from nearnet.kernels.simd import vectors as v
+from nearnet.neighbors.search.duplicates import Copies, span
+
+# Distances within this share of the k-th are tied with it.
+TIE = 1e-9
+
+_RUN = 64
+_LANES = 8
+
+
+class Found(NamedTuple):
+    """For each query, its k nearest rows, all that tie with the k-th, and perhaps some more.
+
+    Those of a query lie from `starts[query]` to `starts[query + 1]`.
+    """
+
+    starts: Array
+    rows: Array
+    distances: Array
+
+
+@inline
+def tie_window(distance: float) -> tuple[float, float]:
+    shrunk, grown = distance * (1 - TIE), distance * (1 + TIE)
+    return min(shrunk, grown), max(shrunk, grown)
+
+
+def sort_by_distance(found: Found, run: Run = at_once) -> Found:
+    """Sort each query's rows. The arrays that come in are used as scratch space."""
+    size = found.starts[-1] if run is at_once else len(found.rows)
+    ordered = Found(found.starts, np.empty(size, np.int32), np.empty(size))
+    run(_sort, found, ordered)
+    return ordered
+
+
+@kernel
+def _sort(found: Found, ordered: Found) -> None:
+    for query in range(len(found.starts) - 1):
+        start, end = found.starts[query], found.starts[query + 1]
+        for first in range(start, end, _RUN):
+            _sort_run(found, ordered, first, min(first + _RUN, end))
+        width = _RUN
+        while width < end - start:
+            for i in range(start, end):
+                found.rows[i], found.distances[i] = ordered.rows[i], ordered.distances[i]
+            for first in range(start, end, 2 * width):
+                _merge(found, ordered, first, min(first + width, end), min(first + 2 * width, end))
+            width *= 2
+
+
+@inline
+def _sort_run(source: Found, target: Found, start: int, end: int) -> None:
+    """Place each row by counting those that come before it, which takes no branches."""
+    whole = end - (end - start) % _LANES
+    last = v.load_first(source.distances, whole, _LANES, end - whole)
+    taken = 0
+    for i in range(start, end):
+        distance = source.distances[i]
+        # The zeros that fill up the last vector are not rows.
+        rank = v.count_true(last < distance) - (distance > 0) * (whole + _LANES - end)
+        for first in range(start, whole, _LANES):
+            rank += v.count_true(v.load(source.distances, first, _LANES) < distance)
+        rank += v.lowest_bit(~taken >> rank)
+        taken |= 1 << rank
+        target.rows[start + rank], target.distances[start + rank] = source.rows[i], distance
+
+
+@inline
+def _merge(source: Found, target: Found, start: int, middle: int, end: int) -> None:
+    left, right = start, middle
+    for place in range(start, end):
+        from_right = left == middle or (
+            right < end and source.distances[right] < source.distances[left]
+        )
+        i = right if from_right else left
+        target.rows[place], target.distances[place] = source.rows[i], source.distances[i]
+        right += from_right
+        left += not from_right
+
+
+@kernel
+def list_nearest(found: Found, copies: Copies, own: Array, distances: Array, rows: Array) -> None:
+    """Write each query's k nearest by distance and then row number, without its `own` row."""
+    k = rows.shape[1]
+    for query in range(len(rows)):
+        filled = 0
+        for i in range(found.starts[query], found.starts[query + 1]):
+            distance = found.distances[i]
+            first, end = span(copies.starts, found.rows[i])
+            for member in range(first, end):
+                row = copies.members[member] if len(copies.starts) else member
+                if len(own) and row == own[query]:
+                    continue
+                place = filled
+                while place and distances[query, place - 1] == distance:
+                    if rows[query, place - 1] < row:
+                        break
+                    if place < k:
+                        rows[query, place] = rows[query, place - 1]
+                    place -= 1
+                if place == k:
+                    break
+                if filled < k:
+                    distances[query, filled] = distance
+                    filled += 1
+                rows[query, place] = row

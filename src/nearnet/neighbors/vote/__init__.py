@@ -1,0 +1,1 @@
+"""From the neighbours that were found to a prediction."""

@@ -1,0 +1,124 @@
+"""The whole graph of each kind of model: its inputs, `label` and `probabilities`."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from nearnet import nn
+from nearnet.base.types import Array
+from nearnet.neighbors.search.metrics import Metric
+from nearnet.neighbors.vote.voting import _POWERS
+from nearnet.onnx.graph import Graph, Value, check_size, refusal
+from nearnet.onnx.layers import forward, widths
+from nearnet.onnx.neighbors import Poll, vote
+from nearnet.storage.checks import check_fitted
+
+
+def serialised(model: Any, include_rows: bool) -> bytes:
+    kind = type(model).__name__
+    if kind not in _WRITERS or not type(model).__module__.startswith("nearnet."):
+        raise refusal(kind, "only nearnet's own models, on one machine, have a graph")
+    return _WRITERS[kind](Graph(), model, include_rows)
+
+
+def _neighbours(graph: Graph, model: Any, include_rows: bool) -> bytes:
+    check_fitted(model, "rows_")
+    rows, (k, weights) = model.rows_, model._voting()
+    if model.outputs_2d_:
+        raise refusal("neighbours with several outputs", "export one model for each")
+    if callable(weights):
+        name = getattr(weights, "__name__", type(weights).__name__)
+        raise refusal(f"the weights function {name!r}", 'use "uniform", "distance" or a power')
+    _check_permission(include_rows)
+    model._searcher().check_k(k, rows)
+    check_size(rows.shape[0] * rows.shape[1] * rows.dtype.itemsize)
+    poll = Poll(
+        rows if isinstance(rows, np.ndarray) else rows.toarray(),
+        model.codes_,
+        Metric(model.effective_metric_, model.effective_metric_params_),
+        int(k),
+        float(_POWERS.get(weights, weights)),
+        model._outputs()[0].class_weights,
+    )
+    probabilities = vote(graph.input("X", rows.dtype, rows.shape[1]), poll)[0]
+    return _finish(graph, model, model.classes_, _likeliest(probabilities), probabilities)
+
+
+def _perceptron(graph: Graph, model: Any, include_rows: bool) -> bytes:
+    check_fitted(model, "coefs_")
+    perceptron, classes = model._perceptron(), model.classes_
+    logits = forward(perceptron.layers, graph.input("X", perceptron.dtype, model.n_features_in_))
+    if model._is_multilabel():
+        return _finish(graph, model, classes, logits > 0, logits.op("Sigmoid"))
+    if model.n_outputs_ == 1 and len(classes) == 2:
+        logits = (logits * 0).op("Concat", logits, axis=1)
+    return _finish(graph, model, classes, _likeliest(logits), logits.op("Softmax"))
+
+
+def _layers(graph: Graph, model: nn.Model, include_rows: bool) -> bytes:
+    shapes = widths(model.layers)
+    X = graph.input("X", model.weights.dtype, shapes[0][0] if shapes else 0)
+    logits, loss = forward(model.layers, X), type(model.loss)
+    if not shapes:
+        raise refusal("a model with no weights", "its width is unknown")
+    classes = np.arange(shapes[-1][-1])
+    if loss is nn.BinaryCrossEntropy:
+        return _finish(graph, model, classes, logits > 0, logits.op("Sigmoid"))
+    if loss is not nn.CrossEntropy and hasattr(loss, "probabilities"):
+        raise refusal(f"the loss {loss.__name__}", "it has its own rule for probabilities")
+    return _finish(graph, model, classes, _likeliest(logits), logits.op("Softmax"))
+
+
+def _table(graph: Graph, model: Any, include_rows: bool) -> bytes:
+    from nearnet.onnx.table import table_graph
+
+    check_fitted(model, "fitted_")
+    if model.fitted_.predictor.neighbours is not None:
+        _check_permission(include_rows, '; a model trained as "mlp" holds none')
+    return _finish(graph, model, model.classes_, *table_graph(graph, model.fitted_))
+
+
+_WRITERS = {
+    "KNeighborsClassifier": _neighbours,
+    "KNeighborsClassifierCV": _neighbours,
+    "MLPClassifier": _perceptron,
+    "Model": _layers,
+    "TableClassifier": _table,
+}
+
+
+def _check_permission(include_rows: bool, advice: str = "") -> None:
+    if not include_rows:
+        raise refusal(
+            "the neighbours",
+            "the graph would hold the training rows, for anyone with the file to read. Permit that "
+            f"with --include-rows (include_rows=True){advice}",
+        )
+
+
+def _likeliest(scores: Value) -> Value:
+    return scores.op("ArgMax", axis=1, keepdims=0)
+
+
+def _finish(graph: Graph, model: Any, classes: Array, chosen: Value, probabilities: Value) -> bytes:
+    """`chosen` has a class code for each row, or else a yes or no for each class."""
+    labels, width = _as_labels(classes), [len(classes)]
+    if chosen.dtype == bool:
+        label = chosen.astype(np.int64), width
+    else:
+        label = graph.constant(labels).take(chosen), []
+    metadata = {"classes": json.dumps(labels.tolist())}
+    if hasattr(model, "feature_names_in_"):
+        metadata["columns"] = json.dumps(model.feature_names_in_.tolist())
+    return graph.serialised({"label": label, "probabilities": (probabilities, width)}, metadata)
+
+
+def _as_labels(classes: Array) -> Array:
+    """Return the classes as bool, int64, float64 or text."""
+    kind = (
+        np.array(classes.tolist()).dtype.kind if classes.dtype.kind in "Ou" else classes.dtype.kind
+    )
+    if kind in "bif":
+        return classes.astype({"b": bool, "i": np.int64, "f": np.float64}[kind])
+    return classes.astype(str).astype(object)

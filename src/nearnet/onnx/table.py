@@ -1,0 +1,198 @@
+"""A `TableClassifier` as an ONNX graph. Each function mirrors the record that it is given."""
+
+import numpy as np
+import polars as pl
+
+from nearnet.base.types import Array
+from nearnet.neighbors.search.metrics import Metric
+from nearnet.onnx.graph import Graph, Value, refusal
+from nearnet.onnx.layers import forward
+from nearnet.onnx.neighbors import Poll, vote
+from nearnet.tables.encoders.encoding import LARGEST_FEATURE, Encoding
+from nearnet.tables.parse.numerals import read_numbers
+from nearnet.tables.parse.spelling import spelling
+from nearnet.tables.schema.columns import Column
+from nearnet.tables.schema.schema import MISSING, UNSEEN, Schema
+from nearnet.tabular.fitted import Fitted
+from nearnet.tabular.networks.piecewise_linear import Ramps
+from nearnet.tabular.predictor import Neighbours, Network, Predictor, Rows, Space
+
+_ABOUT = {
+    "number": "a number; NaN if missing",
+    "boolean": "1 for true and 0 for false; NaN if missing",
+    "date": "days since 1970-01-01; NaN if missing",
+    "category": "a category; empty if missing",
+}
+_USUAL_MARKS = (
+    "",
+    " ",
+    "?",
+    " ?",
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "<NA>",
+    "null",
+    "NULL",
+    "nan",
+    "NaN",
+)
+# A runtime's sines differ from NumPy's in the last digit. A training row must still match itself.
+_NEGLIGIBLE = 1e-12
+
+
+def table_graph(graph: Graph, fitted: Fitted) -> tuple[Value, Value]:
+    """Add the inputs, and return the chosen class's code and the probabilities."""
+    features = _features(fitted.encoding, *_read(graph, fitted.schema, fitted.array_dtype))
+    probabilities = _probabilities(fitted.predictor, features)
+    if fitted.positive is None or fitted.threshold is None:
+        return probabilities.op("ArgMax", axis=1, keepdims=0), probabilities
+    chance = probabilities.take(np.array(fitted.positive), axis=1)
+    chosen = (chance >= fitted.threshold).choose(np.array(fitted.positive), 1 - fitted.positive)
+    return chosen, probabilities
+
+
+def _read(
+    graph: Graph, schema: Schema, array_dtype: str | None
+) -> tuple[Value | None, list[Value]]:
+    """Return the numbers as one matrix, and for each category the row of its table."""
+    if array_dtype and not schema.categorical:
+        places = {name: place for place, name in enumerate(schema.names)}
+        matrix = graph.input("X", array_dtype, len(places))
+        numbers = matrix.take([places[name] for name in schema.features], axis=1)
+        return _blanked(numbers, schema), []
+    inputs = {
+        one.name: graph.input(
+            one.name, object if one.kind == "category" else np.float64, about=_ABOUT[one.kind]
+        )
+        for one in schema.columns
+    }
+    slots = [_slots(inputs[one.name], one, schema.missing_marks) for one in schema.categorical]
+    if not schema.numeric:
+        return None, slots
+    columns = [inputs[one.name].op("Unsqueeze", [1]) for one in schema.numeric]
+    return _blanked(graph.op("Concat", *columns, axis=1), schema), slots
+
+
+def _blanked(numbers: Value, schema: Schema) -> Value:
+    marks = read_numbers(pl.Series(schema.missing_marks, dtype=pl.String))
+    for mark in marks[np.isfinite(marks)]:
+        numbers = numbers.op("Equal", float(mark)).choose(np.nan, numbers)
+    return numbers.astype(np.float64)
+
+
+def _slots(cells: Value, column: Column, marks: tuple[str, ...]) -> Value:
+    """A graph cannot apply the spelling rule, so it lists what the rule makes of usual variants."""
+    variants = {
+        variant
+        for level in column.levels
+        for plain in (level, spelling(level))
+        for variant in (
+            plain,
+            plain.lower(),
+            plain.upper(),
+            plain.title(),
+            f" {plain}",
+            f"{plain} ",
+        )
+    }
+    variants |= {f"{level}.0" for level in column.levels if level[-1:].isdigit()}
+    codes = {cell: column.lookup.code(cell) for cell in sorted(variants.union(_USUAL_MARKS))}
+    codes |= dict.fromkeys(marks, MISSING)
+    return cells.op(
+        "LabelEncoder",
+        domain="ai.onnx.ml",
+        keys_strings=list(codes),
+        values_int64s=[code - UNSEEN for code in codes.values()],
+        default_int64=0,
+    )
+
+
+def _features(encoding: Encoding, numbers: Value | None, slots: list[Value]) -> Value:
+    pieces = [] if numbers is None else _of_numbers(encoding, numbers)
+    pieces += [
+        own.graph.constant(table).take(own)
+        for table, own in zip(encoding.tables, slots, strict=True)
+    ]
+    if len(encoding.ranked):
+        pieces.append(_ranks(encoding, pieces[0].take(encoding.ranked, axis=1)))
+    return pieces[0].graph.op("Concat", *(one.astype(np.float32) for one in pieces), axis=1)
+
+
+def _of_numbers(encoding: Encoding, numbers: Value) -> list[Value]:
+    known = numbers.op("Abs") < np.inf
+    scaled = known.choose((numbers - encoding.centres) / encoding.scales, 0)
+    pieces = [scaled.op("Clip", -LARGEST_FEATURE, LARGEST_FEATURE)]
+    if len(encoding.flagged):
+        pieces.append(known.take(encoding.flagged, axis=1).op("Not"))
+    if len(encoding.cyclic):
+        angles = numbers.take(encoding.cyclic, axis=1) / encoding.periods * (2 * np.pi)
+        # Few runtimes have a float64 cosine.
+        half = (angles / 2).op("Sin")
+        dated = known.take(encoding.cyclic, axis=1)
+        pieces += [dated.choose(wave, 0) for wave in (angles.op("Sin"), 1 - half * half * 2)]
+    return pieces
+
+
+def _ranks(encoding: Encoding, values: Value) -> Value:
+    """Interpolate all the ranked columns at once, after a binary search of each one's knots."""
+    graph, steps = values.graph, max(map(len, encoding.knots)).bit_length()
+    table = np.zeros((3, len(encoding.knots), 2**steps))
+    table[0] = np.inf
+    for place, (xs, ys) in enumerate(zip(encoding.knots, encoding.heights, strict=True)):
+        table[:, place, : len(xs)] = xs, ys, np.append(np.diff(ys) / np.diff(xs), 0)
+    knots, heights, slopes = (graph.constant(part.ravel()) for part in table)
+    values = values.op("Max", table[0, :, 0])
+    found = graph.constant(np.arange(len(encoding.knots)) * 2**steps)
+    for step in reversed(range(steps)):
+        further = found + 2**step
+        found = (knots.take(further) <= values).choose(further, found)
+    return slopes.take(found) * (values - knots.take(found)) + heights.take(found)
+
+
+def _squash(x: Value) -> Value:
+    return x / (x * x / 9 + 1).op("Sqrt")
+
+
+def _logits(network: Network, x: Value) -> Value:
+    first, *others = network.layers()
+    if not isinstance(first, Ramps):
+        return forward([first, *others], x)
+    slopes, starts, means = np.array([first.slopes, first.starts, first.means], np.float32)
+    ranks = x.op("Slice", [network.width - first.ranked], [network.width], [1]).op("Unsqueeze", [2])
+    ramps = (ranks * slopes + starts).op("Clip", 0, 1) - means
+    return forward(others, x.op("Concat", ramps.op("Flatten"), axis=1))
+
+
+def _place(space: Space, features: Value) -> Value:
+    values = features.astype(np.float64)
+    values = (_squash(values) if space.squashed else values) * space.weights + space.offsets
+    return (values @ space.projection if space.projection.size else values).astype(np.float32)
+
+
+def _vote(neighbours: Neighbours, features: Value, classes: int) -> tuple[Value, Value]:
+    if not isinstance(rows := neighbours.rows, Rows):
+        raise refusal("a sharded model", 'its training rows lie in shards; train it as "mlp"')
+    rule = Metric(neighbours.space.metric), neighbours.k, neighbours.power
+    poll = Poll(rows.points, rows.codes, *rule, np.ones(classes), _NEGLIGIBLE)
+    return vote(_place(neighbours.space, features), poll)
+
+
+def _probabilities(predictor: Predictor, features: Value) -> Value:
+    blend, squashed = predictor.blend, _squash(features)
+    mixed = features.graph.constant(blend.floor)
+    for network, share in zip(predictor.networks, blend.network_shares.tolist(), strict=True):
+        mixed += _logits(network, squashed).op("Softmax").astype(np.float64) * share
+    if predictor.neighbours is not None:
+        votes, copies = _vote(predictor.neighbours, features, len(blend.floor))
+        mixed += votes * blend.neighbour_share
+    chances = _scaled(mixed**blend.sharpness, blend.tilt)
+    if predictor.neighbours is not None:
+        chances += copies * blend.copy_weight
+    return _scaled(chances, blend.class_weights)
+
+
+def _scaled(chances: Value, weights: Array) -> Value:
+    chances = chances * weights
+    return chances / chances.sum()

@@ -1,0 +1,1 @@
+"""Tables larger than memory: the external shuffle, shards and local SGD."""

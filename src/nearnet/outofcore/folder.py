@@ -1,0 +1,218 @@
+"""A table that lies in a folder of Parquet files, and a sample of it that ignores the files."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nearnet.base.errors import NearnetError
+from nearnet.base.types import Array
+from nearnet.base.workers import Item, Result, Workers
+from nearnet.tables.frames import as_text
+from nearnet.tables.io.formats import BATCH_CELLS, parquet_files, parquet_shape
+from nearnet.tables.io.options import Options
+from nearnet.tables.io.reading import Source, blaming, read_batches, stack
+from nearnet.tables.limits import MOST_CLASSES
+from nearnet.tables.phrases import listed, quoted
+from nearnet.tables.schema.drift import Drift, counting
+
+_SAMPLE_CELLS, _SAMPLE_ROWS = 2**23, (2_000, 100_000)
+# However many copies the rows have, the sample has this many different ones, if the table does.
+_FEWEST_DISTINCT = 2_000
+_TASKS_PER_SLOT = 4
+_HASH, _COPIES = "\0hash", "\0copies"
+
+
+def sample_size(columns: int) -> int:
+    """Return how many rows of this width one process may hold."""
+    fewest, most = _SAMPLE_ROWS
+    return min(max(_SAMPLE_CELLS // columns, fewest), most)
+
+
+class File(NamedTuple):
+    """A Parquet file, of `rows` rows, that starts at row `first` of its table."""
+
+    path: Path
+    first: int
+    rows: int
+
+
+class Batch(NamedTuple):
+    """Rows of a file, of which the first is row `first` of the whole table, from 0."""
+
+    file: File
+    first: int
+    frame: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A table of `rows` rows with these `names`. Its files are handed to tasks one by one."""
+
+    path: Path
+    options: Options
+    rows: int
+    names: tuple[str, ...]
+
+    def read(self, files: Sequence[File]) -> Iterator[Batch]:
+        for file in files:
+            first = file.first
+            for frame in read_batches(file.path, self.options) if file.rows else ():
+                if odd := sorted(set(self.names) ^ set(frame.columns)):
+                    raise NearnetError(f"{file.path} and the first file differ in {listed(odd)}")
+                yield Batch(file, first, frame[:, list(self.names)])
+                first += frame.height
+            if first != file.first + file.rows:
+                raise NearnetError(f"{file.path} changed while it was being read")
+
+
+class Listing(NamedTuple):
+    """A folder, its files in the groups that tasks take, and its first few rows."""
+
+    folder: Folder
+    groups: list[list[File]]
+    head: pl.DataFrame
+
+
+def list_folder(source: Source, options: Options, workers: Workers) -> Listing:
+    """Read the footers of a folder's files, or of one Parquet file."""
+    path = Path(source).expanduser().resolve()
+    with blaming(source):
+        path.stat()
+        if options.format not in (None, "parquet") or not is_parquet(path):
+            raise NearnetError("a cluster reads only Parquet: a file, or a folder of them")
+        paths = parquet_files(path) if path.is_dir() else [path]
+    files, rows = [], 0
+    for one in paths:
+        with blaming(one):
+            files.append(File(one, rows, parquet_shape(one)[0]))
+        rows += files[-1].rows
+    if not rows:
+        raise NearnetError(f"{source}: it has no rows")
+    options = replace(options, format="parquet", folder=path if path.is_dir() else None)
+    # A batch is copied several times on its way, at 8 bytes a cell.
+    options = replace(options, batch_cells=min(workers.shard_bytes // 64, BATCH_CELLS))
+    head = next(read_batches(next(file.path for file in files if file.rows), options))
+    in_shard = workers.shard_bytes * head.height // max(1, int(head.estimated_size()))
+    size = max(1, min(4 * in_shard, rows // (_TASKS_PER_SLOT * workers.slots)))
+    groups: dict[int, list[File]] = {}
+    for file in files:
+        # An empty file joins the next one's group, or the last group, so that every task has rows.
+        groups.setdefault(file.first // size if file.first < rows else max(groups), []).append(file)
+    folder = Folder(path, options, rows, tuple(head.columns))
+    return Listing(folder, list(groups.values()), head[np.arange(min(head.height, 10_000))])
+
+
+def is_parquet(source: Source) -> bool:
+    """Tell whether this is a folder, or a Parquet file that can be read more than once."""
+    path = Path(source).expanduser()
+    if not path.is_file():
+        return path.is_dir()
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def run_watched(
+    workers: Workers, description: str, task: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
+    """Run tasks that replay a schema, and say once, at the end, how all their rows differ."""
+    total = Drift()
+    for result, drift in workers.run(description, partial(_counted, task), items):
+        total.add(drift)
+        yield result
+    total.report()
+
+
+def _counted(task: Callable[[Item], Result], item: Item) -> tuple[Result, Drift]:
+    with counting() as drift:
+        return task(item), drift
+
+
+class Survey(NamedTuple):
+    """A sample of the rows, and how many rows of the whole table have each label, as text."""
+
+    sample: pl.DataFrame
+    labels: Counter[str | None]
+
+
+def survey(listing: Listing, target: str | None, workers: Workers) -> Survey:
+    """Sample the rows by their hash, so that neither their order nor their files have a say.
+
+    The sample is all the labelled rows if there are no more than `sample_size`.
+    """
+    size = sample_size(len(listing.folder.names))
+    limit = min(2**64 * size // listing.folder.rows, 2**64 - 1)
+    task = partial(_survey_files, listing.folder, target, limit)
+    sample, labels = _pooled(workers.run("Sampling", task, listing.groups), limit)
+    copies = sample[_COPIES].to_numpy()
+    kept = np.diff(copies.cumsum() * min(size, copies.sum()) // max(1, copies.sum()), prepend=0)
+    rows = np.arange(len(copies)).repeat(np.maximum(kept, 1))
+    return Survey(sample.drop(_HASH, _COPIES)[rows], labels)
+
+
+def _survey_files(folder: Folder, target: str | None, limit: int, files: list[File]) -> Survey:
+    def one(frame: pl.DataFrame) -> Survey:
+        labels: Counter[str | None] = Counter()
+        if target is not None:
+            labels.update(dict(as_text(frame[target]).alias("label").value_counts().rows()))
+            frame = frame.drop_nulls(target)
+        found = np.unique(row_hashes(frame), True, False, True)
+        hashes, firsts, copies = (part[: _wanted(found[0], limit)] for part in found)
+        marks = pl.Series(_HASH, hashes), pl.Series(_COPIES, copies)
+        return Survey(frame[firsts].hstack(list(marks)), labels)
+
+    return _pooled((one(batch.frame) for batch in folder.read(files)), limit)
+
+
+def _pooled(surveys: Iterator[Survey], limit: int) -> Survey:
+    """Keep one of each distinct row, in order of hash, with the number of its copies."""
+
+    def merged(frames: list[pl.DataFrame]) -> pl.DataFrame:
+        frame = stack(frames)
+        hashes, firsts, owners = np.unique(frame[_HASH].to_numpy(), True, True)
+        copies = np.bincount(owners, frame[_COPIES].to_numpy()).astype(np.int64)
+        wanted = slice(_wanted(hashes, limit))
+        return frame[firsts[wanted]].with_columns(pl.Series(_COPIES, copies[wanted]))
+
+    frames: list[pl.DataFrame] = []
+    labels: Counter[str | None] = Counter()
+    for sample, counts in surveys:
+        labels.update(counts)
+        check_label_count(labels)
+        frames.append(sample)
+        if sum(map(len, frames)) > 2 * len(frames[0]) + _FEWEST_DISTINCT:
+            frames = [merged(frames)]
+    return Survey(merged(frames), labels)
+
+
+def _wanted(hashes: Array, limit: int) -> int:
+    return max(int(hashes.searchsorted(np.uint64(limit), "right")), _FEWEST_DISTINCT)
+
+
+def row_hashes(frame: pl.DataFrame) -> Array:
+    """Hash each row, alike whether its file holds 1 as an integer or a float, or text as codes."""
+    hashes = []
+    for place, dtype in enumerate(frame.dtypes):
+        cells = pl.nth(place)
+        if dtype.is_numeric():
+            cells = cells.cast(pl.Float64).fill_nan(None)
+        elif dtype in (pl.Categorical, pl.Enum):
+            cells = cells.cast(pl.String)
+        elif dtype == pl.Datetime:
+            cells = cells.dt.cast_time_unit("us")
+        hashes.append(cells.hash(place) * cells.is_not_null())
+    return np.asarray(frame.select(hashes).to_numpy().sum(axis=1))
+
+
+def check_label_count(labels: Collection[str | None]) -> None:
+    """Stop counting a target that is no label. Each class may have a few spellings."""
+    if len(labels) > 4 * MOST_CLASSES:
+        raise NearnetError(
+            f"the target has over {4 * MOST_CLASSES:,} different values, such as "
+            f"{quoted(next(filter(None, labels)))}, so this is not a classification problem"
+        )

@@ -1,0 +1,145 @@
+"""The bag of networks, trained in rounds on every row of a sharded table."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from math import ceil, inf, sqrt
+from pathlib import Path
+
+import numpy as np
+
+from nearnet.base.errors import notice
+from nearnet.base.types import Array
+from nearnet.base.workers import Workers
+from nearnet.outofcore.local_sgd import Course, train_in_rounds
+from nearnet.outofcore.table import DealtTable
+from nearnet.tables.encoders.encoding import Encoding
+from nearnet.tabular.examples import Deadline, Examples
+from nearnet.tabular.networks.bagging import Trainers
+from nearnet.tabular.networks.training import CHECKS, Member, Plan, Watch, Waves, new_model
+from nearnet.tabular.predictor import squash
+
+# A run over n times this many rows has sqrt(n) lanes, so that lanes and their steps both grow.
+ROWS_FOR_ONE_LANE = 2**19
+_MOST_LANES = 32
+# Momentum over lanes needs a few dozen rounds to gather, and to die down.
+_ROUNDS_WITH_LANES = 3 * CHECKS
+# The rows of one task. Under a time limit, the clock must have its turn more often.
+_LEG_ROWS, _TIMED_LEG_ROWS = 2**20, 2**14
+_LOT_CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class WholeTable:
+    """The `ranks` of a table to learn from, of which a fit in memory sees only the `sample`."""
+
+    table: DealtTable
+    ranks: range
+    sample: range
+    scratch: Path
+    workers: Workers
+    threads: int  # of this process
+
+    @property
+    def rows(self) -> int:
+        return len(self.ranks)
+
+    def folded(self, examples: Examples) -> Examples:
+        """Make each fold a stretch of ranks, so that a task can tell which rows to leave out."""
+        stops = [fold.stop for fold in self._folds(examples.folds.max() + 1)]
+        return examples._replace(folds=np.searchsorted(stops, self.sample, "right"))
+
+    def _folds(self, count: int) -> list[range]:
+        even = [self.sample[len(self.sample) * fold // count] for fold in range(count)]
+        whole = [max(self.table.unit_at(rank).start, even[0]) for rank in even]
+        # Only where a unit is larger than a fold are its rows parted.
+        is_even = len(set(np.searchsorted(self.sample, whole))) == count
+        return [range(*ends) for ends in pairwise([*(whole if is_even else even), self.ranks.stop])]
+
+    def trainers(self, encoding: Encoding, examples: Examples) -> Trainers:
+        withheld = None
+        if not np.array_equal(
+            encoding.apply(self.table.read([self.sample]).typed), examples.features
+        ):
+            np.save(withheld := self.scratch / f"sample-{self.rows}.npy", examples.features)
+        return partial(
+            self._train, _Features(self.table, encoding, self.sample, withheld), examples
+        )
+
+    def _train(
+        self,
+        features: "_Features",
+        examples: Examples,
+        jobs: Sequence[tuple[int, Plan]],
+        seeds: Array,
+        deadline: Deadline,
+        advance: Callable[[float], None],
+    ) -> list[Member]:
+        """Train each job's network without its fold, and keep the weights that did best there."""
+        folds = self._folds(examples.folds.max() + 1)
+        first, last = self.ranks.start, self.ranks.stop
+        spans = [(range(first, folds[f].start), range(folds[f].stop, last)) for f, _ in jobs]
+        planned, courses = _plan(spans, jobs[0][1], examples.features.shape[1], deadline)
+        models = [
+            new_model(examples, effort, planned * course.steps_per_round, seed)
+            for (_, effort), course, seed in zip(jobs, courses, seeds, strict=True)
+        ]
+        watches = [
+            Watch(model, examples, fold, np.random.default_rng(seed))
+            for model, (fold, _), seed in zip(models, jobs, seeds, strict=True)
+        ]
+        rounds, before = planned, deadline.left
+        training = train_in_rounds(models, courses, features.read, self.workers)
+        for done, losses in enumerate(training, 1):
+            advance(len(jobs) / planned)
+            if before < inf:
+                rounds = min(planned, done + int(deadline.left / max(before - deadline.left, 1e-9)))
+                before = deadline.left
+                for model, course in zip(models, courses, strict=True):
+                    model.optimizer.schedule = Waves(rounds * course.steps_per_round)
+            if done * CHECKS % rounds < CHECKS:
+                for watch, course, loss in zip(watches, courses, losses, strict=True):
+                    watch.check(done * course.epochs_per_round, loss, self.threads)
+            if done >= rounds:
+                break
+        advance(len(jobs) * (1 - rounds / planned))
+        if rounds * courses[0].epochs_per_round < 1:
+            notice("the time limit ended the networks' training before they had met every row")
+        return [watch.best() for watch in watches]
+
+
+def _plan(
+    spans: list[tuple[range, range]], effort: Plan, width: int, deadline: Deadline
+) -> tuple[int, list[Course]]:
+    """Cut the epochs into rounds, by the table's shape alone: the workers must have no say."""
+    total = effort.epochs * sum(map(len, spans[0]))
+    lanes = min(max(1, round(sqrt(total / ROWS_FOR_ONE_LANE))), _MOST_LANES)
+    longest = _LEG_ROWS if deadline.left == inf else _TIMED_LEG_ROWS
+    rounds = CHECKS * ceil(total / (lanes * longest * CHECKS))
+    rounds = max(rounds, _ROUNDS_WITH_LANES) if lanes > 1 else rounds
+    leg_rows, most = total / (lanes * rounds), max(4 * effort.batch, _LOT_CELLS // width)
+    return rounds, [Course.of(rows, effort.batch, leg_rows, most, lanes) for rows in spans]
+
+
+@dataclass(frozen=True)
+class _Features:
+    """Encodes rows as they are read.
+
+    An encoding that has seen the labels of the `sample` would give them away, so those rows'
+    features then come from the file `withheld`, where each was encoded without its own label.
+    """
+
+    table: DealtTable
+    encoding: Encoding
+    sample: range
+    withheld: Path | None
+
+    def read(self, spans: Sequence[range]) -> tuple[Array, Array]:
+        rows = self.table.read(spans)
+        features = self.encoding.apply(rows.typed)
+        if self.withheld:
+            ranks = np.concatenate([np.arange(span.start, span.stop) for span in spans])
+            places, beyond = np.divmod(ranks - self.sample.start, self.sample.step)
+            features[beyond == 0] = np.load(self.withheld, "r")[places[beyond == 0]]
+        return squash(features), rows.codes

@@ -1,0 +1,1 @@
+"""What each column holds: decided at fit, and applied to later tables."""

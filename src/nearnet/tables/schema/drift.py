@@ -1,0 +1,180 @@
+"""Noticing how new rows differ from training: another unit, an empty column, new words."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import numpy as np
+import polars as pl
+
+from nearnet.base.errors import NearnetError, NearnetWarning, notice
+from nearnet.base.types import Array
+from nearnet.tables.frames import as_text, spread_sample
+from nearnet.tables.parse.numerals import symbols
+from nearnet.tables.parse.spelling import MISSING, UNSEEN
+from nearnet.tables.phrases import counted, listed, quoted
+from nearnet.tables.schema.columns import Column
+from nearnet.tables.schema.kinds import unreadable_message
+
+ROWS_SAMPLED = 1000  # of each batch, for ranges and missing rates
+
+
+class Usual:
+    """What training saw, as arrays with an entry for each numeric column."""
+
+    def __init__(self, numeric: Sequence[Column], categorical: Sequence[Column]) -> None:
+        self.numeric, self.columns = numeric, (*numeric, *categorical)
+        # Later dates are to be expected.
+        reach = [(one.high - one.low) or np.inf for one in numeric]
+        margin = np.where([one.kind == "number" for one in numeric], reach, np.inf) / 2
+        self.floor = np.array([one.low for one in numeric]) - margin
+        self.ceiling = np.array([one.high for one in numeric]) + margin
+        self.power = np.log10([one.typical for one in numeric])
+        self.spread = np.array([one.spread if one.kind == "number" else np.inf for one in numeric])
+        self.missing = np.array([one.missing for one in self.columns])
+
+
+class Drift:
+    """Counts, pooled over the batches of one table."""
+
+    def __init__(self) -> None:
+        self.usual: Usual | None = None
+        self.rows = self.sampled = 0
+        self.sums: dict[str, Array] = {}
+        self.strange: Counter[Column] = Counter()
+        self.examples: dict[Column, tuple[int, list[str]]] = {}
+        self.other_symbols: dict[Column, str] = {}
+
+    def count(self, usual: Usual, cells: Sequence[pl.Series], numbers: Array, codes: Array) -> None:
+        """Add a batch. Raise if a column of numbers or dates mostly cannot be read."""
+        if usual is not self.usual:
+            self.report()
+            self.usual = usual
+        for place, (column, values) in enumerate(zip(usual.columns, cells, strict=False)):
+            if column.kind == "category":
+                strange = np.flatnonzero(codes[:, place - len(usual.numeric)] == UNSEEN)
+            elif column.kind == "number" and values.dtype.is_numeric():
+                continue
+            else:
+                strange = column.unreadable(values, numbers[:, place])
+            if column.kind == "number":
+                self._note_symbols(column, values)
+            if len(strange):
+                words = as_text(values.gather(strange[:100])).unique(maintain_order=True).to_list()
+                self.examples.setdefault(column, (self.rows + int(strange[0]) + 1, words))
+                self.strange[column] += len(strange)
+        self.rows += len(numbers)
+        for column, count in self.strange.items():
+            if column.kind in ("number", "date") and 2 * count > self.rows:
+                row, words = self.examples[column]
+                raise NearnetError(
+                    f"column {quoted(column.name)} held {column.kind}s in training, but {count:,} "
+                    f"of {counted(self.rows, 'cell')} cannot be read as such, from row {row:,} on: "
+                    f"{listed(words, 3)}"
+                )
+        step = max(1, len(numbers) // ROWS_SAMPLED)
+        self._count_sample(usual, numbers[::step], codes[::step])
+
+    def add(self, later: "Drift") -> None:
+        """Take in what was counted apart, of the rows that follow these."""
+        self.usual = self.usual or later.usual
+        for column, (row, words) in later.examples.items():
+            self.examples.setdefault(column, (self.rows + row, words))
+        self.rows, self.sampled = self.rows + later.rows, self.sampled + later.sampled
+        self.sums |= {name: self.sums.get(name, 0) + part for name, part in later.sums.items()}
+        self.strange += later.strange
+        self.other_symbols = later.other_symbols | self.other_symbols
+
+    def _note_symbols(self, column: Column, values: pl.Series) -> None:
+        for symbol, cell in symbols(spread_sample(as_text(values), 20)).items():
+            # A workbook gives amounts without their currency, and percentages as fractions.
+            is_bare_alike = not column.symbols and (symbol != "%" or column.typical <= 1)
+            if symbol and symbol not in column.symbols and not is_bare_alike:
+                self.other_symbols.setdefault(column, cell)
+
+    def _count_sample(self, usual: Usual, numbers: Array, codes: Array) -> None:
+        sizes = np.abs(numbers)
+        sized = sizes > 0
+        self.sampled += len(numbers)
+        for name, cells in {
+            "missing": np.hstack([np.isnan(numbers), codes == MISSING]),
+            "outside": (numbers < usual.floor) | (numbers > usual.ceiling),
+            "sized": sized,
+            "power": np.log10(np.where(sized, sizes, 1)),
+        }.items():
+            self.sums[name] = self.sums.get(name, 0) + cells.sum(axis=0)
+
+    def report(self) -> None:
+        """Give the warnings and notices, and start afresh."""
+        messages = list(self._warnings(self.usual)) if self.usual and self.sampled else []
+        self.rows = self.sampled = 0
+        self.sums, self.strange, self.examples, self.other_symbols = {}, Counter(), {}, {}
+        for message in messages:
+            warnings.warn(message, NearnetWarning, stacklevel=2)
+
+    def _warnings(self, usual: Usual) -> Iterator[str]:
+        for column, cell in self.other_symbols.items():
+            yield (
+                f"column {quoted(column.name)} may be in another unit: it holds {quoted(cell)}, "
+                f"where training had {listed(column.symbols) or 'plain numbers'}"
+            )
+        for column, count in self.strange.items():
+            row, words = self.examples[column]
+            if column.kind in ("number", "date"):
+                yield f"{unreadable_message(column, count, words)} (first in row {row:,})"
+                continue
+            message = (
+                f"column {quoted(column.name)} has a value that training never saw in {count:,} of "
+                f"{counted(self.rows, 'row')}: {listed(words, 3)}"
+            )
+            if self.rows >= 10 and 2 * count > self.rows and len(column.levels) <= 100:
+                yield message
+            else:
+                notice(message)
+        missing, sized = self.sums["missing"], self.sums["sized"]
+        # Both tests ask for a change that is large, and too large for chance in so few rows.
+        emptied = missing / self.sampled > (1 + usual.missing) / 2
+        emptied &= (usual.missing**missing < 1e-4) & (self.sampled >= 3)
+        if emptied.any():
+            names = [usual.columns[place].name for place in np.flatnonzero(emptied)]
+            yield f"empty in all or most rows, unlike in training: {listed(names)}"
+        shift = self.sums["power"] / np.maximum(sized, 1) - usual.power
+        scaled = (sized >= 5) & (
+            abs(shift) > 0.8 + 4 * usual.spread / np.sqrt(np.maximum(sized, 1))
+        )
+        outside = 2 * self.sums["outside"] > self.sampled - missing[: len(sized)]
+        if len(places := np.flatnonzero(scaled | outside)):
+            first, others = places[0], [usual.numeric[place].name for place in places[1:]]
+            column = usual.numeric[first]
+            yield (
+                f"column {quoted(column.name)} may be in another unit: its values are about "
+                f"{10 ** (usual.power[first] + shift[first]) * (sized[first] > 0):.4g} in size, "
+                f"against {column.typical:.4g} in training (from {column.low:.6g} to "
+                f"{column.high:.6g})" + (f"; also {listed(others)}" if others else "")
+            )
+
+
+_watch: ContextVar[Drift | None] = ContextVar("watch", default=None)
+
+
+@contextmanager
+def watching() -> Iterator[Drift]:
+    """Pool the counts of every replay in this block, and report them once at its end."""
+    if (drift := _watch.get()) is not None:
+        yield drift
+        return
+    with counting() as drift:
+        yield drift
+    drift.report()
+
+
+@contextmanager
+def counting() -> Iterator[Drift]:
+    """Pool the counts of every replay in this block, for the caller to report."""
+    token = _watch.set(drift := Drift())
+    try:
+        yield drift
+    finally:
+        _watch.reset(token)

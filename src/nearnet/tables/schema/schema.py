@@ -1,0 +1,222 @@
+"""A table's columns, decided at fit and replayed at predict."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nearnet.base.errors import NearnetError, notice
+from nearnet.base.types import Array, Data
+from nearnet.tables.frames import as_frame, find_column, match_names, positions
+from nearnet.tables.limits import check_shape
+from nearnet.tables.parse.numerals import table_mark
+from nearnet.tables.parse.spelling import MISSING, UNSEEN
+from nearnet.tables.phrases import counted, listed
+from nearnet.tables.schema.columns import Column, LeftOut
+from nearnet.tables.schema.drift import Usual, watching
+from nearnet.tables.schema.kinds import decide_column, is_id_name, mention_formats, summarise
+from nearnet.tables.schema.retyping import blank_marks, check_formats
+
+__all__ = ["MISSING", "UNSEEN", "Column", "LeftOut", "Schema", "Typed"]
+
+Names = Iterable[str | int] | str | None
+
+
+class Typed(NamedTuple):
+    """Rows as `Schema.numeric` floats, NaN if missing, and `Schema.categorical` int32 codes."""
+
+    numbers: Array
+    codes: Array
+
+
+@dataclass(frozen=True)
+class Schema:
+    """All the input's `names`, the `columns` that are used, and those `left_out`."""
+
+    names: tuple[str, ...]
+    columns: tuple[Column, ...]
+    left_out: tuple[LeftOut, ...]
+    missing_marks: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not set(self.features) <= set(self.names):
+            raise ValueError("a column is not among the table's names")
+
+    @classmethod
+    def decide(
+        cls,
+        X: Data,
+        *,
+        drop: Names = (),
+        keep: Names = (),
+        categorical: Names = (),
+        decimal: str | None = None,
+        date_order: str | None = None,
+        missing: Iterable[object] | str = (),
+    ) -> "Schema":
+        """Decide the kind and format of each column of `X`, which holds no target."""
+        check_formats(decimal, date_order)
+        marks = (missing,) if isinstance(missing, str) else tuple(map(str, missing))
+        is_plain = _is_number_array(X) and not categorical and not marks
+        table = _as_floats(X) if is_plain else blank_marks(as_frame(X), marks)
+        names = table.columns if isinstance(table, pl.DataFrame) else positions(table.shape[1])
+        check_shape(0, len(names))
+        if 0 in table.shape:
+            what = "feature" if table.shape[1] == 0 else "sample"
+            raise NearnetError(
+                f"Found 0 {what}(s) (shape={table.shape}) while a minimum of 1 is required."
+            )
+        dropped, kept, categories = (_find(names, given) for given in (drop, keep, categorical))
+        if isinstance(table, pl.DataFrame):
+            mark = decimal or table_mark(table)
+
+        def decide_one(place: int, name: str) -> Column | LeftOut:
+            if name in dropped:
+                return LeftOut(name, "asked to be left out", is_id_name(name))
+            if not isinstance(table, pl.DataFrame):
+                return summarise(Column(name, "number"), table[:, place].copy(), name in kept)
+            return decide_column(
+                table.to_series(place),
+                keep=name in kept,
+                categorical=name in categories,
+                mark=mark,
+                date_order=date_order or "",
+            )
+
+        decided = [decide_one(place, name) for place, name in enumerate(names)]
+        schema = cls(
+            tuple(names),
+            tuple(one for one in decided if isinstance(one, Column)),
+            tuple(one for one in decided if isinstance(one, LeftOut)),
+            marks,
+        )
+        if isinstance(table, pl.DataFrame) and not decimal:
+            mention_formats(schema.columns, table)
+        schema._say_what_is_left_out(dropped, table.shape[0])
+        return schema
+
+    def _say_what_is_left_out(self, asked: set[str], rows: int) -> None:
+        by_reason: dict[str, list[str]] = {}
+        for one in self.left_out:
+            if one.name not in asked or not self.columns:
+                by_reason.setdefault(one.reason, []).append(one.name)
+        summary = "; ".join(f"{listed(names)} ({reason})" for reason, names in by_reason.items())
+        if not self.columns:
+            raise NearnetError(
+                f"no column is left to learn from in {counted(rows, 'sample')}: {summary}; "
+                "--keep uses a column anyway"
+            )
+        if summary:
+            notice(f"left out {summary}; --keep uses a column anyway")
+
+    @cached_property
+    def features(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def numeric(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.kind != "category")
+
+    @cached_property
+    def categorical(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.kind == "category")
+
+    @property
+    def dropped(self) -> dict[str, str]:
+        return {one.name: one.reason for one in self.left_out}
+
+    @property
+    def identifiers(self) -> list[str]:
+        return [one.name for one in self.left_out if one.identifier]
+
+    @cached_property
+    def _usual(self) -> Usual:
+        return Usual(self.numeric, self.categorical)
+
+    @cached_property
+    def _takes_arrays_as_they_are(self) -> bool:
+        return not self.missing_marks and all(column.kind == "number" for column in self.columns)
+
+    @cached_property
+    def _places(self) -> Array:
+        return np.flatnonzero(np.isin(self.names, self.features))
+
+    def locate(self, names: Sequence[str]) -> dict[str, str]:
+        """Map our names to those of another table. It must have every column that is used."""
+        unnamed = list(names) == positions(len(names))
+        if len(names) == len(self.names) and unnamed:
+            return dict(zip(self.names, names, strict=True))
+        found = match_names(names, self.names)
+        if absent := [name for name in self.features if name not in found]:
+            if unnamed:
+                raise self._wrong_width(len(names))
+            spare = [name for name in names if name not in found.values()]
+            raise NearnetError(
+                f"the model needs the missing column{'s' * (len(absent) > 1)} {listed(absent)}"
+                + (f"; the unused columns are {listed(spare)}" if spare else "")
+            )
+        if unnamed and len(names) > len(self.names) + 1 and "".join(self.names).isdecimal():
+            raise self._wrong_width(len(names))
+        return found
+
+    def _wrong_width(self, width: int) -> NearnetError:
+        return NearnetError(
+            f"the table has no header, so its {counted(width, 'column')} should be the model's "
+            f"{len(self.names):,}, in order: {listed(self.names)}"
+        )
+
+    def replay(self, X: Data, check: bool = True) -> Typed:
+        """Read `X` as the training rows were read. With `check`, say how it differs from them."""
+        if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] != len(self.names):
+            raise NearnetError(
+                f"X has {X.shape[1]} features, but TableClassifier is expecting {len(self.names)} "
+                "features as input"
+            )
+        cells: list[pl.Series] = []
+        if _is_number_array(X) and self._takes_arrays_as_they_are:
+            numbers = _as_floats(X[:, self._places] if self.left_out else X)
+            typed = Typed(_without_infinities(numbers), np.empty((len(X), 0), np.int32))
+        else:
+            frame = blank_marks(as_frame(X), self.missing_marks)
+            found, series = self.locate(frame.columns), frame.to_dict()
+            cells = [series[found[column.name]] for column in self.numeric + self.categorical]
+            typed = self._read(cells, frame.height)
+        if check:
+            with watching() as drift:
+                drift.count(self._usual, cells, *typed)
+        return typed
+
+    def _read(self, cells: list[pl.Series], rows: int) -> Typed:
+        # A decimal mark that training never met means that this file was saved another way.
+        mark = table_mark(cells[: len(self.numeric)])
+        if mark and any(column.format == mark for column in self.numeric):
+            mark = ""
+        numbers = np.empty((rows, len(self.numeric)), order="F")
+        for place, column in enumerate(self.numeric):
+            numbers[:, place] = column.numbers(cells[place], mark)
+        codes = np.empty((rows, len(self.categorical)), np.int32, order="F")
+        for place, column in enumerate(self.categorical):
+            codes[:, place] = column.lookup.codes(cells[len(self.numeric) + place])
+        return Typed(_without_infinities(numbers), codes)
+
+
+def _find(names: Sequence[str], given: Names) -> set[str]:
+    wanted = [given] if isinstance(given, str) else () if given is None else given
+    return {find_column(names, name) for name in wanted}
+
+
+def _is_number_array(X: Data) -> bool:
+    return isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "iuf"
+
+
+def _as_floats(X: Array) -> Array:
+    """Return float32 where that holds every value, and otherwise float64."""
+    return np.asarray(X, np.float32 if np.can_cast(X.dtype, np.float32) else np.float64)
+
+
+def _without_infinities(numbers: Array) -> Array:
+    infinite = np.isinf(numbers)
+    return np.where(infinite, np.nan, numbers) if infinite.any() else numbers

@@ -1,0 +1,170 @@
+"""The column of labels: finding it, and turning it into classes."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nearnet.base.errors import NearnetError, NearnetWarning, notice
+from nearnet.base.types import Array, Data
+from nearnet.tables.frames import as_series, as_text, find_column, map_distinct, name_key
+from nearnet.tables.limits import MOST_CLASSES
+from nearnet.tables.parse.numerals import is_blank, read_numbers
+from nearnet.tables.parse.spelling import (
+    MISSING,
+    UNSEEN,
+    Lookup,
+    find_levels,
+    is_missing,
+    mention_lookalikes,
+    rough,
+    spelling,
+)
+from nearnet.tables.phrases import counted, listed, quoted
+
+_USUAL_NAMES = ({"target", "label", "labels", "class"}, {"y", "outcome", "species", "diagnosis"})
+
+
+class Labels(NamedTuple):
+    """Sorted classes, and each row's int32 position among them, or -1 if it has no label."""
+
+    classes: Array
+    codes: Array
+
+
+def choose_target(frame: pl.DataFrame, wanted: str | int | None = None) -> str:
+    """Return the name of the label column: the one asked for, or else an obvious one."""
+    if frame.width == 1:
+        raise NearnetError(
+            f"the table has the one column {quoted(frame.columns[0])}, and needs others beside "
+            "the labels; --separator splits it"
+        )
+    if wanted is not None:
+        return find_column(frame.columns, wanted)
+    sizes = {column.name: column.head(10_000).drop_nulls().n_unique() for column in frame}
+    rows = min(frame.height, 10_000)
+    fitting = [name for name, size in sizes.items() if 2 <= size <= max(2, rows / 2)]
+    few = [name for name in fitting if sizes[name] <= 30]
+    named = [[name for name in fitting if name_key(name) in usual] for usual in _USUAL_NAMES]
+    words = [name for name in few if frame[name].dtype == pl.String]
+    at_an_end = {frame.columns[0], frame.columns[-1]}
+    lone = [names for names in (few, words) if len(names) == 1 and names[0] in at_an_end]
+    obvious = next(filter(None, named + lone), [])
+    if len(obvious) == 1:
+        notice(f"taking {quoted(obvious[0])} as the target; --target chooses another column")
+        return obvious[0]
+    candidates = obvious or few or fitting or frame.columns
+    raise NearnetError(
+        f"say which column to predict with --target; the candidates are {listed(candidates, 20)}"
+    )
+
+
+def typed_labels(column: pl.Series) -> pl.Series:
+    """Return a file's labels as numbers if all are whole (1, +1, 1.0) or would print as typed."""
+    text = as_text(column)
+    if column.dtype.is_integer() or text.n_unique() > MOST_CLASSES:
+        return column
+    keys = {cell: spelling(cell) for cell in text.drop_nulls().unique() if not is_missing(cell)}
+    whole = pl.Series(list(keys.values()), dtype=pl.String).cast(pl.Int64, strict=False)
+    if keys and whole.cast(pl.String).to_list() == list(keys.values()):
+        return text.replace_strict(list(keys), whole, default=None)
+    floats = pl.Series(list(keys), dtype=pl.String).cast(pl.Float64, strict=False)
+    if keys and floats.cast(pl.String).to_list() == list(keys) and floats.is_finite().all():
+        return text.replace_strict(list(keys), floats, default=None)
+    return column
+
+
+def read_labels(y: Data, name: str = "the target") -> Labels:
+    """Return the classes of `y` under the spelling rule. Numbers and booleans keep their type."""
+    if y is None:
+        raise NearnetError("fit requires y to be passed, but the target y is None")
+    column = as_series(y).alias(name)
+    if column.dtype.is_nested():
+        raise NearnetError(f"y should be a 1d array, but {name} has several values in each row")
+    if hasattr(y, "cat") and hasattr(y, "iloc"):
+        column = as_series(y.astype(object)).alias(name)
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+        if column.is_infinite().any():
+            raise NearnetError(f"{name} contains infinity, which is not a label")
+    _refuse_amounts(column.drop_nulls(), name)
+    if column.dtype.is_integer() or column.dtype.is_float() or column.dtype == pl.Boolean:
+        classes = column.drop_nulls().unique().sort().to_numpy(writable=True)
+        codes = (column.rank("dense").cast(pl.Int32) - 1).fill_null(MISSING).to_numpy(writable=True)
+    else:
+        levels = sorted(find_levels(as_text(column)))
+        classes, codes = np.array(levels, dtype=object), Lookup(levels).codes(column)
+        mention_lookalikes(levels, name)
+        _mention_cut_label(levels, codes, name)
+    if len(classes) < 2:
+        found = f"only one class, {quoted(classes[0])}" if len(classes) else "no labels"
+        raise NearnetError(f"{name} has {found}; a classifier needs at least two classes")
+    mention_unlabelled(int((codes == MISSING).sum()), name)
+    return Labels(classes, codes)
+
+
+def _refuse_amounts(present: pl.Series, name: str) -> None:
+    distinct = present.unique()
+    count, rows = len(distinct), len(present)
+    if count > max(4, rows / 2) or count > 100:
+        numbers = read_numbers(as_text(distinct.head(1000)))
+        fractional = np.mean(numbers > np.floor(numbers)) > 0.3 and count > rows / 10
+        if fractional or count > max(20, 0.8 * rows):
+            kind = "continuous" if np.isfinite(numbers).mean() > 0.5 else "unique"
+            raise NearnetError(
+                f"{name} has {count:,} different values in {rows:,} rows, so this is not a "
+                f"classification problem: a label must repeat, and these are {kind}"
+            )
+    if count > MOST_CLASSES:
+        raise NearnetError(f"{name} has {count:,} classes, and the limit is {MOST_CLASSES:,}")
+
+
+def _mention_cut_label(levels: list[str], codes: Array, name: str) -> None:
+    """A file that was cut short in its last cell shows it only by an odd last label."""
+    if len(levels) > 2 and codes[-1] != MISSING and (codes == codes[-1]).sum() == 1:
+        last = levels[codes[-1]]
+        if whole := [level for level in levels if level != last and level.startswith(last)]:
+            warnings.warn(
+                f"only the last row has {quoted(last)} in {name}; if that should be "
+                f"{quoted(whole[0])}, the file was cut short",
+                NearnetWarning,
+                stacklevel=2,
+            )
+
+
+def mention_unlabelled(count: int, name: str) -> None:
+    if count:
+        notice(f"skipped {counted(count, 'row')} with no label in {name}")
+
+
+def match_labels(y: Data, classes: Array, counts: Array | None = None) -> Labels:
+    """Find `y` among a model's classes. Labels that it does not know are added after them.
+
+    With `counts`, each label stands for so many rows.
+    """
+    text, known = as_text(as_series(y)), [str(label) for label in classes]
+    codes = Lookup(known).codes(text)
+    counts = np.ones(len(codes), np.int8) if counts is None else counts
+    if classes.dtype.kind in "iuf":
+        codes[map_distinct(text, is_blank, bool)] = MISSING
+    if (strange := codes == UNSEEN).any():
+        others, rows = text.filter(strange), int(counts[strange].sum())
+        extra = find_levels(others.head(10 * MOST_CLASSES))
+        absent = {rough(known[code]) for code in np.setdiff1d(range(len(known)), codes)}
+        respelled = any(rough(label) in absent for label in extra)
+        if respelled or 2 * rows > counts[codes != MISSING].sum() or len(extra) > MOST_CLASSES:
+            raise NearnetError(
+                f"the labels {listed(extra)} are not among the model's classes, {listed(known)}"
+            )
+        found = Lookup(extra).codes(others)
+        codes[strange] = np.where(found < 0, MISSING, len(known) + found)
+        classes = np.array([*classes.tolist(), *extra], dtype=object)
+        warnings.warn(
+            f"the model never learned the labels {listed(extra)}, so their "
+            f"{counted(rows, 'row')} can only be wrong",
+            NearnetWarning,
+            stacklevel=2,
+        )
+    mention_unlabelled(int(counts[codes == MISSING].sum()), "the target")
+    return Labels(classes, codes)

@@ -1,0 +1,1 @@
+"""The neighbours in a table model: the space that they are sought in, and their tuning."""

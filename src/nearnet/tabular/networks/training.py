@@ -1,0 +1,214 @@
+"""One network of the bag: how large it is, and how it trains.
+
+The learning rates, their schedule and the learned scale of each feature follow RealMLP (Holzmüller
+et al., arXiv 2407.04491).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from nearnet import nn
+from nearnet.base.types import Array
+from nearnet.evaluation.scores import log_losses
+from nearnet.tabular.blending import brier
+from nearnet.tabular.examples import Deadline, Examples
+from nearnet.tabular.networks.piecewise_linear import Ramps
+from nearnet.tabular.networks.scaled import ScaledLinear
+from nearnet.tabular.predictor import Network, squash
+
+CHECKS = 15  # of the held-out rows, of which the 1st, 3rd, 7th and last fall in a trough of `Waves`
+
+_ROWS_PER_ROUND = 2**14
+_ROWS_CHECKED = 5000
+_FINISH = 0.15  # of the epochs, again on all rows
+_MOST_WORK = 4e11  # multiply-adds, for one network's forward passes
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The effort for one table. A network has either no ramps, or `ramps` for each rank."""
+
+    members: int
+    hidden: tuple[int, ...]
+    ramps: int
+    batch: int
+    epochs: float
+    dropout: float
+
+
+def plan(rows: int, width: int, ranked: int, classes: int) -> Plan:
+    """Choose the effort from the table's shape alone."""
+    if rows < 500:
+        hidden: tuple[int, ...] = (64, 64) if classes <= 16 else (128, 128)
+    elif rows < 10_000:
+        hidden = (128, 128)
+    elif rows < 30_000:
+        hidden = (192, 128, 128)
+    else:
+        hidden = (256, 128, 128)
+    if classes > 128:
+        hidden = (256, 256)
+    ramps = ranked and int(np.clip(256 // ranked, 4, 16 if rows < 20_000 else 32))
+    weights = sum(a * b for a, b in pairwise((width + ranked * ramps // 2, *hidden, classes)))
+    members = 6 if rows < 30_000 else 4
+    epochs = 45.0 if rows < 200 else 30.0 if rows < 10_000 else 24.0
+    batch = min(ceil(rows / 8), 64) if rows < 2500 else 128
+    if rows >= 20_000:
+        batch = 256 if rows < 200_000 else 512
+    dropout = 0.15 if width > 300 else 0.0
+    epochs = max(2, min(epochs, _MOST_WORK / (weights * rows)))
+    return Plan(members, hidden, ramps, batch, epochs, dropout)
+
+
+@dataclass(frozen=True)
+class Waves:
+    """A learning rate that rises and falls to 0 four times, each twice as slowly as the last."""
+
+    steps: int
+
+    def __call__(self, steps: Array) -> Array:
+        waves = np.log2(1 + 15 * np.minimum(steps / self.steps, 1))
+        return np.asarray(np.sin(np.pi * waves) ** 2)
+
+
+def new_model(examples: Examples, effort: Plan, steps: int, seed: int) -> nn.Model:
+    """Return an untrained network for squashed features, whose schedule ends after `steps`."""
+    random, width = np.random.default_rng(seed), examples.features.shape[1]
+    scale = nn.Parameter(np.ones((width + examples.ranked * effort.ramps, 1)), lr_factor=6)
+    scale.value[width:] = 0.3
+    layers: list[nn.Layer] = [Ramps(examples.ranked, effort.ramps)] if effort.ramps else []
+    for depth, (n_in, n_out) in enumerate(pairwise((len(scale.value), *effort.hidden))):
+        linear = _linear(n_in, n_out, 1.0, random)
+        layers += [linear if depth else ScaledLinear(scale, *linear.parameters()), nn.SiLU()]
+        layers += [nn.Dropout(effort.dropout)] if effort.dropout else []
+    layers.append(_linear(effort.hidden[-1], examples.classes, 0.0, random))
+    # Decay adds up over the steps, so a longer and calmer run needs less of both.
+    length = max(1, steps / 1500)
+    optimizer = nn.Adam(
+        0.07 / length**0.25, 0.9, 0.95, weight_decay=0.08 / length**0.5, schedule=Waves(steps)
+    )
+    # Smoothing would drown the small chances by which a very rare class is found.
+    minority = 1 - np.bincount(examples.codes).max() / len(examples.codes)
+    loss = nn.CrossEntropy(smoothing=float(min(0.1, 2 * minority)))
+    return nn.Model(layers, loss, optimizer, random, np.float32)
+
+
+def _linear(n_in: int, n_out: int, spread: float, random: np.random.Generator) -> nn.Linear:
+    """Make a layer whose weights start, and move, in units of 1 / sqrt(n_in)."""
+    layer, unit = nn.Linear(n_in, n_out), n_in**-0.5
+    weights = spread * unit * random.standard_normal((n_in, n_out), np.float32)
+    layer.weight = nn.Parameter(weights, lr_factor=unit, decay_factor=1 / unit)
+    layer.bias = nn.Parameter(random.normal(0, 0.3 * spread, n_out), lr_factor=0.1)
+    return layer
+
+
+def as_network(model: nn.Model) -> Network:
+    """Copy a model's weights out, with the scale folded into the first linear layer."""
+    scale, *values = (parameter.value.copy() for parameter in model.parameters)
+    values[0] *= scale
+    first = model.layers[0]
+    ramps = (first.ranked, first.count) if isinstance(first, Ramps) else (0, 0)
+    return Network(tuple(values[::2]), tuple(values[1::2]), *ramps)
+
+
+class Member(NamedTuple):
+    """A trained `network`, and the same as it was `judged`, before it had met the rows of `fold`.
+
+    `curves` has a line for each check, laid out as the last four fields of `Tuning`.
+    """
+
+    network: Network
+    judged: Network
+    fold: int
+    curves: Array
+
+
+class Watch:
+    """Checks a training network on rows of its `fold`, and keeps the weights that did best."""
+
+    def __init__(
+        self, model: nn.Model, examples: Examples, fold: int, random: np.random.Generator
+    ) -> None:
+        checked = random.permutation(np.flatnonzero(examples.folds == fold))[:_ROWS_CHECKED]
+        self.model, self.fold = model, fold
+        self._unseen, self._truth = squash(examples.features[checked]), examples.codes[checked]
+        self._curves: list[tuple[float, ...]] = []
+        self._error, self._weights = np.inf, model.weights
+
+    def check(self, epochs: float, loss: float, threads: int) -> None:
+        truth, logits = self._truth, self.model.logits(self._unseen, threads)
+        right = np.mean(logits.argmax(axis=1) == truth)
+        self._curves.append((epochs, loss, log_losses(truth, nn.softmax(logits)).mean(), right))
+        # The factor roughly undoes the label smoothing, as the temperature will.
+        if (error := brier(truth, nn.softmax(1.2 * logits))) <= self._error:
+            self._error, self._weights = error, self.model.weights.copy()
+
+    def best(self) -> Member:
+        """Put the best weights back into the model, and return them."""
+        self.model.weights[:] = self._weights
+        network = as_network(self.model)
+        return Member(network, network, self.fold, np.array(self._curves))
+
+
+def train_member(
+    examples: Examples,
+    squashed: Array,
+    fold: int,
+    effort: Plan,
+    *,
+    seed: int,
+    deadline: Deadline,
+    threads: int,
+    advance: Callable[[float], None],
+) -> Member:
+    """Train without the rows of `fold`, and keep the weights that did best on them."""
+    random, codes = np.random.default_rng([seed, 1]), examples.codes
+    rows = random.permutation(np.flatnonzero(examples.folds != fold))
+    # A round is an epoch, or as much of one as leaves the clock and the checks their turn.
+    size = ceil(len(rows) / ceil(len(rows) / _ROWS_PER_ROUND))
+    steps = ceil(size / effort.batch)
+    planned = rounds = max(1, round(effort.epochs * len(rows) / size))
+    model, batch = new_model(examples, effort, rounds * steps, seed), ceil(size / steps)
+    trainer = nn.Trainer(
+        model, squashed, codes, batch_size=batch, rows=rows[:size], threads=threads
+    )
+    is_finished_on_all = len(rows) < 0.9 * len(codes)
+    limit = deadline.part(0.8 if is_finished_on_all else 1)
+    done, watch = 0, Watch(model, examples, fold, random)
+    while done < rounds:
+        marks = np.rint(np.arange(1, CHECKS + 1) * rounds / CHECKS)
+        check = int(marks[marks > done][0])
+        count, before = check - done if size == len(rows) else 1, limit.left
+        trainer.rows = rows.take(np.arange(size) + done * size, mode="wrap")
+        loss = trainer.run(count)[-1]
+        done += count
+        advance(count / planned)
+        if before < np.inf:
+            # One slow round must not cut the whole run, so the end moves both ways.
+            rounds = min(planned, done + int(count * limit.left / max(before - limit.left, 1e-9)))
+            model.optimizer.schedule = Waves(rounds * steps)
+        if done >= min(check, rounds):
+            watch.check(done * size / len(rows), loss, threads)
+    member = watch.best()
+    if is_finished_on_all and (epochs := round(_FINISH * done * size / len(rows))):
+        _finish(nn.Trainer(model, squashed, codes, batch_size=batch, threads=threads), epochs)
+        member = member._replace(network=as_network(model))
+    advance(1 - done / planned)
+    return member
+
+
+def _finish(trainer: nn.Trainer, epochs: int) -> None:
+    """Train gently on, so that the rows that were held out are not wasted."""
+    optimizer = trainer.model.optimizer
+    optimizer.steps, optimizer.lr = 0, 0.3 * optimizer.lr
+    optimizer.schedule = nn.CosineDecay(epochs * trainer.steps_per_epoch)
+    trainer.run(epochs)
+
+
+def without_ramps(effort: Plan) -> Plan:
+    return replace(effort, ramps=0)

@@ -1,0 +1,196 @@
+"""Every way of searching, held to the oracle on data made to trip a screen."""
+
+import os
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from nearnet.kernels.runtime.cpu import ISA, available_instruction_sets
+from nearnet.kernels.simd.dot_products import HAS_BYTE_PRODUCTS
+from nearnet.neighbors.search.filter import pca as outlines
+from nearnet.neighbors.search.filter.flat import FlatScreen
+from nearnet.neighbors.search.filter.float_leaves import FloatLeaves
+from nearnet.neighbors.search.filter.index import Index
+from nearnet.neighbors.search.filter.integer_leaves import IntegerLeaves
+from nearnet.neighbors.search.metrics import Metric
+from nearnet.neighbors.search.searcher import Searcher
+from nearnet.neighbors.vote.class_counts import merge_ballots
+from nearnet.neighbors.vote.voting import vote
+from tests.neighbors import oracle
+
+INTEGERS = [np.int16, np.int8] if HAS_BYTE_PRODUCTS else [np.int16]
+LEAVES = {"float": FloatLeaves.allocate}
+LEAVES |= {kind.__name__: partial(IntegerLeaves.allocate, dtype=kind) for kind in INTEGERS}
+SHAPES = ["normal", "grid", "copies", "offset", "outliers", "clusters", "scales", "zeros", "shell"]
+
+
+def make_rows(random, shape, count, columns):
+    rows = random.normal(size=(count, columns))
+    if shape == "grid":
+        return random.integers(3, size=rows.shape) * 1.0
+    if shape == "copies":
+        return rows[random.integers(max(1, count // 20), size=count)]
+    if shape == "offset":
+        return rows + 10 ** random.uniform(2, 7)
+    if shape == "outliers":
+        return rows * np.where(random.random((count, 1)) < 0.05, 10 ** random.uniform(2, 7), 1)
+    if shape == "clusters":
+        return rows + 1e6 * random.normal(size=(3, columns))[random.integers(3, size=count)]
+    if shape == "scales":
+        return rows * 10 ** random.uniform(-25, 5, size=(count, 1))
+    if shape == "zeros":
+        return rows * (random.random(rows.shape) < 1.5 / columns)
+    if shape == "shell":
+        # Seen from the origin, all lie at the edge of the tie window.
+        rows *= (1 + 3e-9 * random.random((count, 1))) / np.linalg.norm(rows, axis=1)[:, None]
+        rows[-3:] = 0
+    return rows
+
+
+@st.composite
+def problems(draw, dtypes=(np.float64,), magnitudes=(1, 1, 1e-30, 1e30)):
+    random = np.random.default_rng(draw(st.integers(0, 2**32)))
+    count, columns = random.choice([2, 40, 130, 700]), random.choice([1, 2, 3, 8, 17, 41, 131])
+    data = make_rows(random, random.choice(SHAPES), count + 37, columns) * random.choice(magnitudes)
+    data = data.astype(dtypes[random.integers(len(dtypes))])
+    k = int(min(random.choice([1, 3, 10, 40, 150, 450]), count - 1))
+    return data[:count], random.integers(4, size=count), np.vstack([data[count:], data[:2]]), k
+
+
+def searcher_for(rows, metric, way=None):
+    """Make a searcher that keeps to one method: a scan, the flat screen, or a kind of leaves."""
+    searcher = Searcher(rows, metric, n_jobs=2)
+    method = searcher._scan
+    if way and (flat := FlatScreen.plan(method.rows, method.formula)):
+        method, axes, leaves = flat, None, LEAVES.get(way)
+        if way == "outlined":
+            # Any axes must do, even those of too few rows or columns.
+            sample = flat.sketcher.rows(flat.rows, np.resize(flat.distinct, 32))
+            axes = outlines._leading_axes(sample, outlines.FEWEST_AXES)
+            leaves = partial(outlines.OutlinedLeaves.allocate, dtype=INTEGERS[-1], axes=axes)
+        if leaves:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(Index, "_choose_axes", lambda self: axes)
+                patch.setattr(Index, "_leaf_kinds", lambda self, axes: [leaves])
+                method = Index(flat, 2)
+    searcher._choose = lambda *_: method
+    return searcher
+
+
+def assert_matches(searcher, queries, matrix, codes, k):
+    found, expected = searcher.nearest(queries, k), oracle.nearest(matrix, k)
+    np.testing.assert_array_equal(found[0], expected[0])
+    np.testing.assert_array_equal(found[1], expected[1])
+    ballots = searcher.ballots(queries, k, codes)
+    for power, smaller in ((0, k), (1, (k + 1) // 2)):
+        shares = vote(ballots, smaller, power, np.ones(codes.max() + 1))
+        expected = oracle.probabilities(matrix, codes, smaller, power)
+        np.testing.assert_allclose(shares, expected, rtol=1e-11, atol=1e-15)
+
+
+@pytest.mark.parametrize("leaves", [None, "flat", *LEAVES, "outlined"])
+@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+@given(problems(dtypes=(np.float32, np.float64)))
+def test_euclidean_screens_match_the_oracle(name, leaves, problem):
+    rows, codes, queries, k = problem
+    searcher = searcher_for(rows, Metric(name), leaves)
+    assert_matches(searcher, queries, oracle.distances(queries, rows, name), codes, k)
+    if len(rows) < 200:
+        matrix = oracle.leave_out(oracle.distances(rows, rows, name))
+        assert_matches(searcher, None, matrix, codes, k)
+
+
+@pytest.mark.parametrize("name", ["manhattan", "chebyshev", "hamming"])
+@given(problems())
+def test_other_norms_match_the_oracle(name, problem):
+    rows, codes, queries, k = problem
+    searcher = searcher_for(rows, Metric(name), "float")
+    assert_matches(searcher, queries, oracle.distances(queries, rows, name), codes, k)
+
+
+@given(problems(), st.sampled_from([0.5, 1, 1.5, 2, 3, 7.5]), st.booleans())
+def test_minkowski_matches_the_oracle(problem, p, weighted):
+    rows, codes, queries, k = problem
+    w = np.arange(1, rows.shape[1] + 1) % 4 * 2.5 if weighted else None
+    metric = Metric.resolve("minkowski", p, {"w": w})
+    # Powers differ in the last bit between libraries, so ties are judged on our own distances.
+    scanned, order = searcher_for(rows, metric).nearest(queries, len(rows))
+    matrix = np.take_along_axis(scanned, np.argsort(order), axis=1)
+    np.testing.assert_allclose(matrix, oracle.distances(queries, rows, "minkowski", p, w), 1e-13)
+    assert_matches(searcher_for(rows, metric, "float"), queries, matrix, codes, k)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cosine", "manhattan", "chebyshev", "hamming"])
+@given(problems())
+def test_sparse_rows_give_the_same_bits(name, problem):
+    rows, codes, queries, k = problem
+    searcher = Searcher(sparse.csr_array(rows), Metric(name))
+    matrix = oracle.distances(queries, rows, name)
+    assert_matches(searcher, sparse.csr_array(queries), matrix, codes, k)
+
+
+@given(problems(), st.integers(1, 5))
+def test_any_order_and_sharding_gives_the_same_bits(problem, shard_count):
+    rows, codes, queries, k = problem
+    whole = searcher_for(rows, Metric("euclidean"), "float").ballots(queries, k, codes)
+    order = np.random.default_rng(k).permutation(len(rows))
+    shards = [
+        Searcher(rows[part], Metric("euclidean"), 1).ballots(
+            queries, min(k, len(part)), codes[part]
+        )
+        for part in np.array_split(order, min(shard_count, len(rows)))
+    ]
+    for weights in ("uniform", "distance", lambda distances: np.arange(k, 0, -1)):
+        merged = vote(merge_ballots(shards, k), k, weights, np.ones(4))
+        np.testing.assert_array_equal(merged, vote(whole, k, weights, np.ones(4)))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("columns", [3, 20])
+def test_many_rows_under_the_automatic_choice(shape, columns):
+    random = np.random.default_rng(0)
+    data = make_rows(random, shape, 9300, columns)
+    rows, queries, codes = data[:9000], data[9000:], random.integers(3, size=9000)
+    searcher = Searcher(rows, Metric("euclidean"), n_jobs=3)
+    together = searcher.nearest(queries, 7)[1]
+    matrix = oracle.distances(queries[-20:], rows)
+    np.testing.assert_array_equal(together[-20:], oracle.nearest(matrix, 7)[1])
+    assert_matches(searcher, queries[-20:], matrix, codes, 7)
+
+
+@pytest.mark.parametrize("way", ["flat", *LEAVES, "outlined"])
+def test_a_query_with_too_many_candidates_is_searched_again(way):
+    random = np.random.default_rng(0)
+    rows = random.choice([-1.0, 1.0], size=(5000, 24))
+    queries = np.vstack([np.zeros((2, 24)), rows[:20]])[random.permutation(22)]
+    searcher = searcher_for(rows, Metric("euclidean"), way)
+    assert_matches(searcher, queries, oracle.distances(queries, rows), np.arange(5000) % 3, 3)
+
+
+@pytest.mark.parametrize("magnitude", [1e-320, 1e-170, 1e-100, 1e100, 1e170, 1e307])
+def test_beyond_the_range_of_squares_the_index_agrees_with_the_scan(magnitude):
+    data = np.random.default_rng(0).normal(size=(300, 3))
+    for count in (5, 300):
+        rows = np.vstack([data[:count] * magnitude, data[count:]])
+        found = searcher_for(rows, Metric("euclidean"), "float").nearest(None, 4)
+        np.testing.assert_array_equal(
+            found, searcher_for(rows, Metric("euclidean")).nearest(None, 4)
+        )
+
+
+@pytest.mark.parametrize("isa", [isa for isa in available_instruction_sets() if isa != ISA])
+def test_other_instruction_sets_match_the_oracle(isa):
+    # Between them, these use every kernel whose code depends on the instruction set.
+    test = f"{__file__}::test_euclidean_screens_match_the_oracle"
+    tests = [f"{test}[euclidean-{way}]" for way in ("float", "outlined")]
+    tests.append(str(Path(__file__).with_name("test_rounding.py")))
+    command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *tests]
+    result = subprocess.run(command, env=os.environ | {"NEARNET_ISA": isa}, capture_output=True)
+    assert result.returncode == 0, result.stdout.decode()

@@ -1,0 +1,152 @@
+import pickle
+from itertools import count
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from nearnet import TableClassifier
+from nearnet.base.errors import NearnetError
+from nearnet.tabular import examples
+
+
+def customers(rows, seed=0):
+    random = np.random.default_rng(seed)
+    spend, plan = random.lognormal(3, 1, rows), random.choice(["basic", "plus", "pro"], rows)
+    labels = np.where((spend > 20) ^ (plan == "pro"), "stay", "leave")
+    age = np.where(random.random(rows) < 0.1, np.nan, random.normal(40, 9, rows))
+    member = random.choice(["yes", "no"], rows)
+    return pd.DataFrame({"spend": spend, "plan": plan, "age": age, "member": member}), labels
+
+
+@pytest.fixture(scope="module")
+def model():
+    return TableClassifier().fit(*customers(400))
+
+
+@parametrize_with_checks([TableClassifier()])
+@pytest.mark.filterwarnings("ignore::nearnet.base.errors.NearnetWarning")
+def test_is_a_scikit_learn_estimator(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("kind", ["auto", "knn", "mlp"])
+def test_each_model_learns_a_raw_table(kind):
+    model = TableClassifier(kind).fit(*customers(400))
+    assert model.score(*customers(500, seed=1)) > 0.93
+    predictor = model.fitted_.predictor
+    assert bool(predictor.networks) == (kind != "knn")
+    assert (predictor.neighbours is None) == (kind == "mlp")
+
+
+def test_the_model_depends_on_neither_the_frame_library_nor_the_threads(model):
+    frame, labels = customers(400)
+    other = TableClassifier(n_jobs=1).fit(pl.from_pandas(frame), list(labels))
+    new = customers(50, seed=1)[0]
+    assert (other.predict_proba(new) == model.predict_proba(new)).all()
+
+
+def test_a_row_gets_the_same_answer_alone_and_after_pickling(model):
+    new = customers(1000, seed=1)[0]
+    together = model.predict_proba(new)
+    assert (pickle.loads(pickle.dumps(model)).predict_proba(new[-1:]) == together[-1:]).all()
+
+
+def test_explain_names_rows_by_position_even_where_some_have_no_label():
+    frame, labels = customers(100)
+    labels = [None, *labels[1:]]
+    rows, found, distances = TableClassifier("knn").fit(frame, labels).explain(frame[1:], 3)
+    assert rows[:, 0].tolist() == list(range(1, 100))
+    assert found.tolist() == np.array(labels)[rows].tolist()
+    assert not distances[:, 0].any()
+    assert (np.diff(distances) >= 0).all()
+
+
+def test_a_row_is_its_own_nearest_under_a_column_of_many_levels():
+    frame, labels = customers(600)
+    frame["shop"] = [f"s{row % 150}" for row in range(600)]
+    assert not TableClassifier("knn").fit(frame, labels).explain(frame, 1).distances.any()
+
+
+def test_a_network_cannot_explain():
+    frame, labels = customers(30)
+    with pytest.raises(NearnetError, match="keeps its training rows"):
+        TableClassifier("mlp").fit(frame, labels).explain(frame)
+
+
+@pytest.mark.parametrize("kind", ["auto", "knn", "mlp"])
+@pytest.mark.parametrize("labels", ["ab", "aab", "aaaaaaaaaabbbbbbbbbc"])
+def test_a_handful_of_rows_and_a_class_of_one_are_enough(kind, labels):
+    X = np.array([[ord(label) + row / 100] for row, label in enumerate(labels)])
+    model = TableClassifier(kind).fit(X, list(labels))
+    assert model.classes_.tolist() == sorted(set(labels))
+    assert model.predict(X).tolist() == list(labels)
+
+
+def test_a_table_of_four_patterns_gives_their_class_shares():
+    random = np.random.default_rng(0)
+    X = random.integers(2, size=(4000, 2))
+    y = random.random(4000) < np.where(X[:, 0] == X[:, 1], 0.8, 0.3)
+    chances = TableClassifier("knn").fit(X, y).predict_proba(np.array([[0, 0], [0, 1]]))
+    np.testing.assert_allclose(chances[:, 1], [0.8, 0.3], atol=0.04)
+
+
+def test_balanced_weights_and_a_threshold_find_a_rare_class():
+    random = np.random.default_rng(0)
+    y = random.random(6000) < 0.02
+    X = random.normal(size=(6000, 2)) + 1.5 * y[:, np.newaxis]
+    for options in ({"class_weight": "balanced"}, {"threshold": 0.02}):
+        predicted = TableClassifier(**options).fit(X[:1500], y[:1500]).predict(X[1500:])
+        assert predicted[y[1500:]].mean() > 0.7
+        assert predicted[~y[1500:]].mean() < 0.3
+
+
+def test_cosine_is_chosen_for_embeddings_whose_length_means_nothing():
+    random = np.random.default_rng(0)
+    y = np.arange(300) % 10
+    X = random.normal(size=(10, 200))[y] + 3 * random.normal(size=(300, 200))
+    model = TableClassifier("knn").fit(X * random.lognormal(0, 1.5, (300, 1)), y)
+    assert "Cosine distance on unscaled columns" in model.describe()
+
+
+def test_the_neighbours_learn_to_ignore_noise():
+    X = np.random.default_rng(0).normal(size=(1500, 20))
+    y = X[:, 0] * X[:, 1] > 0
+    assert TableClassifier("knn").fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.9
+
+
+def test_tuning_is_not_fooled_by_rows_of_one_group():
+    random = np.random.default_rng(0)
+    groups = np.arange(400) // 8
+    X = random.normal(size=(50, 4))[groups] + random.normal(0, 0.01, (400, 4))
+    y = random.integers(2, size=50)[groups]
+    assert TableClassifier("knn").fit(X, y).fitted_.tuning.k_accuracy[0] == 1
+    assert TableClassifier("knn").fit(X, y, groups).fitted_.tuning.k_accuracy[0] < 0.7
+
+
+def test_a_time_limit_shortens_the_training(model, monkeypatch):
+    monkeypatch.setattr(examples, "_now", count().__next__)
+    hurried = TableClassifier(time_limit=150, n_jobs=1).fit(*customers(400))
+    assert hurried.fitted_.tuning.epochs[-1] < model.fitted_.tuning.epochs[-1] / 2
+    assert hurried.score(*customers(500, seed=1)) > 0.8
+
+
+def test_a_given_k_is_used():
+    assert TableClassifier("knn", k=7).fit(*customers(60)).fitted_.predictor.neighbours.k == 7
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"k": 31}, "k is 31, but there are only 30 rows"),
+        ({"positive": "go"}, 'positive names "go", but the classes are "leave", "stay"'),
+        ({"class_weight": {"go": 2}}, 'class_weight names "go"'),
+        ({"class_weight": {"stay": -1}}, "not negative"),
+        ({"model": "tree"}, "'model' parameter"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        TableClassifier(**options).fit(*customers(30))
