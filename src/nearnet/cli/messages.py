@@ -10,6 +10,7 @@ from typing import Any
 
 import typer
 
+from nearnet.base.errors import with_options
 from nearnet.report.wording import visible
 
 _COLOURS = {"note": "cyan", "warning": "yellow", "error": "red"}
@@ -17,7 +18,7 @@ _COLOURS = {"note": "cyan", "warning": "yellow", "error": "red"}
 
 def say(kind: str, message: object) -> None:
     """Print one line, in which no text from a file can steer the terminal."""
-    line = visible(" ".join(str(message).split("\n")))
+    line = visible(with_options(" ".join(str(message).split("\n"))))
     typer.echo(f"{typer.style(f'{kind}:', fg=_COLOURS[kind], bold=True)} {line}", file=sys.stderr)
 
 

@@ -174,7 +174,7 @@ def find_column(names: Sequence[str], wanted: str | int) -> str:
     if list(names) == positions(len(names)):
         hint = f"the columns have no names, so give a position from 1 to {len(names)}"
     elif len(names) == 1:
-        hint = f"the table has the one column {quoted(names[0])}; --separator splits it"
+        hint = f"the table has the one column {quoted(names[0])}; `separator=` splits it"
     elif close := get_close_matches(wanted, names, n=1):
         hint = f"did you mean {quoted(close[0])}? The columns are {listed(names, 30)}"
     else:

@@ -39,7 +39,7 @@ def test_a_late_accent_decides_the_encoding(read, monkeypatch, encoding, block):
 
 def test_another_encoding_can_be_named(read):
     assert read("a,b\nŁódź,1\n".encode("cp1250"), encoding="cp1250")["a"][0] == "Łódź"
-    with pytest.raises(NearnetError, match="--encoding"):
+    with pytest.raises(NearnetError, match="`encoding=`"):
         read(TEXT.encode("cp1252"), encoding="utf-8")
 
 

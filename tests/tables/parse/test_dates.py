@@ -62,7 +62,7 @@ def test_what_is_not_a_date(cell):
 
 
 def test_a_doubtful_order_is_never_guessed():
-    with pytest.raises(NearnetError, match=r"03/04/2027.*--date-order"):
+    with pytest.raises(NearnetError, match=r"03/04/2027.*`date_order="):
         as_days(["03/04/2027"])
     with pytest.raises(NearnetError, match="mixes dates"):
         as_days(["13/04/2027", "04/13/2027"])

@@ -78,7 +78,7 @@ def test_overrides(notices):
     assert notices() == ""
     with pytest.raises(NearnetError, match='no column "y"'):
         decided([1, 2], drop=["y"])
-    with pytest.raises(NearnetError, match=r"no column is left.*--keep"):
+    with pytest.raises(NearnetError, match=r"no column is left.*`keep=`"):
         Schema.decide({"a": [1, 1]})
 
 
@@ -170,7 +170,7 @@ def test_a_float_array_is_not_copied_and_holds_no_infinity():
 
 def test_extra_marks_of_missing_are_suggested_and_remembered(notices):
     Schema.decide({"x": [1.5, 2.5, -999]})
-    assert "give --missing=-999" in notices()
+    assert "give `missing=[-999]`" in notices()
     schema = Schema.decide({"x": [1.5, 2.5, -999]}, missing=[-999])
     assert schema.columns[0].low == 1.5
     assert np.isnan(schema.replay({"x": ["-999.0"]}).numbers[0, 0])

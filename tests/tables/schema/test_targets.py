@@ -117,7 +117,7 @@ def test_the_target_is_named_obvious_or_asked_for(notices):
     assert choose_target(frame.rename({"Has Left": "Class"})) == "Class"
     assert choose_target(frame.drop("Sex")) == "Has Left"
     assert 'taking "Class" as the target' in notices()
-    with pytest.raises(NearnetError, match='--target; the candidates are "Sex", "Has Left"'):
+    with pytest.raises(NearnetError, match='`target=`; the candidates are "Sex", "Has Left"'):
         choose_target(frame)
     with pytest.raises(NearnetError, match='did you mean "size"'):
         choose_target(frame, "sise")

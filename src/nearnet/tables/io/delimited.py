@@ -105,7 +105,7 @@ class _Parser:
         self.separator = options.separator or _find_separator(head)
         if self.separator != "," and not options.separator:
             name = SEPARATOR_NAMES.get(self.separator, quoted(self.separator))
-            notice(f"taking the {name} as the separator; --separator overrides")
+            notice(f"taking the {name} as the separator; `separator=` overrides")
         reader = _records(head, self.separator)
         numbered = [(row, reader.line_num) for row in reader]
         rows = [row for row, _ in numbered]

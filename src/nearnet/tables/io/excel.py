@@ -97,7 +97,7 @@ def _choose_sheet(book: "ExcelReader", options: Options) -> tuple[str, pl.DataFr
         raise NearnetError("it is empty")
     sheet = max(merits, key=merits.__getitem__)
     if others := [name for name in grids if name != sheet]:
-        notice(f"reading the sheet {quoted(sheet)} and not {listed(others)}; --sheet overrides")
+        notice(f"reading the sheet {quoted(sheet)} and not {listed(others)}; `sheet=` overrides")
     return sheet, grids[sheet]
 
 

@@ -115,18 +115,18 @@ def find_layout(rows: Sequence[Row], width: int, options: Options) -> Layout:
         title = next(cell for cell in rows[0] if cell.strip())
         notice(
             f"skipped {counted(top, 'row')} above the table, starting {quoted(title)}; "
-            "--skip-rows overrides"
+            "`skip_rows=` overrides"
         )
     numeric = [grid.places[column] for column in grid.numeric]
     if not has_header:
         if options.header is None:
-            notice("found no header, so the columns are numbered from 1; --header overrides")
+            notice("found no header, so the columns are numbered from 1; `header=True` overrides")
         return Layout(positions(width), [], numbers[top], numeric)
     header = [" ".join(cell.replace("\ufeff", "").split()) for cell in header]
     header = _widen(header, rows[bottom + 1 :], width)
     names = distinct_names(header)
     if options.header is None and grid.values(top) > grid.words(top):
-        notice(f"taking {listed(names, 3)} as the header; --no-header overrides")
+        notice(f"taking {listed(names, 3)} as the header; `header=False` overrides")
     if renamed := [name for name, cell in zip(names, header, strict=True) if cell and name != cell]:
         notice(f"some columns share a name, so the later ones are called {listed(renamed)}")
     while options.skip_rows is None and _is_wording(rows, grid, bottom + 1):
@@ -152,7 +152,7 @@ def _tiers(
             break
         adjacent = numbers[upper + 1] == numbers[upper] + 1
         if adjacent and (joined := _joined(rows[upper], rows[upper + 1])):
-            notice(f"joined two rows of names, as {listed(joined, 3)}; --skip-rows overrides")
+            notice(f"joined two rows of names, as {listed(joined, 3)}; `skip_rows=` overrides")
             return upper, upper + 1, joined
         # A title may be as wide as the table.
         hits, below = (_hits(row, options) for row in rows[upper : upper + 2])

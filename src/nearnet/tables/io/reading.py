@@ -133,7 +133,7 @@ def blaming(source: Source) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        cause = f"its text is not all in one encoding; give --encoding ({error})"
+        cause = f"its text is not all in one encoding; give `encoding=` ({error})"
     except NearnetError as error:
         cause = str(error)
     except OSError as error:

@@ -87,5 +87,5 @@ def _detect_encoding(chunk: bytes) -> str:
     if found is None:
         raise NearnetError("it is neither text nor a kind of table that nearnet reads")
     if not found.lower().startswith("utf-8"):
-        notice(f"reading the text as {found}; --encoding overrides")
+        notice(f"reading the text as {found}; `encoding=` overrides")
     return found

@@ -146,7 +146,7 @@ def _choose_order(days: list[str], fallback: str, name: str) -> str:
     ):
         raise NearnetError(
             f"in column {quoted(name)}, dates such as {quoted(days[0])} may have the year first; "
-            "give --date-order ymd, dmy or mdy"
+            'give `date_order="ymd"`, or else dmy or mdy'
         )
     proofs = {
         order: days[proving.argmax()]
@@ -160,14 +160,14 @@ def _choose_order(days: list[str], fallback: str, name: str) -> str:
     if proofs:
         raise NearnetError(
             f"column {quoted(name)} mixes dates with the day first, {quoted(proofs['dmy'])}, and "
-            f"with the month first, {quoted(proofs['mdy'])}; correct them, or give --date-order"
+            f"with the month first, {quoted(proofs['mdy'])}; correct them, or give `date_order=`"
         )
     doubtful = [days[place] for place in np.flatnonzero(abs(day_first - month_first) > 0)]
     # Those who write dates with points put the day first.
     if unclear := [day for day in doubtful if "." not in day]:
         raise NearnetError(
             f"in column {quoted(name)}, the date {quoted(unclear[0])} could have the day or the "
-            "month first; give --date-order dmy or --date-order mdy"
+            'month first; give `date_order="dmy"` or `date_order="mdy"`'
         )
     return "dmy" if doubtful else ""
 

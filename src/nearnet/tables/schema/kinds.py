@@ -32,7 +32,7 @@ from nearnet.tables.schema.columns import Column, LeftOut
 FEW_LEVELS = 20
 
 _READINGS = {
-    ",": "a decimal comma (--decimal overrides)",
+    ",": "a decimal comma (`decimal=` overrides)",
     "dmy": "the day before the month",
     "mdy": "the month before the day",
     "ymd": "the year first",
@@ -99,7 +99,7 @@ def _mention_placeholder(name: str, numbers: Array) -> None:
     if lowest in (-99, -999, -9999) and (numbers < 0).sum() == (numbers == lowest).sum():
         notice(
             f"{quoted(name)} holds {lowest:.0f} and no other negative number; if that means "
-            f"missing, give --missing={lowest:.0f}"
+            f"missing, give `missing=[{lowest:.0f}]`"
         )
 
 
@@ -139,7 +139,7 @@ def mention_formats(columns: Iterable[Column], frame: pl.DataFrame) -> None:
         reading = _READINGS.get(column.format)
         if not column.format and (cell := next(filter(is_doubtful, marked_cells(values)), None)):
             reading = "a decimal point" + (" and thousands commas" if "," in cell else "")
-            reading += " (--decimal overrides)"
+            reading += " (`decimal=` overrides)"
         if column.unit or "%" in symbols(values.head(100).drop_nulls()):
             assumed.setdefault(f"the unit {column.unit or '%, as hundredths'}", []).append(
                 column.name

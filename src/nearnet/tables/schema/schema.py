@@ -107,10 +107,10 @@ class Schema:
         if not self.columns:
             raise NearnetError(
                 f"no column is left to learn from in {counted(rows, 'sample')}: {summary}; "
-                "--keep uses a column anyway"
+                "`keep=` uses a column anyway"
             )
         if summary:
-            notice(f"left out {summary}; --keep uses a column anyway")
+            notice(f"left out {summary}; `keep=` uses a column anyway")
 
     @cached_property
     def features(self) -> list[str]:

@@ -38,7 +38,7 @@ def choose_target(frame: pl.DataFrame, wanted: str | int | None = None) -> str:
     if frame.width == 1:
         raise NearnetError(
             f"the table has the one column {quoted(frame.columns[0])}, and needs others beside "
-            "the labels; --separator splits it"
+            "the labels; `separator=` splits it"
         )
     if wanted is not None:
         return find_column(frame.columns, wanted)
@@ -52,11 +52,11 @@ def choose_target(frame: pl.DataFrame, wanted: str | int | None = None) -> str:
     lone = [names for names in (few, words) if len(names) == 1 and names[0] in at_an_end]
     obvious = next(filter(None, named + lone), [])
     if len(obvious) == 1:
-        notice(f"taking {quoted(obvious[0])} as the target; --target chooses another column")
+        notice(f"taking {quoted(obvious[0])} as the target; `target=` chooses another column")
         return obvious[0]
     candidates = obvious or few or fitting or frame.columns
     raise NearnetError(
-        f"say which column to predict with --target; the candidates are {listed(candidates, 20)}"
+        f"say which column to predict with `target=`; the candidates are {listed(candidates, 20)}"
     )
 
 
