@@ -22,7 +22,8 @@ from nearnet.base.types import Array, Data
 from nearnet.kernels.runtime.threads import blocks, parallel_map, thread_count
 from nearnet.neighbors.responder import Responders
 from nearnet.neighbors.search.metrics import Metric
-from nearnet.neighbors.search.searcher import Batch, Searcher
+from nearnet.neighbors.search.ranking import Limit, Neighborhoods
+from nearnet.neighbors.search.searcher import Searcher
 from nearnet.neighbors.vote.class_counts import Electorate
 from nearnet.neighbors.vote.voting import Weights, vote, winners
 
@@ -214,17 +215,17 @@ class NeighborsEstimator(MultiOutputMixin, ClassifierMixin, BaseEstimator):
             for output in outputs
         ]
 
-        def consume(batch: Batch) -> None:
+        def consume(batch: Neighborhoods) -> None:
             for (_, electorate, class_weights), result in zip(outputs, results, strict=True):
-                ballots = batch.ballots(electorate, k, leave_out=X is None)
+                ballots = electorate.ballots(batch, k, leave_out=X is None)
                 if probabilities:
-                    result[batch.numbers] = vote(ballots, k, weights, class_weights)
+                    result[batch.queries] = vote(ballots, k, weights, class_weights)
                 else:
                     result.put(
-                        batch.numbers, winners(ballots, np.array([k]), weights, class_weights)
+                        batch.queries, winners(ballots, np.array([k]), weights, class_weights)
                     )
 
-        searcher.search(queries, k, consume)
+        searcher.search(queries, Limit(k), consume)
         return results
 
     def __sklearn_tags__(self) -> Any:

@@ -56,7 +56,7 @@ class _Responder:
         points = as_points(self._query, method.formula, run=self._search)
         found = method.find(points, k, self._search)
         self._starts = found.starts
-        voters = electorate.voters(method.copies)
+        voters = electorate.voters(method.duplicates)
         ballots = tally(sort_by_distance(found, self._vote), voters, k, run=self._vote)
         shares = np.empty((1, 1, len(class_weights)))
         chosen = winners(ballots, np.array([k]), weights, class_weights, shares, self._vote)

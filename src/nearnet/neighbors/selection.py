@@ -118,9 +118,7 @@ class KNeighborsClassifierCV(NeighborsEstimator):
             ways = [(weights, True) for weights in weightings]
             return accuracies(self, None, self.codes_, ks, ways).ravel()
         outputs = self._outputs()
-        ballots = [
-            self._searcher().ballots(None, ks[-1], output.electorate.codes) for output in outputs
-        ]
+        ballots = [output.electorate.count(self._searcher(), None, ks[-1]) for output in outputs]
         y = self._labels([output.electorate.codes for output in outputs])
         scorer = check_scoring(self, self.scoring or "accuracy")
         if weighted:

@@ -26,7 +26,7 @@ from nearnet.base.workers import search_workers
 from nearnet.kernels.runtime.threads import blocks
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.searcher import Searcher
-from nearnet.neighbors.vote.class_counts import Ballots, join_ballots, merge_ballots
+from nearnet.neighbors.vote.class_counts import Ballots, Electorate, join_ballots, merge_ballots
 
 Answer = TypeVar("Answer")
 
@@ -202,7 +202,7 @@ def _best_grid(shards: int, queries: int, slots: int) -> tuple[int, int]:
 
 
 def _ballots(shard: _Opened, queries: Array, k: int) -> Ballots:
-    return shard.searcher.ballots(queries, k, shard.codes)
+    return Electorate(shard.codes).count(shard.searcher, queries, k)
 
 
 def _nearest(shard: _Opened, queries: Array, n: int) -> Nearest:

@@ -12,7 +12,7 @@ from nearnet.base.types import Array, Data
 from nearnet.evaluation.plots import Destination, accuracy_against_k
 from nearnet.neighbors.classifier import KNeighborsClassifier
 from nearnet.neighbors.estimator import NeighborsEstimator
-from nearnet.neighbors.search.searcher import Batch
+from nearnet.neighbors.search.ranking import Limit, Neighborhoods
 from nearnet.neighbors.vote.voting import Weights, winners
 
 if TYPE_CHECKING:
@@ -112,17 +112,17 @@ def accuracies(
     """
     searcher, totals = model._searcher(), []
 
-    def consume(batch: Batch) -> None:
-        right = np.ones((len(ways), len(batch.numbers), len(ks)), bool)
-        columns = truth[batch.numbers].reshape(len(batch.numbers), -1).T
+    def consume(batch: Neighborhoods) -> None:
+        right = np.ones((len(ways), len(batch.queries), len(ks)), bool)
+        columns = truth[batch.queries].reshape(len(batch.queries), -1).T
         for codes, (_, electorate, class_weights) in zip(columns, model._outputs(), strict=True):
             for way, (weights, leave_out) in enumerate(ways):
                 possible = ks[ks + leave_out <= searcher.row_count]
                 if len(possible):
-                    ballots = batch.ballots(electorate, possible[-1], leave_out)
+                    ballots = electorate.ballots(batch, possible[-1], leave_out)
                     chosen = winners(ballots, possible, weights, class_weights)
                     right[way, :, : len(possible)] &= chosen == codes[:, None]
         totals.append(right.sum(axis=1))
 
-    searcher.search(queries, min(ks[-1], searcher.row_count - (queries is None)), consume)
+    searcher.search(queries, Limit(min(ks[-1], searcher.row_count - (queries is None))), consume)
     return np.asarray(np.sum(totals, axis=0) / len(truth))

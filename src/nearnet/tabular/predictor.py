@@ -15,7 +15,7 @@ from nearnet.kernels.simd.vectors import Vector, sqrt
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.searcher import Searcher
 from nearnet.neighbors.shards import Shards
-from nearnet.neighbors.vote.class_counts import Ballots
+from nearnet.neighbors.vote.class_counts import Ballots, Electorate
 from nearnet.neighbors.vote.voting import vote
 from nearnet.nn.engine.inference import infer
 from nearnet.tabular.networks.piecewise_linear import Ramps
@@ -128,7 +128,8 @@ class Rows(Record):
         return int(self.points.shape[1])
 
     def ballots(self, queries: Array, k: int, metric: Metric, n_jobs: int | None = None) -> Ballots:
-        return self._searcher(metric, n_jobs).ballots(queries, k, self.codes)
+        electorate: Electorate = vars(self).setdefault("_electorate", Electorate(self.codes))
+        return electorate.count(self._searcher(metric, n_jobs), queries, k)
 
     def nearest(
         self, queries: Array, n: int, metric: Metric, n_jobs: int | None = None

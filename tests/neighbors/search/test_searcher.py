@@ -21,7 +21,7 @@ from nearnet.neighbors.search.filter.index import Index
 from nearnet.neighbors.search.filter.integer_leaves import IntegerLeaves
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.searcher import Searcher
-from nearnet.neighbors.vote.class_counts import merge_ballots
+from nearnet.neighbors.vote.class_counts import Electorate, merge_ballots
 from nearnet.neighbors.vote.voting import vote
 from tests.neighbors import oracle
 
@@ -88,7 +88,7 @@ def assert_matches(searcher, queries, matrix, codes, k):
     found, expected = searcher.nearest(queries, k), oracle.nearest(matrix, k)
     np.testing.assert_array_equal(found[0], expected[0])
     np.testing.assert_array_equal(found[1], expected[1])
-    ballots = searcher.ballots(queries, k, codes)
+    ballots = Electorate(codes).count(searcher, queries, k)
     for power, smaller in ((0, k), (1, (k + 1) // 2)):
         shares = vote(ballots, smaller, power, np.ones(codes.max() + 1))
         expected = oracle.probabilities(matrix, codes, smaller, power)
@@ -139,11 +139,11 @@ def test_sparse_rows_give_the_same_bits(name, problem):
 @given(problems(), st.integers(1, 5))
 def test_any_order_and_sharding_gives_the_same_bits(problem, shard_count):
     rows, codes, queries, k = problem
-    whole = searcher_for(rows, Metric("euclidean"), "float").ballots(queries, k, codes)
+    whole = Electorate(codes).count(searcher_for(rows, Metric("euclidean"), "float"), queries, k)
     order = np.random.default_rng(k).permutation(len(rows))
     shards = [
-        Searcher(rows[part], Metric("euclidean"), 1).ballots(
-            queries, min(k, len(part)), codes[part]
+        Electorate(codes[part]).count(
+            Searcher(rows[part], Metric("euclidean"), 1), queries, min(k, len(part))
         )
         for part in np.array_split(order, min(shard_count, len(rows)))
     ]
@@ -190,7 +190,7 @@ def test_other_instruction_sets_match_the_oracle(isa):
     # Between them, these use every kernel whose code depends on the instruction set.
     test = f"{__file__}::test_euclidean_screens_match_the_oracle"
     tests = [f"{test}[euclidean-{way}]" for way in ("float", "outlined")]
-    tests.append(str(Path(__file__).with_name("test_rounding.py")))
+    tests.append(str(Path(__file__).parent / "filter" / "test_quantization.py"))
     command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *tests]
     result = subprocess.run(command, env=os.environ | {"NEARNET_ISA": isa}, capture_output=True)
     assert result.returncode == 0, result.stdout.decode()

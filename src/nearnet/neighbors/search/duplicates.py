@@ -10,7 +10,7 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import inline, kernel, signed
 
 
-class Copies(NamedTuple):
+class Duplicates(NamedTuple):
     """The first of some equal rows stands for `members[starts[row]:starts[row + 1]]`, ascending.
 
     With empty arrays, each row stands for itself alone.
@@ -21,20 +21,20 @@ class Copies(NamedTuple):
     firsts: Array  # for each row, the one that stands for it
 
 
-NO_COPIES = Copies(*np.empty((3, 0), np.int32))
+NO_DUPLICATES = Duplicates(*np.empty((3, 0), np.int32))
 
 
-def find_copies(rows: Array) -> Copies:
+def find_duplicates(rows: Array) -> Duplicates:
     """Group equal rows, if a sample shows enough of them to repay the work."""
     words = rows.view(np.uint32)
     # If each row has m other copies, about 8 m rows of a sample this large repeat an earlier one.
     sample = spread_sample(len(rows), 4 * isqrt(len(rows)))
     if np.count_nonzero(_firsts(words, sample) != sample) < 8:
-        return NO_COPIES
+        return NO_DUPLICATES
     numbers = np.arange(len(rows), dtype=np.int32)
     firsts = _firsts(words, numbers)
     members = np.sort(firsts.astype(np.int64) << 32 | numbers).astype(np.int32)
-    return Copies(starts_of(firsts, len(rows)), members, firsts)
+    return Duplicates(starts_of(firsts, len(rows)), members, firsts)
 
 
 def spread_sample(count: int, size: int) -> Array:

@@ -8,7 +8,7 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import inline, kernel
 from nearnet.kernels.runtime.steps import Run, at_once
 from nearnet.kernels.simd import vectors as v
-from nearnet.neighbors.search.duplicates import Copies, span
+from nearnet.neighbors.search.duplicates import Duplicates, span
 
 # Distances within this share of the k-th are tied with it.
 TIE = 1e-9
@@ -26,6 +26,21 @@ class Found(NamedTuple):
     starts: Array
     rows: Array
     distances: Array
+
+
+class Limit(NamedTuple):
+    """Which rows a search wants: the k nearest or, if k is 0, all within the radius."""
+
+    k: int = 0
+    radius: float = np.inf
+
+
+class Neighborhoods(NamedTuple):
+    """The rows found for some of the queries, sorted by distance."""
+
+    queries: Array  # their numbers
+    found: Found
+    duplicates: Duplicates  # the rows that each found row stands for
 
 
 @inline
@@ -88,16 +103,18 @@ def _merge(source: Found, target: Found, start: int, middle: int, end: int) -> N
 
 
 @kernel
-def list_nearest(found: Found, copies: Copies, own: Array, distances: Array, rows: Array) -> None:
+def list_nearest(
+    found: Found, duplicates: Duplicates, own: Array, distances: Array, rows: Array
+) -> None:
     """Write each query's k nearest by distance and then row number, without its `own` row."""
     k = rows.shape[1]
     for query in range(len(rows)):
         filled = 0
         for i in range(found.starts[query], found.starts[query + 1]):
             distance = found.distances[i]
-            first, end = span(copies.starts, found.rows[i])
+            first, end = span(duplicates.starts, found.rows[i])
             for member in range(first, end):
-                row = copies.members[member] if len(copies.starts) else member
+                row = duplicates.members[member] if len(duplicates.starts) else member
                 if len(own) and row == own[query]:
                     continue
                 place = filled

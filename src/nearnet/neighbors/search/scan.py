@@ -11,14 +11,14 @@ from nearnet.kernels.runtime.steps import Run, at_once
 from nearnet.kernels.runtime.threads import blocks, parallel_map
 from nearnet.kernels.simd import vectors as v
 from nearnet.neighbors.search.distances import Dense, Formula, measure_all
-from nearnet.neighbors.search.duplicates import NO_COPIES, Copies
+from nearnet.neighbors.search.duplicates import NO_DUPLICATES, Duplicates
 from nearnet.neighbors.search.metrics import as_points
 from nearnet.neighbors.search.ranking import TIE, Found
 from nearnet.neighbors.search.top_k import Smallest, forget, keep, settle
 
 # Work for one thread. Each step is short, and gives the numbers of some queries, their rows,
 # and the copies that those rows stand for.
-Task: TypeAlias = Iterator[tuple[Array, Found, Copies]]
+Task: TypeAlias = Iterator[tuple[Array, Found, Duplicates]]
 
 NO_SLACK = np.empty(0)
 
@@ -44,13 +44,13 @@ class Scan:
         raise NotImplementedError
 
     def _task(self, queries: Data, numbers: Array, k: int, threads: int) -> Task:
-        yield numbers, self.search(take_rows(queries, numbers), k, threads), NO_COPIES
+        yield numbers, self.search(take_rows(queries, numbers), k, threads), NO_DUPLICATES
 
 
 class DenseScan(Scan):
     """Needs nothing set up, so it is the quickest way to answer one query or a tiny job."""
 
-    copies = NO_COPIES
+    duplicates = NO_DUPLICATES
 
     def __init__(self, rows: Dense, formula: Formula) -> None:
         super().__init__(len(rows.values))

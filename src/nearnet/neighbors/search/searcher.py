@@ -3,7 +3,8 @@
 import os
 import threading
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from copy import copy
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,16 +12,20 @@ from nearnet.base.errors import NearnetError
 from nearnet.base.progress import track
 from nearnet.base.types import Array, Data
 from nearnet.kernels.runtime.threads import blocks, parallel_map, thread_count
-from nearnet.neighbors.search.duplicates import Copies
 from nearnet.neighbors.search.filter.flat import FlatScreen
 from nearnet.neighbors.search.filter.index import Index
 from nearnet.neighbors.search.filter.refine import Screen
 from nearnet.neighbors.search.library_scan import LibraryScan, Precomputed
 from nearnet.neighbors.search.metrics import Metric, as_points
-from nearnet.neighbors.search.ranking import Found, list_nearest, sort_by_distance
+from nearnet.neighbors.search.ranking import (
+    Found,
+    Limit,
+    Neighborhoods,
+    list_nearest,
+    sort_by_distance,
+)
 from nearnet.neighbors.search.scan import DenseScan, Scan, Task
 from nearnet.neighbors.search.sparse_scan import SparseScan, canonical
-from nearnet.neighbors.vote.class_counts import NOBODY, Ballots, Electorate, join_ballots, tally
 
 # Queries are sorted and shared out this many at a time.
 _QUERIES_PER_ROUND = 2**18
@@ -34,23 +39,7 @@ _INDEX_QUERIES, _INDEX_SIZE = 300, 60_000_000
 _FEWEST_QUERIES = 48
 
 
-class Batch(NamedTuple):
-    """The sorted neighbours of some of the queries."""
-
-    numbers: Array  # which queries
-    found: Found
-    copies: Copies
-
-    def ballots(self, electorate: Electorate, k: int, leave_out: bool = False) -> Ballots:
-        """Count the neighbours; with `leave_out`, less the row that has each query's number."""
-        voters = electorate.voters(self.copies)
-        if not leave_out:
-            return tally(self.found, voters, k)
-        own = self.copies.firsts[self.numbers] if len(self.copies.firsts) else self.numbers
-        return tally(self.found, voters, k, own, electorate.codes[self.numbers])
-
-
-Consumer: TypeAlias = Callable[[Batch], None]
+Consumer: TypeAlias = Callable[[Neighborhoods], None]
 
 
 class Searcher:
@@ -77,8 +66,8 @@ class Searcher:
             self._scan = SparseScan(canonical(rows), formula)
         self._query_size = self.row_count * (columns + _PAIR_SIZE)
         self._spent = 0
-        # The latest classes, so that a small batch does not pay to go through them all again.
-        self._counted: tuple[Array | None, Electorate | None] = None, None
+        self._allowed: Array | None = None
+        self.allowed_count = self.row_count
         self._flat: FlatScreen | None = None
         self._best: Scan | Screen | None = None if type(self._scan) is DenseScan else self._scan
         self._locks: dict[int, threading.Lock] = {}
@@ -91,66 +80,72 @@ class Searcher:
         shape = self.check_k(k, queries), k
         distances, rows = np.empty(shape), np.empty(shape, np.intp)
 
-        def consume(batch: Batch) -> None:
-            shape = len(batch.numbers), k
+        def consume(batch: Neighborhoods) -> None:
+            shape = len(batch.queries), k
             listed = np.empty(shape), np.empty(shape, np.intp)
-            own = batch.numbers if queries is None else NOBODY
-            list_nearest(batch.found, batch.copies, own, *listed)
-            distances[batch.numbers], rows[batch.numbers] = listed
+            own = batch.queries if queries is None else np.empty(0, np.int32)
+            list_nearest(batch.found, batch.duplicates, own, *listed)
+            distances[batch.queries], rows[batch.queries] = listed
 
-        self.search(queries, k, consume)
+        self.search(queries, Limit(k), consume)
         return distances, rows
 
-    def ballots(
-        self, queries: Data | None, k: int, codes: Array, only: Array | None = None
-    ) -> Ballots:
-        """Count the neighbours of the queries, or of `only` some distinct ones, by class."""
-        places = np.arange(self.check_k(k, queries))
-        if only is not None:
-            places[only] = np.arange(len(only))
-        counted, electorate = self._counted
-        if electorate is None or counted is not codes:
-            electorate = Electorate(codes)
-            self._counted = codes, electorate
+    def within(self, queries: Data | None, radius: float) -> Found:
+        """Return the rows within `radius` of each query, by distance and then number."""
         parts = []
 
-        def consume(batch: Batch) -> None:
-            ballots = batch.ballots(electorate, k, leave_out=queries is None)
-            used = (field[: ballots.starts[-1]].copy() for field in ballots[1:])
-            parts.append((places[batch.numbers], Ballots(ballots.starts, *used)))
+        def consume(batch: Neighborhoods) -> None:
+            starts, rows, distances = batch.found
+            parts.append((batch.queries.repeat(np.diff(starts)), rows, distances))
 
-        self.search(queries, k, consume, only)
-        return join_ballots(parts)
+        self.search(queries, Limit(radius=radius), consume)
+        owners, rows, distances = map(np.concatenate, zip(*parts, strict=True))
+        order = np.lexsort((rows, distances, owners))
+        if queries is None:
+            order = order[(rows != owners)[order]]
+        count = self.row_count if queries is None else queries.shape[0]
+        starts = np.searchsorted(owners[order], np.arange(count + 1))
+        return Found(starts, rows[order], distances[order])
+
+    def among(self, allowed: Array) -> "Searcher":
+        """Make a searcher that finds only the rows where `allowed` is true, by the same numbers."""
+        other = copy(self)
+        other._allowed, other.allowed_count = allowed, np.count_nonzero(allowed)
+        return other
 
     def check_k(self, k: int, queries: Data | None) -> int:
         """Refuse a k that there are too few rows for, and return the number of queries."""
         count: int = self.row_count if queries is None else queries.shape[0]
-        if k + (queries is None) > self.row_count:
+        if k + (queries is None) > self.allowed_count:
             raise NearnetError(
                 f"Expected n_neighbors {'<' if queries is None else '<='} n_samples_fit, but "
-                f"n_neighbors = {k}, n_samples_fit = {self.row_count}, n_samples = {count}"
+                f"n_neighbors = {k}, n_samples_fit = {self.allowed_count}, n_samples = {count}"
             )
         return count
 
     def search(
-        self, queries: Data | None, k: int, consume: Consumer, only: Array | None = None
+        self, queries: Data | None, limit: Limit, consume: Consumer, only: Array | None = None
     ) -> None:
         """Hand `consume` the neighbours of the queries, in batches, in any order, on any thread.
 
         With no queries the rows are searched for, and k + 1 neighbours found.
         """
+        k = limit.k
         if queries is None:
             queries, k = self.rows, k + 1
         count = queries.shape[0] if only is None else len(only)
         threads = thread_count(self.n_jobs)
         method = self._choose(count, threads)
+        if not limit.k or self._allowed is not None:
+            method, k = self._scan, self.row_count
         stopped = False
 
         def run(task: Task) -> None:
             nonlocal stopped
             try:
-                for numbers, found, copies in task:
-                    consume(Batch(numbers, sort_by_distance(found), copies))
+                for numbers, found, duplicates in task:
+                    ordered = self._cut(sort_by_distance(found), limit)
+                    consume(Neighborhoods(numbers, ordered, duplicates))
                     advance(len(numbers))
                     if stopped:
                         return
@@ -164,8 +159,19 @@ class Searcher:
                 numbers = numbers if only is None else only[part].astype(np.int32)
                 parallel_map(run, method.tasks(queries, numbers, int(k), threads), threads)
 
+    def _cut(self, found: Found, limit: Limit) -> Found:
+        if limit.k and self._allowed is None:
+            return found
+        kept = found.distances <= limit.radius
+        if self._allowed is not None:
+            kept &= self._allowed[found.rows]
+        starts = np.append(0, kept.cumsum())[found.starts]
+        return Found(starts, found.rows[kept], found.distances[kept])
+
     def settled_method(self, count: int) -> Scan | Screen | None:
         """The way to search for `count` queries, once no later search will change that choice."""
+        if self._allowed is not None:
+            return None
         return self._scan if count * self._query_size <= _TRIVIAL_SIZE else self._best
 
     def _choose(self, count: int, threads: int) -> Scan | Screen:

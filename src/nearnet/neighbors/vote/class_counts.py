@@ -5,11 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearnet.base.types import Array
+from nearnet.base.types import Array, Data
 from nearnet.kernels.runtime.jit import kernel, unsigned
 from nearnet.kernels.runtime.steps import Run, at_once
-from nearnet.neighbors.search.duplicates import Copies, span, starts_of
-from nearnet.neighbors.search.ranking import Found, sort_by_distance, tie_window
+from nearnet.neighbors.search.duplicates import Duplicates, span, starts_of
+from nearnet.neighbors.search.ranking import (
+    Found,
+    Limit,
+    Neighborhoods,
+    sort_by_distance,
+    tie_window,
+)
+from nearnet.neighbors.search.searcher import Searcher
 
 NOBODY = np.empty(0, np.int32)
 
@@ -44,18 +51,43 @@ class Electorate:
         self.codes = np.ascontiguousarray(codes, np.int32)
         self._voters: dict[int, Voters] = {}
 
-    def voters(self, copies: Copies) -> Voters:
-        key = len(copies.starts)
+    def voters(self, duplicates: Duplicates) -> Voters:
+        key = len(duplicates.starts)
         if key not in self._voters:
-            self._voters[key] = _register(self.codes, copies)
+            self._voters[key] = _register(self.codes, duplicates)
         return self._voters[key]
 
+    def ballots(self, batch: Neighborhoods, k: int, leave_out: bool = False) -> Ballots:
+        """Count the neighbours; with `leave_out`, less the row that has each query's number."""
+        numbers, found, duplicates = batch
+        if not leave_out:
+            return tally(found, self.voters(duplicates), k)
+        own = duplicates.firsts[numbers] if len(duplicates.firsts) else numbers
+        return tally(found, self.voters(duplicates), k, own, self.codes[numbers])
 
-def _register(codes: Array, copies: Copies) -> Voters:
+    def count(
+        self, searcher: Searcher, queries: Data | None, k: int, only: Array | None = None
+    ) -> Ballots:
+        """Count the neighbours of the queries, or of `only` some distinct ones, by class."""
+        places = np.arange(searcher.check_k(k, queries))
+        if only is not None:
+            places[only] = np.arange(len(only))
+        parts = []
+
+        def consume(batch: Neighborhoods) -> None:
+            ballots = self.ballots(batch, k, leave_out=queries is None)
+            used = (field[: ballots.starts[-1]].copy() for field in ballots[1:])
+            parts.append((places[batch.queries], Ballots(ballots.starts, *used)))
+
+        searcher.search(queries, Limit(k), consume, only)
+        return join_ballots(parts)
+
+
+def _register(codes: Array, duplicates: Duplicates) -> Voters:
     classes = int(codes.max()) + 1
-    if not len(copies.starts):
+    if not len(duplicates.starts):
         return Voters(NOBODY, np.array(codes, np.int32), NOBODY, classes)
-    pairs, counts = np.unique(copies.firsts.astype(np.int64) << 32 | codes, return_counts=True)
+    pairs, counts = np.unique(duplicates.firsts.astype(np.int64) << 32 | codes, return_counts=True)
     starts = starts_of(pairs >> 32, len(codes))
     most = int(np.diff(starts).max())
     return Voters(starts, pairs.astype(np.int32), counts.astype(np.int32), classes, most)

@@ -9,7 +9,7 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import parallel_map
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.searcher import Searcher
-from nearnet.neighbors.vote.class_counts import Ballots, join_ballots
+from nearnet.neighbors.vote.class_counts import Ballots, Electorate, join_ballots
 from nearnet.neighbors.vote.voting import vote, winners
 from nearnet.tables.encoders.encoding import Encoding
 from nearnet.tabular.blending import brier
@@ -104,8 +104,10 @@ def _left_out(
         space, own = trials[turn % len(trials)], np.flatnonzero(turns == turn)
         points, metric = space.place(examples.features), Metric(space.metric)
         if examples.groups is None:
-            return own, Searcher(points, metric, threads).ballots(None, k, codes, rows[own])
+            return own, Electorate(codes).count(
+                Searcher(points, metric, threads), None, k, rows[own]
+            )
         searcher = Searcher(points[folds != turn], metric, threads)
-        return own, searcher.ballots(points[rows[own]], k, codes[folds != turn])
+        return own, Electorate(codes[folds != turn]).count(searcher, points[rows[own]], k)
 
     return join_ballots(parallel_map(search, np.unique(turns).tolist(), min(threads, 2)))

@@ -12,7 +12,7 @@ from nearnet.kernels.runtime.jit import method, signed
 from nearnet.kernels.runtime.steps import Run
 from nearnet.kernels.runtime.threads import blocks
 from nearnet.neighbors.search.distances import Dense, Formula
-from nearnet.neighbors.search.duplicates import find_copies
+from nearnet.neighbors.search.duplicates import find_duplicates
 from nearnet.neighbors.search.filter.candidates import Candidates
 from nearnet.neighbors.search.filter.float_leaves import FloatLeaves, Visit, first_places
 from nearnet.neighbors.search.filter.integer_leaves import IntegerLeaves
@@ -30,11 +30,13 @@ class FlatScreen(Screen):
         parts = blocks(count, block_rows(columns))
         if sketcher is None or not all(sketcher.can_screen(rows.values[part]) for part in parts):
             return None
-        copies = find_copies(rows.values)
+        duplicates = find_duplicates(rows.values)
         distinct = (
-            np.flatnonzero(np.diff(copies.starts)) if len(copies.starts) else np.arange(count)
+            np.flatnonzero(np.diff(duplicates.starts))
+            if len(duplicates.starts)
+            else np.arange(count)
         )
-        screen = cls(rows, formula, sketcher, copies, distinct.astype(np.int32))
+        screen = cls(rows, formula, sketcher, duplicates, distinct.astype(np.int32))
         screen.row_bytes = 4 * columns
         return screen
 

@@ -40,7 +40,7 @@ class Index(Screen):
     leaves: Leaves
 
     def __init__(self, flat: FlatScreen, threads: int) -> None:
-        super().__init__(flat.rows, flat.formula, flat.sketcher, flat.copies, flat.distinct)
+        super().__init__(flat.rows, flat.formula, flat.sketcher, flat.duplicates, flat.distinct)
         if self.sketcher.width <= _FEW_COLUMNS:
             self.group = BLOCK
         axes = self._choose_axes()

@@ -11,7 +11,7 @@ from nearnet.base.types import Array, Data
 from nearnet.kernels.runtime.steps import Run, at_once
 from nearnet.kernels.runtime.threads import blocks
 from nearnet.neighbors.search.distances import Dense, Formula
-from nearnet.neighbors.search.duplicates import Copies
+from nearnet.neighbors.search.duplicates import Duplicates
 from nearnet.neighbors.search.filter.candidates import (
     Candidates,
     Screened,
@@ -39,10 +39,15 @@ class Screen:
     row_bytes: int
 
     def __init__(
-        self, rows: Dense, formula: Formula, sketcher: Sketcher, copies: Copies, distinct: Array
+        self,
+        rows: Dense,
+        formula: Formula,
+        sketcher: Sketcher,
+        duplicates: Duplicates,
+        distinct: Array,
     ) -> None:
         self.rows, self.formula, self.sketcher = rows, formula, sketcher
-        self.copies, self.distinct = copies, distinct
+        self.duplicates, self.distinct = duplicates, distinct
 
     def tasks(self, queries: Data, numbers: Array, k: int, threads: int) -> list[Task]:
         parts = blocks(len(numbers), self._task_size(len(numbers), k, threads))
@@ -98,11 +103,15 @@ class Screen:
             ends = found.starts[1 : done + 1]
             answered = ends > found.starts[:done]
             if answered.all():
-                yield numbers[:done], found._replace(starts=found.starts[: done + 1]), self.copies
+                yield (
+                    numbers[:done],
+                    found._replace(starts=found.starts[: done + 1]),
+                    self.duplicates,
+                )
             else:
                 if answered.any():
                     starts = np.append(0, ends[answered])
-                    yield numbers[:done][answered], found._replace(starts=starts), self.copies
+                    yield numbers[:done][answered], found._replace(starts=starts), self.duplicates
                 yield from self._task(queries, numbers[:done][~answered], None, k, 16 * room)
             numbers, homes = numbers[done:], homes if homes is None else homes[done:]
 
