@@ -4,7 +4,13 @@ import polars as pl
 import pytest
 
 from nearnet.base.errors import NearnetError, NearnetWarning
-from nearnet.tables.schema.targets import choose_target, match_labels, read_labels, typed_labels
+from nearnet.tables.schema.targets import (
+    choose_target,
+    match_labels,
+    read_amounts,
+    read_labels,
+    typed_labels,
+)
 
 
 @pytest.mark.parametrize(
@@ -133,3 +139,36 @@ def test_every_way_to_say_yes_is_one_class():
 def test_a_label_that_was_cut_short_is_pointed_out():
     with pytest.warns(NearnetWarning, match='only the last row has "pl".*"plum"'):
         read_labels(["pear", "plum", "pear", "pl"])
+
+
+@pytest.mark.parametrize(
+    ("y", "values"),
+    [
+        (["$1,200", "$950.50", "n/a"], [1200, 950.5, np.nan]),
+        (["3,5 kg", "4 kg", None], [3.5, 4, np.nan]),
+        (["36:00:00", "6:00:00"], [1.5, 0.25]),
+        (pd.Series([1, None, 3], dtype="Int64"), [1, np.nan, 3]),
+    ],
+)
+def test_a_numeric_target_is_read_like_any_number(y, values):
+    np.testing.assert_array_equal(read_amounts(y).values, values)
+
+
+def test_a_later_target_is_read_as_the_training_one_was():
+    column = read_amounts(["3,5 kg", "4 kg"]).column
+    assert read_amounts(["1,250 kg"], like=column).values.tolist() == [1.25]
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        ([1, 2, np.inf], "infinity"),
+        (["1", "2", "3", "-inf"], "infinity"),
+        ([5, 5, None], "is 5 in all"),
+        (["1", "low", "high"], '2 of its 3 cells cannot be read as such: "low"'),
+        ([None, None], "no numbers"),
+    ],
+)
+def test_what_cannot_be_regressed(y, message):
+    with pytest.raises(NearnetError, match=message):
+        read_amounts(y)

@@ -1,4 +1,4 @@
-"""The column of labels: finding it, and turning it into classes."""
+"""The target: finding its column, and reading it as classes or as numbers."""
 
 import warnings
 from typing import NamedTuple
@@ -22,6 +22,8 @@ from nearnet.tables.parse.spelling import (
     spelling,
 )
 from nearnet.tables.phrases import counted, listed, quoted
+from nearnet.tables.schema.columns import Column
+from nearnet.tables.schema.kinds import guess_format, unreadable_message
 
 _USUAL_NAMES = ({"target", "label", "labels", "class"}, {"y", "outcome", "species", "diagnosis"})
 
@@ -31,6 +33,13 @@ class Labels(NamedTuple):
 
     classes: Array
     codes: Array
+
+
+class Amounts(NamedTuple):
+    """A numeric target as float64, NaN if missing, and the `column` that says how it was read."""
+
+    values: Array
+    column: Column
 
 
 def choose_target(frame: pl.DataFrame, wanted: str | int | None = None) -> str:
@@ -77,11 +86,7 @@ def typed_labels(column: pl.Series) -> pl.Series:
 
 def read_labels(y: Data, name: str = "the target") -> Labels:
     """Return the classes of `y` under the spelling rule. Numbers and booleans keep their type."""
-    if y is None:
-        raise NearnetError("fit requires y to be passed, but the target y is None")
-    column = as_series(y).alias(name)
-    if column.dtype.is_nested():
-        raise NearnetError(f"y should be a 1d array, but {name} has several values in each row")
+    column = _one_column(y, name)
     if hasattr(y, "cat") and hasattr(y, "iloc"):
         column = as_series(y.astype(object)).alias(name)
     if column.dtype.is_float():
@@ -102,6 +107,50 @@ def read_labels(y: Data, name: str = "the target") -> Labels:
         raise NearnetError(f"{name} has {found}; a classifier needs at least two classes")
     mention_unlabelled(int((codes == MISSING).sum()), name)
     return Labels(classes, codes)
+
+
+def read_amounts(
+    y: Data, name: str = "the target", *, decimal: str | None = None, like: Column | None = None
+) -> Amounts:
+    """Read a numeric target as any column of numbers is read. Durations come out in days.
+
+    To score a model, give the column of its training target as `like`. Then `y` may be constant.
+    """
+    values = _one_column(y, name)
+    guess = guess_format(values, decimal or "") if values.dtype == pl.String else None
+    column = like or guess or Column(name, "number", decimal or "")
+    numbers = column.numbers(values).astype(np.float64)
+    odd = column.unreadable(values, numbers)
+    words = as_text(values.gather(odd[:100])).unique(maintain_order=True).to_list()
+    if np.isinf(numbers).any() or any("inf" in word.lower()[:4] for word in words):
+        raise NearnetError(f"{name} contains infinity; correct those rows, or leave them empty")
+    present = numbers[~np.isnan(numbers)]
+    if len(odd) > len(present):
+        raise NearnetError(
+            f"{name} should hold numbers, but {len(odd):,} of its {counted(len(values), 'cell')} "
+            f"cannot be read as such: {listed(words, 3)}"
+        )
+    if len(present) == 0:
+        raise NearnetError(f"{name} has no numbers")
+    if like is None and present.min() == present.max():
+        raise NearnetError(
+            f"{name} is {present[0]:g} in all of its {counted(len(present), 'sample')}, so there "
+            "is nothing to learn"
+        )
+    if len(odd):
+        warnings.warn(unreadable_message(column, len(odd), words), NearnetWarning, stacklevel=2)
+    if len(present) < len(numbers):
+        notice(f"skipped {counted(len(numbers) - len(present), 'row')} with no number in {name}")
+    return Amounts(numbers, column)
+
+
+def _one_column(y: Data, name: str) -> pl.Series:
+    if y is None:
+        raise NearnetError("fit requires y to be passed, but the target y is None")
+    column = as_series(y).alias(name)
+    if column.dtype.is_nested():
+        raise NearnetError(f"y should be a 1d array, but {name} has several values in each row")
+    return column
 
 
 def _refuse_amounts(present: pl.Series, name: str) -> None:
