@@ -11,11 +11,12 @@ import pytest
 from nearnet import KNeighborsClassifier, load
 from nearnet.base.errors import NearnetError
 from nearnet.storage.container import write_tensors
-from nearnet.storage.records import DESCRIPTION, flatten
-from tests.storage.fixtures import KINDS, queries
+from nearnet.storage.description import DESCRIPTION, flatten
+from tests.storage.fixtures import FILES, queries
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
+KINDS = {path.stem: path for path in FILES if path.stem not in ("table-network", "table-sharded")}
 ARRAY_HARMS = {
     "shorter": lambda array: array[:-1],
     "narrower": lambda array: array[..., :-1],
@@ -32,7 +33,7 @@ VALUE_HARMS = [None, -1, 0, 99, "text", [], {"kind": "float", "value": "nan"}]
 
 @cache
 def sound(kind):
-    return flatten(KINDS[kind]())
+    return flatten(load(KINDS[kind]))
 
 
 def with_description(tensors, description):
@@ -62,7 +63,7 @@ def assert_refused_or_sound(path, tensors, kind):
 
 
 @pytest.mark.parametrize("harm", ARRAY_HARMS)
-@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"table-network"}))
+@pytest.mark.parametrize("kind", KINDS)
 def test_no_array_leads_to_a_crash_or_to_nonsense(tmp_path, kind, harm, subtests):
     tensors = sound(kind)
     # Of many like arrays, such as each network's weights, the first two stand for all.
@@ -72,7 +73,7 @@ def test_no_array_leads_to_a_crash_or_to_nonsense(tmp_path, kind, harm, subtests
             assert_refused_or_sound(tmp_path / "file", changed, kind)
 
 
-@pytest.mark.parametrize("kind", sorted(KINDS.keys() - {"table-network"}))
+@pytest.mark.parametrize("kind", KINDS)
 def test_no_value_leads_to_a_crash_or_to_nonsense(tmp_path, kind, subtests):
     tensors = sound(kind)
     description = json.loads(tensors[DESCRIPTION].tobytes())

@@ -32,7 +32,7 @@ def test_arrays_of_any_type_and_layout_come_back(tmp_path, mmap):
         "scalar": np.array(2.5),
     }
     write_tensors(tmp_path / "file", tensors)
-    assert_same(read_tensors(tmp_path / "file", mmap), tensors)
+    assert_same(read_tensors(tmp_path / "file", mmap)[1], tensors)
     assert_same(safetensors.numpy.load_file(tmp_path / "file"), tensors)
 
 
@@ -85,7 +85,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(NearnetError, match="No space left"):
         write_tensors(tmp_path / "file", {"other": GRID})
     [left] = tmp_path.iterdir()
-    assert_same(read_tensors(left), SMALL)
+    assert_same(read_tensors(left)[1], SMALL)
 
 
 def test_permissions_are_those_of_any_new_file(tmp_path):
@@ -107,7 +107,7 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
 @pytest.mark.skipif(os.name != "posix", reason="Windows cannot replace a mapped file")
 def test_mapped_arrays_and_their_file_leave_each_other_alone(tmp_path):
     write_tensors(path := tmp_path / "file", SMALL)
-    read_tensors(path, mmap=True)["rows"][:] = 0
-    mapped = read_tensors(path, mmap=True)
+    read_tensors(path, mmap=True)[1]["rows"][:] = 0
+    mapped = read_tensors(path, mmap=True)[1]
     write_tensors(path, {"other": GRID})
     assert_same(mapped, SMALL)

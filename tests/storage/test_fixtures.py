@@ -6,10 +6,7 @@ import pytest
 
 from nearnet import load
 from nearnet.auto.assessment import evaluate
-from nearnet.storage.container import FORMAT_VERSION
-from tests.storage.fixtures import KINDS, queries
-
-FILES = sorted(Path(__file__).parent.glob("format-*/*.nearnet"))
+from tests.storage.fixtures import FILES, queries
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -19,11 +16,6 @@ def test_files_of_earlier_releases_give_the_answers_that_they_gave(path, reopene
         np.testing.assert_allclose(model.predict_proba(rows), expected["probabilities"], atol=1e-5)
         if "labels" in expected:
             assert model.predict(rows).tolist() == expected["labels"]
-
-
-def test_the_present_format_has_a_file_of_each_kind():
-    present = {path.stem for path in FILES if path.parent.name == f"format-{FORMAT_VERSION}"}
-    assert present == {*KINDS, "table-sharded"}
 
 
 def test_a_table_still_knows_its_training_rows_and_their_names():

@@ -1,1 +1,1 @@
-"""The model file and ONNX export."""
+"""The model file. docs/model-file.md gives its format."""

@@ -16,7 +16,7 @@ from nearnet.base.errors import NearnetError
 from nearnet.base.files import replacing
 from nearnet.base.types import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 DTYPES = {
     f"{kind.upper()}{bits}": np.dtype(f"<{kind}{bits // 8}")
@@ -50,11 +50,11 @@ def write_tensors(path: str | PathLike[str], tensors: Mapping[str, Array]) -> No
         raise NearnetError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from error
 
 
-def read_tensors(path: str | PathLike[str], mmap: bool = False) -> dict[str, Array]:
-    """Return the arrays of an undamaged file, as views of one buffer."""
+def read_tensors(path: str | PathLike[str], mmap: bool = False) -> tuple[int, dict[str, Array]]:
+    """Return the format and the arrays of an undamaged file, as views of one buffer."""
     try:
         with Path(path).open("rb") as file:
-            checksum, layout = _read_header(path, start=file.read(64))
+            version, checksum, layout = _read_header(path, start=file.read(64))
             file.seek(0)
             # Mapped copy-on-write, pages are shared and yet the arrays behave like any others.
             content = np.memmap(file, mode="c") if mmap else np.fromfile(file, np.uint8)
@@ -67,7 +67,7 @@ def read_tensors(path: str | PathLike[str], mmap: bool = False) -> dict[str, Arr
         tensors[name] = np.ndarray(shape, dtype, content, max(end, 0))
     if _checksum(tensors) != checksum:
         raise damaged(path, "its checksum does not match")
-    return {name: np.require(array, requirements="A") for name, array in tensors.items()}
+    return version, {name: np.require(array, requirements="A") for name, array in tensors.items()}
 
 
 def damaged(path: str | PathLike[str], reason: object) -> NearnetError:
@@ -77,18 +77,19 @@ def damaged(path: str | PathLike[str], reason: object) -> NearnetError:
 
 def _read_header(
     path: str | PathLike[str], start: bytes
-) -> tuple[str, dict[str, tuple[np.dtype, list[int]]]]:
-    """Return the checksum, and each array's type and shape in the order of the file."""
+) -> tuple[int, str, dict[str, tuple[np.dtype, list[int]]]]:
+    """Return the format, the checksum, and each array's type and shape in the order of the file."""
     stamp = {}
     try:
         with safe_open(path, "numpy") as file:
             stamp = json.loads(file.metadata()["nearnet"])
             if stamp["format"] in range(1, FORMAT_VERSION + 1):
                 slices = {name: file.get_slice(name) for name in file.offset_keys()}
-                return stamp["checksum"], {
+                layout = {
                     name: (DTYPES[part.get_dtype()], part.get_shape())
                     for name, part in slices.items()
                 }
+                return stamp["format"], stamp["checksum"], layout
             newer = stamp["format"] > FORMAT_VERSION
     except (SafetensorError, KeyError, TypeError, ValueError):
         newer = False

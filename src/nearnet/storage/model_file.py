@@ -1,12 +1,15 @@
 """Saving and loading models, with no pickle. docs/model-file.md gives the format."""
 
+from dataclasses import is_dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from nearnet.base.errors import NearnetError
+from nearnet.storage import format_1
+from nearnet.storage.building import UnknownKindError, build
 from nearnet.storage.container import damaged, read_tensors, write_tensors
-from nearnet.storage.records import UnknownKindError, flatten, rebuild, refusal
+from nearnet.storage.description import flatten, read_description, refusal
 
 # What a constructor or a check raises when it is handed values that no release wrote.
 _FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
@@ -23,7 +26,7 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     tensors = flatten(model, folder := Path(path).resolve().parent)
     # Better to hear of a fault now, while the model is at hand, than on loading it.
     try:
-        rebuild(tensors, folder=folder)
+        build(read_description(tensors, folder))
     except _FAULTS as error:
         raise NearnetError(f"cannot save this {type(model).__name__}: {error}") from error
     write_tensors(path, tensors)
@@ -43,9 +46,10 @@ def load_to_predict(path: str | PathLike[str]) -> Any:
 
 
 def _load(path: str | PathLike[str], mmap: bool, to_predict: bool) -> Any:
-    tensors = read_tensors(path, mmap)
+    version, tensors = read_tensors(path, mmap)
     try:
-        model = rebuild(tensors, folder=Path(path).resolve().parent, to_predict=to_predict)
+        description = read_description(tensors, Path(path).resolve().parent)
+        model = build(format_1.migrate(description) if version == 1 else description, to_predict)
     except UnknownKindError as error:
         raise NearnetError(
             f"{path} holds a {error} that this nearnet cannot read: upgrade nearnet to open it"
@@ -59,4 +63,6 @@ def _load(path: str | PathLike[str], mmap: bool, to_predict: bool) -> Any:
 
 
 def _is_model(model: Any) -> bool:
-    return type(model).__module__.startswith("nearnet.") and hasattr(model, "predict_proba")
+    """Tell a whole model from a part of one, such as an encoder."""
+    answers = any(hasattr(model, name) for name in ("predict", "predict_proba", "kneighbors"))
+    return answers and type(model).__module__.startswith("nearnet.") and not is_dataclass(model)

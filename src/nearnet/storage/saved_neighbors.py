@@ -10,8 +10,8 @@ from nearnet.base.types import Array
 from nearnet.neighbors.classifier import KNeighborsClassifier
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.selection import KNeighborsClassifierCV
+from nearnet.storage.building import construct
 from nearnet.storage.checks import check_codes, check_fitted, check_floats, check_names, require
-from nearnet.storage.records import construct
 
 
 @dataclass(frozen=True)

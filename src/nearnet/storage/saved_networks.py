@@ -10,8 +10,9 @@ from nearnet import nn
 from nearnet.base.types import Array
 from nearnet.nn.losses import Loss
 from nearnet.nn.mlp.classifier import MLPClassifier
+from nearnet.storage.building import construct
 from nearnet.storage.checks import check_fitted, check_floats, check_names, require
-from nearnet.storage.records import construct, refusal
+from nearnet.storage.description import refusal
 
 Memories = dict[nn.Parameter, list[Array]]
 

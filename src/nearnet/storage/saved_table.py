@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from nearnet.base.types import Array
+from nearnet.storage.building import construct
 from nearnet.storage.checks import check_codes, check_fitted, check_floats, require
-from nearnet.storage.records import construct
 from nearnet.tabular.fitted import Fitted
 from nearnet.tabular.model import TableModel
 

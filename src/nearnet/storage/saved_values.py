@@ -8,7 +8,7 @@ from scipy import sparse
 
 from nearnet.base.types import Array
 from nearnet.storage.checks import check_codes, require
-from nearnet.storage.records import refusal
+from nearnet.storage.description import refusal
 
 
 @dataclass(frozen=True)
