@@ -1,0 +1,17 @@
+"""The private parts of scikit-learn that nearnet uses. Check them before allowing a new release.
+
+Estimators also declare `_parameter_constraints`, which `check_parameters` reads.
+"""
+
+from typing import Any
+
+from sklearn.externals import _arff as arff
+from sklearn.utils import _safe_indexing as safe_indexing
+from sklearn.utils._param_validation import Interval, Options, StrOptions
+
+__all__ = ["Interval", "Options", "StrOptions", "arff", "check_parameters", "safe_indexing"]
+
+
+def check_parameters(estimator: Any) -> None:
+    """Raise scikit-learn's own error for a parameter that breaks the estimator's constraints."""
+    estimator._validate_params()
