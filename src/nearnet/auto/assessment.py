@@ -13,7 +13,6 @@ from nearnet.base.types import Array, Data
 from nearnet.evaluation.scores import Scores, log_losses, score
 from nearnet.tables.frames import as_frame, as_text, find_column, match_names
 from nearnet.tables.phrases import listed, quoted
-from nearnet.tables.schema.schema import Typed
 from nearnet.tables.schema.targets import choose_target, match_labels
 from nearnet.tabular.model import TableModel
 
@@ -96,7 +95,7 @@ def evaluate(
 
     fitted, typed = model.fitted_, model.schema_.replay(frame)
     if len(rows) < len(codes):
-        typed = Typed(typed.numbers[rows], typed.codes[rows])
+        typed = typed.take(rows)
     features = fitted.encoding.apply(typed)
     probabilities = fitted.predictor.probabilities(features, model.n_jobs)
     named = match_names(frame.columns, filter(None, [fitted.id_column]))

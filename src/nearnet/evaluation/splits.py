@@ -3,6 +3,8 @@
 A unit is a set of rows that must stay on one side: the copies of a row, or a person's rows.
 """
 
+from hashlib import blake2b
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -16,10 +18,11 @@ _CELLS_AT_ONCE = 2**17
 
 
 def fingerprints(*matrices: Array) -> Array:
-    """Return a uint64 for each row of some matrices of numbers, side by side.
+    """Return a uint64 for each row of some matrices of numbers or texts, side by side.
 
     Equal rows get the same one, in any float type, on any machine and in every release.
     """
+    matrices = tuple(_digests(one) if one.dtype == object else one for one in matrices)
     widths = [matrix.shape[1] for matrix in matrices]
     keys = _scramble(np.arange(1, sum(widths) + 1, dtype=np.uint64))
     prints = np.empty(len(matrices[0]), np.uint64)
@@ -29,6 +32,13 @@ def fingerprints(*matrices: Array) -> Array:
         cells[np.isnan(cells)] = np.inf
         prints[part] = _scramble(cells.view(np.uint64) ^ keys).sum(axis=1)
     return prints
+
+
+def _digests(texts: Array) -> Array:
+    """Stand a number in for each text. Letter case and spacing make no difference."""
+    plain = (" ".join(text.lower().split()).encode(errors="replace") for text in texts.flat)
+    digests = b"".join(blake2b(text, digest_size=8).digest() for text in plain)
+    return (np.frombuffer(digests, "<u8") >> 11).reshape(texts.shape)  # exact as float64
 
 
 def _scramble(words: Array) -> Array:

@@ -106,7 +106,7 @@ class DealtTable:
     def read(self, spans: Sequence[range]) -> Table:
         """Return these rows. Their `groups` are left empty; `units` gives those."""
         rows = self.deck.read(spans)
-        typed = Typed(rows["numbers"].astype(np.float64), rows["codes"].copy())
+        typed = Typed.without_text(rows["numbers"].astype(np.float64), rows["codes"].copy())
         codes = (rows["key"] & _CODE_BITS).astype(np.int32)
         return Table(self.schema, self.target, self.classes, typed, codes, rows["row"].copy(), None)
 
@@ -176,7 +176,7 @@ class _Dealer:
     def _records(self, file: File, first: int, frame: pl.DataFrame) -> Array:
         labels = _class_codes(self.classes, frame[self.target])
         try:
-            numbers, codes = self.schema.replay(frame.drop(self.target))
+            numbers, codes, _ = self.schema.replay(frame.drop(self.target))
         except NearnetError as error:
             raise NearnetError(f"{file.path}: {error}") from None
         with np.errstate(over="ignore"):

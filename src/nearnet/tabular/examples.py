@@ -25,7 +25,7 @@ class Table(NamedTuple):
 
     def take(self, rows: Array) -> "Table":
         return self._replace(
-            typed=Typed(self.typed.numbers[rows], self.typed.codes[rows]),
+            typed=self.typed.take(rows),
             codes=self.codes[rows],
             positions=self.positions[rows],
             groups=None if self.groups is None else self.groups[rows],

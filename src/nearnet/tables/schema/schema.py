@@ -26,10 +26,22 @@ Names = Iterable[str | int] | str | None
 
 
 class Typed(NamedTuple):
-    """Rows as `Schema.numeric` floats, NaN if missing, and `Schema.categorical` int32 codes."""
+    """Rows as three matrices, with a column for each of the schema's columns of that kind.
+
+    `numbers` are floats, NaN if missing. `codes` are the categories' int32 codes. `texts` is an
+    object array of strings, empty if missing.
+    """
 
     numbers: Array
     codes: Array
+    texts: Array
+
+    @classmethod
+    def without_text(cls, numbers: Array, codes: Array) -> "Typed":
+        return cls(numbers, codes, np.empty((len(numbers), 0), object))
+
+    def take(self, rows: Array | slice) -> "Typed":
+        return Typed(self.numbers[rows], self.codes[rows], self.texts[rows])
 
 
 @dataclass(frozen=True)
@@ -178,7 +190,8 @@ class Schema:
         cells: list[pl.Series] = []
         if _is_number_array(X) and self._takes_arrays_as_they_are:
             numbers = _as_floats(X[:, self._places] if self.left_out else X)
-            typed = Typed(_without_infinities(numbers), np.empty((len(X), 0), np.int32))
+            codes = np.empty((len(X), 0), np.int32)
+            typed = Typed.without_text(_without_infinities(numbers), codes)
         else:
             frame = blank_marks(as_frame(X), self.missing_marks)
             found, series = self.locate(frame.columns), frame.to_dict()
@@ -186,7 +199,7 @@ class Schema:
             typed = self._read(cells, frame.height)
         if check:
             with watching() as drift:
-                drift.count(self._usual, cells, *typed)
+                drift.count(self._usual, cells, typed.numbers, typed.codes)
         return typed
 
     def _read(self, cells: list[pl.Series], rows: int) -> Typed:
@@ -200,7 +213,7 @@ class Schema:
         codes = np.empty((rows, len(self.categorical)), np.int32, order="F")
         for place, column in enumerate(self.categorical):
             codes[:, place] = column.lookup.codes(cells[len(self.numeric) + place])
-        return Typed(_without_infinities(numbers), codes)
+        return Typed.without_text(_without_infinities(numbers), codes)
 
 
 def _find(names: Sequence[str], given: Names) -> set[str]:
