@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
 
 FLOATS = (np.float64, np.float32)
@@ -24,6 +25,8 @@ def check_rows(
     match. The result may be the caller's own array, in any memory order. `finite` is
     scikit-learn's `ensure_all_finite`.
     """
+    if hasattr(X, "tocsr"):
+        check_sparse(X)
     if _is_well_formed(X, dtypes, finite) and not hasattr(estimator, "feature_names_in_"):
         if reset:
             estimator.n_features_in_ = X.shape[1]
@@ -42,6 +45,51 @@ def check_rows(
         dtype=list(dtypes),
         ensure_all_finite=finite,
     )
+
+
+def check_sparse(X: Data) -> None:
+    """Refuse a SciPy matrix whose indices point outside it. SciPy and our kernels trust them."""
+    if X.format == "coo":
+        pairs = zip(X.coords, X.shape, strict=True)
+        is_sound = all(len(one) == len(X.data) and _are_below(one, size) for one, size in pairs)
+    elif X.format in ("csr", "csc", "bsr") and X.ndim == 2:
+        height, width = getattr(X, "blocksize", (1, 1))
+        shape = X.shape[0] // height, X.shape[1] // width
+        major, minor = shape[::-1] if X.format == "csc" else shape
+        starts = X.indptr
+        is_sound = (
+            starts.shape == (major + 1,)
+            and starts[0] == 0
+            and starts[-1] <= len(X.indices) == len(X.data)
+            and (starts[:-1] <= starts[1:]).all()
+            and _are_below(X.indices, minor)
+        )
+    else:
+        return
+    if not is_sound:
+        raise NearnetError(
+            f"the sparse matrix is malformed: its indices do not fit its shape, {X.shape}"
+        )
+
+
+def _are_below(indices: Array, size: int) -> bool:
+    """Read as unsigned, a negative index is too large, so one pass finds both faults."""
+    if indices.dtype.kind != "i" or indices.ndim != 1:
+        return False
+    return not len(indices) or bool(indices.view(f"u{indices.itemsize}").max() < size)
+
+
+def check_row_weights(sample_weight: Data, n_rows: int) -> Array:
+    """Return a float64 weight for each row. A single number is every row's."""
+    weights = np.asarray(sample_weight, np.float64)
+    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
+    if weights.shape != (n_rows,):
+        raise NearnetError(
+            f"sample_weight has the shape {weights.shape}, but there are {n_rows} rows"
+        )
+    if not (weights.min() >= 0 and weights.max() < np.inf):
+        raise NearnetError("sample_weight must be finite and not negative")
+    return weights
 
 
 def _unwrap(estimator: Any, X: Data, dtypes: Sequence[type]) -> Data:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from nearnet.base.labels import ClassWeight
+from nearnet.base.state import replacing_state
 from nearnet.base.types import Data
 from nearnet.neighbors.estimator import WEIGHT_CHOICES, NeighborsEstimator
 from nearnet.neighbors.vote.voting import Weights
@@ -78,8 +79,8 @@ class KNeighborsClassifier(NeighborsEstimator):
 
     def fit(self, X: Data, y: Data) -> Self:
         """Keep a copy of the rows. They are indexed once enough queries have come to repay it."""
-        with self._undone_on_error():
-            self._store(X, y)
+        with replacing_state(self) as draft:
+            draft._store(X, y)
         return self
 
     def _voting(self) -> tuple[int, Weights]:

@@ -1,8 +1,6 @@
 """What the two neighbour classifiers share: holding the rows, searching them and voting."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -63,17 +61,6 @@ class NeighborsEstimator(MultiOutputMixin, ClassifierMixin, BaseEstimator):
     def _voting(self) -> tuple[int, Weights]:
         raise NotImplementedError
 
-    @contextmanager
-    def _undone_on_error(self) -> Iterator[None]:
-        """A fit that fails must not leave its columns beside the rows of the one before."""
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
-
     def _store(self, X: Data, y: Data) -> None:
         """Check the training data, and keep a copy that the caller cannot change."""
         self._validate_params()
@@ -120,8 +107,8 @@ class NeighborsEstimator(MultiOutputMixin, ClassifierMixin, BaseEstimator):
             )
         all_codes = self.codes_.reshape(len(self.codes_), -1).T
         return [
-            Output(classes, Electorate(codes), weigh_classes(class_weight, classes, codes))
-            for classes, codes, class_weight in zip(all_classes, all_codes, given, strict=True)
+            Output(classes, Electorate(codes), weigh_classes(weight, classes, np.bincount(codes)))
+            for classes, codes, weight in zip(all_classes, all_codes, given, strict=True)
         ]
 
     def _outputs(self) -> list[Output]:

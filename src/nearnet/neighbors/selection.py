@@ -11,6 +11,7 @@ from sklearn.utils._param_validation import StrOptions
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.labels import ClassWeight
+from nearnet.base.state import replacing_state
 from nearnet.base.types import Array, Data
 from nearnet.neighbors.classifier import KNeighborsClassifier
 from nearnet.neighbors.estimator import NeighborsEstimator
@@ -79,9 +80,9 @@ class KNeighborsClassifierCV(NeighborsEstimator):
 
     def fit(self, X: Data, y: Data) -> Self:
         """Keep a copy of the rows, and score every choice on them, each row left out in turn."""
-        with self._undone_on_error():
-            self._store(X, y)
-            self._choose()
+        with replacing_state(self) as draft:
+            draft._store(X, y)
+            draft._choose()
         return self
 
     def _choose(self) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearnet.base.errors import NearnetError
-from nearnet.base.labels import check_labels
+from nearnet.base.labels import check_labels, find_labels
 from nearnet.base.types import Array, Data
 from nearnet.evaluation.plots import Destination, accuracy_against_k
 from nearnet.neighbors.classifier import KNeighborsClassifier
@@ -92,8 +92,7 @@ def _encode(model: KNeighborsClassifier, y: Data, row_count: int) -> Array:
         raise NearnetError("y_test and y_train have different numbers of columns")
     codes = np.empty((row_count, len(outputs)), np.int32)
     for column, (labels, output) in enumerate(zip(columns, outputs, strict=True)):
-        known = {label: code for code, label in enumerate(output.classes.tolist())}
-        codes[:, column] = [known.get(label, -1) for label in labels.tolist()]
+        codes[:, column] = find_labels(labels, output.classes)
     if (codes < 0).all():
         raise NearnetError(f"no label of y_test, such as {columns[0].tolist()[0]!r}, is in y_train")
     return codes

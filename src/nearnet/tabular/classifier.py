@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import column_or_1d
 
 from nearnet.base.errors import NearnetError
-from nearnet.base.labels import ClassWeight, check_class_weights
+from nearnet.base.labels import ClassWeight, weigh_classes
 from nearnet.base.types import Array, Data
 from nearnet.kernels.runtime.threads import thread_count
 from nearnet.tables.frames import as_series, as_text
@@ -190,13 +190,10 @@ class TableClassifier(TableModel, ClassifierMixin, BaseEstimator):
         return _code_of(self.positive, classes, "positive")
 
     def class_weights(self, classes: Array, sizes: Array) -> Array:
-        weights = np.ones(len(classes))
-        if self.class_weight == "balanced":
-            return np.where(sizes > 0, sizes.mean() / np.maximum(sizes, 1), 1)
-        if isinstance(self.class_weight, Mapping):
-            for label, weight in self.class_weight.items():
-                weights[_code_of(label, classes, "class_weight")] = weight
-        return check_class_weights(weights)
+        def find(labels: Data, classes: Array) -> Array:
+            return np.array([_code_of(label, classes, "class_weight") for label in labels])
+
+        return weigh_classes(self.class_weight, classes, sizes, find)
 
     def score(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
         """Return the accuracy on the rows that have a label, however it is spelled."""

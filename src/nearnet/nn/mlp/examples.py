@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearnet.base.errors import NearnetError
-from nearnet.base.labels import ClassWeight, encode_labels, weigh_classes
+from nearnet.base.labels import ClassWeight, encode_labels, find_labels, weigh_classes
 from nearnet.base.types import Array, Data
 from nearnet.nn.losses import check_weights
 
@@ -41,14 +41,13 @@ def match_classes(y: Array, classes: Array, multilabel: bool, name: str = "y") -
         raise NearnetError(f"`{name}` has the shape {y.shape}, but the model has {expected}")
     if multilabel:
         return targets
-    positions = {label: position for position, label in enumerate(classes.tolist())}
-    codes = [positions.get(label) for label in found.tolist()]
-    if None in codes:
+    codes = find_labels(found, classes)
+    if codes.min() < 0:
         raise NearnetError(
             f"`{name}` has classes not in `self.classes_`. "
             f"`self.classes_` has {classes}. '{name}' has {found}."
         )
-    return np.array(codes, np.int32)[targets]
+    return np.asarray(codes[targets])
 
 
 def class_weights(class_weight: ClassWeight, classes: Array, targets: Array) -> Array | None:
@@ -56,7 +55,7 @@ def class_weights(class_weight: ClassWeight, classes: Array, targets: Array) -> 
         return None
     if targets.ndim == 2:
         raise NearnetError("class_weight needs one label a row; for multilabel use sample_weight")
-    return weigh_classes(class_weight, classes, targets)
+    return weigh_classes(class_weight, classes, np.bincount(targets, minlength=len(classes)))
 
 
 def weigh_rows(sample_weight: Any, by_class: Array | None, targets: Array) -> Array | None:
