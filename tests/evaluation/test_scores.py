@@ -8,7 +8,17 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from nearnet.base.errors import NearnetError
-from nearnet.evaluation.scores import accuracy_interval, calibration, score
+from nearnet.evaluation.scores import ClassTotals, log_losses, score
+
+
+def accuracy_interval(right, **options):
+    return score(np.zeros(len(right)), np.eye(2)[1 - right], "ab", **options).accuracy_interval
+
+
+def two_classes(rows, seed=0):
+    random = np.random.default_rng(seed)
+    chances = random.beta(1, 3, rows).round(2)
+    return (random.random(rows) < chances).astype(int), np.c_[1 - chances, chances]
 
 
 @given(seed=st.integers(0, 10**6), n_classes=st.integers(2, 6), n_rows=st.integers(12, 80))
@@ -88,6 +98,46 @@ def test_no_rows_is_an_error():
         score(np.empty(0, int), np.empty((0, 2)), "ab")
 
 
-def test_calibration_skips_empty_bins_and_keeps_certainty():
-    groups = calibration(np.array([0.02, 0.04, 1.0]), np.array([False, True, True]))
-    np.testing.assert_allclose(groups, [[0.03, 1], [0.5, 1], [2, 1]])
+def test_a_weight_counts_as_that_many_rows():
+    truth, probabilities = two_classes(200)
+    weights = np.arange(200) % 4
+    options = {"classes": "ab", "class_weights": np.array([1, 3])}
+    weighted = score(truth, probabilities, weights=weights.astype(float), **options)
+    repeated = score(truth.repeat(weights), probabilities.repeat(weights, axis=0), **options)
+    for name in ("accuracy", "baseline", "balanced_accuracy", "log_loss", "auc"):
+        assert getattr(weighted, name) == pytest.approx(getattr(repeated, name))
+    assert weighted.cost.value == pytest.approx(repeated.cost.value)
+    assert weighted.average_precision == pytest.approx(
+        metrics.average_precision_score(truth, probabilities[:, 1], sample_weight=weights)
+    )
+    assert weighted.rows == 200
+
+
+def test_class_weights_make_the_cost_the_headline():
+    truth, predicted = np.array([0] * 8 + [1] * 2), np.array([1, 1] + [0] * 7 + [1])
+    scores = score(truth, np.eye(2)[predicted], "ab", class_weights=np.array([1, 10]))
+    assert scores.headline[:2] == ("Cost", pytest.approx(1.2))
+    assert (scores.cost.baseline, scores.cost.baseline_class) == (pytest.approx(0.8), "b")
+    assert scores.threshold == 1 / 11
+
+
+def test_the_interval_of_the_auc_holds_the_true_one():
+    true_auc = score(*two_classes(100_000), "ab").auc
+    intervals = [score(*two_classes(300, seed), "ab").auc_interval for seed in range(1, 201)]
+    assert 0.91 <= np.mean([low <= true_auc <= high for low, high in intervals]) <= 0.99
+
+
+def test_a_perfect_auc_on_few_rows_has_a_wide_interval():
+    truth = np.array([0] * 50 + [1] * 3)
+    assert score(truth, np.eye(2)[truth], "ab").auc_interval[0] < 0.5
+
+
+def test_the_totals_of_parts_give_the_figures_of_the_whole():
+    truth, probabilities = two_classes(4000)
+    columns = truth, probabilities.argmax(axis=1), log_losses(truth, probabilities)
+    first, second = (ClassTotals.of(*(one[half::2] for one in columns), 2) for half in (0, 1))
+    sampled = score(truth[:1000], probabilities[:1000], "ab", totals=first + second)
+    whole = score(truth, probabilities, "ab")
+    assert (sampled.rows, sampled.accuracy) == (4000, whole.accuracy)
+    assert sampled.log_loss == pytest.approx(whole.log_loss)
+    assert sampled.accuracy_interval == pytest.approx(whole.accuracy_interval, abs=1e-3)

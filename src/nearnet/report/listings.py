@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nearnet.evaluation.scores import ClassScores, Scores, chance_of
-from nearnet.report.wording import decimal, percent
+from nearnet.evaluation.regression import RegressionScores
+from nearnet.evaluation.scores import ClassScores, Scores, probability_of
+from nearnet.report.summary import overall_figures
+from nearnet.report.wording import amount, percent
 
 if TYPE_CHECKING:
     from nearnet.auto.assessment import Evaluation, Importance
@@ -26,24 +28,38 @@ class Listing(NamedTuple):
     bars: Sequence[float] = ()
 
 
-def overall_figures(scores: Scores) -> list[tuple[str, str, str]]:
-    """Return the name, value and meaning of each figure that sums up all the rows."""
-    low, high = map(percent, scores.accuracy_interval)
-    return [
-        ("Accuracy", percent(scores.accuracy), f"95% interval {low} to {high}"),
-        ("Baseline", percent(scores.baseline), f'always answering "{scores.baseline_class}"'),
-        ("Balanced accuracy", percent(scores.balanced_accuracy), "every class counts equally"),
-        ("Log loss", decimal(scores.log_loss), "lower is better"),
-        ("AUC", decimal(scores.auc), "0.5 is chance, 1 is perfect"),
-    ]
-
-
-def other_scores(named: Mapping[str, Scores]) -> Listing:
+def other_scores(named: Mapping[str, Scores | RegressionScores]) -> Listing:
+    """List the headline of each trial, with its baseline."""
+    figures = {name: overall_figures(scores)[:2] for name, scores in named.items()}
     rows = [
-        [name.capitalize(), f"{one.rows:,}", percent(one.accuracy), decimal(one.log_loss)]
-        for name, one in named.items()
+        [name[:1].upper() + name[1:], f"{scores.rows:,}", *(one.value for one in figures[name])]
+        for name, scores in named.items()
     ]
-    return Listing(["For comparison", "Rows", "Accuracy", "Log loss"], rows)
+    names = [one.name for one in next(iter(figures.values()))]
+    return Listing(["For comparison", "Rows", *names], rows)
+
+
+def threshold_choices(scores: Scores) -> Listing:
+    """List what each threshold would do to the scored rows. A star marks the one in use."""
+    rows = [
+        [
+            f"{one.threshold:.3g}" + " *" * (one.threshold == scores.threshold),
+            *map(percent, (one.flagged, one.recall, one.precision)),
+            *(f"{share * scores.rows:,.0f}" for share in (one.false_alarms, one.missed)),
+            amount(one.cost) if scores.cost else percent(one.cost),
+        ]
+        for one in scores.thresholds
+    ]
+    figures = "Flagged", "Found", "Precision", "False alarms", "Missed"
+    return Listing(["Threshold", *figures, "Cost" if scores.cost else "Wrong"], rows)
+
+
+def referrals(scores: Scores) -> Listing:
+    rows = [
+        [percent(one.share), percent(one.confidence), percent(one.accuracy)]
+        for one in scores.referrals
+    ]
+    return Listing(["To a person", "Confidence under", "Accuracy on the rest"], rows, names=0)
 
 
 def class_figures(classes: Iterable[ClassScores], target: str) -> Listing:
@@ -62,7 +78,7 @@ def mix_ups(scores: Scores, target: str) -> Listing:
 
 def confident_mistakes(evaluation: "Evaluation", row_heading: str) -> Listing:
     wrong = np.flatnonzero(evaluation.predicted != evaluation.truth)
-    confidences = chance_of(evaluation.predicted, evaluation.probabilities)
+    confidences = probability_of(evaluation.predicted, evaluation.probabilities)
     rows = [
         [
             str(evaluation.row_ids[row]),

@@ -13,6 +13,7 @@ from nearnet.auto.assessment import Evaluation
 from nearnet.base.files import replacing
 from nearnet.report import listings, sections
 from nearnet.report.sections import Section
+from nearnet.report.summary import cautions, overall_figures
 from nearnet.report.wording import percent, visible
 from nearnet.tables.phrases import counted
 from nearnet.tabular.model import TableModel
@@ -44,7 +45,7 @@ def write_report(
         target=evaluation.target,
         facts=_facts(evaluation, training, source),
         warnings=list(_warnings(evaluation)),
-        figures=listings.overall_figures(evaluation.scores),
+        figures=overall_figures(evaluation.scores),
         sections=list(_sections(evaluation, training)),
         version=__version__,
     )
@@ -76,11 +77,7 @@ def _warnings(evaluation: Evaluation) -> Iterator[str]:
             f"The model has seen {evaluation.seen:,} of these {counted(scores.rows, 'row')} in "
             "training, which flatters the score."
         )
-    if scores.accuracy_interval[0] <= scores.baseline < 1:
-        yield (
-            f'On accuracy, this is not clearly better than always answering "'
-            f'{scores.baseline_class}". If a rare class is what matters, see its recall below.'
-        )
+    yield from cautions(scores)
 
 
 def _sections(evaluation: Evaluation, training: "Training | None") -> Iterator[Section]:

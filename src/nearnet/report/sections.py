@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 from nearnet.auto.assessment import Evaluation
 from nearnet.evaluation import plots
-from nearnet.evaluation.scores import calibration, chance_of
+from nearnet.evaluation.decisions import calibration
+from nearnet.evaluation.scores import probability_of
 from nearnet.report import listings
 from nearnet.report.grid import Grid, confusion_grid
 from nearnet.report.listings import Listing
@@ -62,7 +63,7 @@ def calibration_section(evaluation: Evaluation, fitted: "Fitted | None") -> Sect
         chances, happened = probabilities[:, code], truth == code
         subject = f'the chance that the model gave to "{evaluation.labels[code]}"'
     else:
-        chances = chance_of(evaluation.predicted, probabilities)
+        chances = probability_of(evaluation.predicted, probabilities)
         happened, subject = evaluation.predicted == truth, "the model's confidence in its answer"
     is_weighted = fitted is not None and len(set(fitted.predictor.blend.class_weights)) > 1
     return Section(

@@ -7,16 +7,22 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from nearnet.evaluation.regression import RegressionScores
 from nearnet.evaluation.scores import Scores
-from nearnet.report.listings import Listing, class_figures, mix_ups, overall_figures
+from nearnet.report.listings import Listing, class_figures, mix_ups, referrals, threshold_choices
+from nearnet.report.summary import cautions, overall_figures
 from nearnet.report.wording import visible
 
 MOST_CLASSES_LISTED = 30
 
 
-def scores_view(scores: Scores, target: str) -> RenderableType:
-    """Return the overall figures, those of each class, and the confusion matrix, for Rich."""
-    return Group(_overall(scores), "", _per_class(scores, target), "", _Confusion(scores, target))
+def scores_view(scores: Scores | RegressionScores, target: str) -> RenderableType:
+    """Return any cautions, the overall figures, and for classes their tables, for Rich."""
+    parts: list[RenderableType] = [Text(visible(one), "yellow") for one in cautions(scores)]
+    parts = [Group(*parts), _overall(scores)] if parts else [_overall(scores)]
+    if isinstance(scores, Scores):
+        parts += [_per_class(scores, target), _Confusion(scores, target), *_decisions(scores)]
+    return Group(*[one for part in parts for one in ("", part)][1:])
 
 
 def plain_table(headings: Sequence[str], rows: Iterable[Sequence[str]], names: int = 1) -> Table:
@@ -35,7 +41,7 @@ def _table(listing: Listing) -> Table:
     return plain_table(listing.headings, listing.rows, listing.names)
 
 
-def _overall(scores: Scores) -> Table:
+def _overall(scores: Scores | RegressionScores) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
     table.add_column(justify="right", style="bold", no_wrap=True)
@@ -54,6 +60,14 @@ def _per_class(scores: Scores, target: str) -> RenderableType:
         return table
     heading = f"The {len(listed)} weakest of {len(scores.per_class):,} classes (--json has all)"
     return Group(Text(heading), table)
+
+
+def _decisions(scores: Scores) -> Iterator[RenderableType]:
+    if len(scores.thresholds) > 1:
+        heading = f'Answering "{scores.positive}" from a threshold up (* is in use)'
+        yield Group(Text(visible(heading)), _table(threshold_choices(scores)))
+    if scores.referrals:
+        yield Group("Leaving the least certain rows to a person", _table(referrals(scores)))
 
 
 class _Confusion:

@@ -7,7 +7,7 @@ from scipy.optimize import minimize, minimize_scalar
 
 from nearnet import nn
 from nearnet.base.types import Array
-from nearnet.evaluation.scores import chance_of
+from nearnet.evaluation.scores import probability_of
 from nearnet.tabular.predictor import Blend, normalised
 
 # Each of these pulls a fitted number towards its neutral value, with the force of so many rows.
@@ -17,14 +17,14 @@ _SHARE_PULL, _FLOOR_PULL, _SHARPNESS_PULL, _TILT_PULL = 2.0, 0.1, 4.0, 8.0
 def brier(truth: Array, chances: Array) -> float:
     """Return the mean squared error of probabilities, which one wild row cannot dominate."""
     squares = np.einsum("ij,ij->i", chances, chances)
-    return float(np.mean(squares - 2 * chance_of(truth, chances) + 1))
+    return float(np.mean(squares - 2 * probability_of(truth, chances) + 1))
 
 
 def fit_temperature(logits: Array, truth: Array) -> float:
     """Return the factor on the logits that gives the least log loss."""
 
     def loss(power: float) -> float:
-        chances = chance_of(truth, nn.softmax(logits * 2 ** float(power)))
+        chances = probability_of(truth, nn.softmax(logits * 2 ** float(power)))
         return float(power**2 - np.log(chances + 1e-4).sum())
 
     return float(2 ** minimize_scalar(loss, bounds=(-2, 2), options={"xatol": 0.02}).x)
@@ -89,5 +89,5 @@ def fit_copy_weight(copies: Array, codes: Array, rows: Array, chances: Array) ->
     if not others.any():
         return 0.0
     weights = np.geomspace(1 / 256, 64, 15)[:, np.newaxis]
-    right = (chance_of(codes[rows], chances) + weights * agreeing) / (1 + weights * others)
+    right = (probability_of(codes[rows], chances) + weights * agreeing) / (1 + weights * others)
     return float(weights[np.argmax(np.log(right).sum(axis=1) - np.log(weights[:, 0]) ** 2 / 8), 0])
