@@ -8,7 +8,8 @@ from nearnet.neighbors.search.metrics import Metric
 from nearnet.onnx.graph import Graph, Value, refusal
 from nearnet.onnx.layers import forward
 from nearnet.onnx.neighbors import Poll, vote
-from nearnet.tables.encoders.encoding import LARGEST_FEATURE, Encoding
+from nearnet.tables.encoders.encoder import GraphInputs
+from nearnet.tables.encoders.encoding import Encoding
 from nearnet.tables.parse.numerals import read_numbers
 from nearnet.tables.parse.spelling import spelling
 from nearnet.tables.schema.columns import Column
@@ -44,7 +45,7 @@ _NEGLIGIBLE = 1e-12
 
 def table_graph(graph: Graph, fitted: Fitted) -> tuple[Value, Value]:
     """Add the inputs, and return the chosen class's code and the probabilities."""
-    features = _features(fitted.encoding, *_read(graph, fitted.schema, fitted.array_dtype))
+    features = _features(graph, fitted.encoding, _read(graph, fitted.schema, fitted.array_dtype))
     probabilities = _probabilities(fitted.predictor, features)
     if fitted.positive is None or fitted.threshold is None:
         return probabilities.op("ArgMax", axis=1, keepdims=0), probabilities
@@ -53,15 +54,13 @@ def table_graph(graph: Graph, fitted: Fitted) -> tuple[Value, Value]:
     return chosen, probabilities
 
 
-def _read(
-    graph: Graph, schema: Schema, array_dtype: str | None
-) -> tuple[Value | None, list[Value]]:
+def _read(graph: Graph, schema: Schema, array_dtype: str | None) -> GraphInputs:
     """Return the numbers as one matrix, and for each category the row of its table."""
     if array_dtype and not schema.categorical:
         places = {name: place for place, name in enumerate(schema.names)}
         matrix = graph.input("X", array_dtype, len(places))
         numbers = matrix.take([places[name] for name in schema.features], axis=1)
-        return _blanked(numbers, schema), []
+        return GraphInputs(_blanked(numbers, schema), [])
     inputs = {
         one.name: graph.input(
             one.name, object if one.kind == "category" else np.float64, about=_ABOUT[one.kind]
@@ -70,9 +69,9 @@ def _read(
     }
     slots = [_slots(inputs[one.name], one, schema.missing_marks) for one in schema.categorical]
     if not schema.numeric:
-        return None, slots
+        return GraphInputs(None, slots)
     columns = [inputs[one.name].op("Unsqueeze", [1]) for one in schema.numeric]
-    return _blanked(graph.op("Concat", *columns, axis=1), schema), slots
+    return GraphInputs(_blanked(graph.op("Concat", *columns, axis=1), schema), slots)
 
 
 def _blanked(numbers: Value, schema: Schema) -> Value:
@@ -109,46 +108,9 @@ def _slots(cells: Value, column: Column, marks: tuple[str, ...]) -> Value:
     )
 
 
-def _features(encoding: Encoding, numbers: Value | None, slots: list[Value]) -> Value:
-    pieces = [] if numbers is None else _of_numbers(encoding, numbers)
-    pieces += [
-        own.graph.constant(table).take(own)
-        for table, own in zip(encoding.tables, slots, strict=True)
-    ]
-    if len(encoding.ranked):
-        pieces.append(_ranks(encoding, pieces[0].take(encoding.ranked, axis=1)))
-    return pieces[0].graph.op("Concat", *(one.astype(np.float32) for one in pieces), axis=1)
-
-
-def _of_numbers(encoding: Encoding, numbers: Value) -> list[Value]:
-    known = numbers.op("Abs") < np.inf
-    scaled = known.choose((numbers - encoding.centres) / encoding.scales, 0)
-    pieces = [scaled.op("Clip", -LARGEST_FEATURE, LARGEST_FEATURE)]
-    if len(encoding.flagged):
-        pieces.append(known.take(encoding.flagged, axis=1).op("Not"))
-    if len(encoding.cyclic):
-        angles = numbers.take(encoding.cyclic, axis=1) / encoding.periods * (2 * np.pi)
-        # Few runtimes have a float64 cosine.
-        half = (angles / 2).op("Sin")
-        dated = known.take(encoding.cyclic, axis=1)
-        pieces += [dated.choose(wave, 0) for wave in (angles.op("Sin"), 1 - half * half * 2)]
-    return pieces
-
-
-def _ranks(encoding: Encoding, values: Value) -> Value:
-    """Interpolate all the ranked columns at once, after a binary search of each one's knots."""
-    graph, steps = values.graph, max(map(len, encoding.knots)).bit_length()
-    table = np.zeros((3, len(encoding.knots), 2**steps))
-    table[0] = np.inf
-    for place, (xs, ys) in enumerate(zip(encoding.knots, encoding.heights, strict=True)):
-        table[:, place, : len(xs)] = xs, ys, np.append(np.diff(ys) / np.diff(xs), 0)
-    knots, heights, slopes = (graph.constant(part.ravel()) for part in table)
-    values = values.op("Max", table[0, :, 0])
-    found = graph.constant(np.arange(len(encoding.knots)) * 2**steps)
-    for step in reversed(range(steps)):
-        further = found + 2**step
-        found = (knots.take(further) <= values).choose(further, found)
-    return slopes.take(found) * (values - knots.take(found)) + heights.take(found)
+def _features(graph: Graph, encoding: Encoding, inputs: GraphInputs) -> Value:
+    pieces = (piece for encoder, _ in encoding.layout for piece in encoder.to_onnx(inputs))
+    return graph.op("Concat", *(piece.astype(np.float32) for piece in pieces), axis=1)
 
 
 def _squash(x: Value) -> Value:

@@ -4,15 +4,18 @@ import numpy as np
 import polars as pl
 import pytest
 
-from nearnet.tables.encoders.encoding import learn_encoding, standard_features
+from nearnet.tables.encoders.categories import class_targets
+from nearnet.tables.encoders.encoding import fit_encoding, standard_features
 from nearnet.tables.schema.schema import Schema
 
 
-def encoded(table, labels=None):
+def encoded(table, labels=None, weights=None):
     schema = Schema.decide(table)
     typed = schema.replay(table)
-    folds = None if labels is None else np.arange(len(labels)) % 5
-    return schema, *learn_encoding(schema, typed, labels, folds)
+    if labels is None:
+        return schema, *fit_encoding(schema, typed)
+    targets = labels[:, np.newaxis] if labels.dtype == float else class_targets(labels)
+    return schema, *fit_encoding(schema, typed, targets, np.arange(len(labels)) % 5, weights)
 
 
 def test_numbers_are_centred_on_the_median_and_a_missing_one_is_flagged():
@@ -53,7 +56,7 @@ def test_a_row_is_encoded_alike_alone_and_among_others():
 def test_a_date_also_gives_the_day_of_the_week():
     days = [date(2026, 1, 1) + timedelta(day) for day in range(60)]
     _, encoding, features = encoded({"day": days})
-    assert encoding.periods.tolist() == [7]
+    assert encoding.cycles.periods.tolist() == [7]
     np.testing.assert_allclose(features[7:, 1:], features[:-7, 1:], atol=1e-6)
 
 
@@ -78,3 +81,30 @@ def test_standard_features_use_the_training_tables_scale():
     features, others = standard_features(Schema.decide(training), training, training[:3])
     np.testing.assert_allclose(features, (training - training.mean(0)) / training.std(0), atol=1e-5)
     assert (others == features[:3]).all()
+
+
+def test_ranks_interpolate_between_the_knots():
+    values = np.random.default_rng(0).normal(size=(300, 3)).round(1)
+    schema, encoding, _ = encoded(values, np.arange(300) % 2)
+    features = encoding.apply(schema.replay(2 * values + 0.013, check=False))
+    for place, curve in enumerate(zip(encoding.ranks.knots, encoding.ranks.heights, strict=True)):
+        expected = np.interp(features[:, place], *curve)
+        np.testing.assert_allclose(features[:, 3 + place], expected, atol=1e-5)
+
+
+def test_target_encoding_takes_any_numbers_and_heeds_the_weights():
+    levels = np.arange(6000) % 151
+    table, prices = {"shop": [f"s{level}" for level in levels]}, 1e6 + 1e3 * levels
+    assert np.corrcoef(encoded(table, prices)[2][:, -1], prices)[0, 1] > 0.95
+    is_false = np.arange(6000) >= 3000
+    schema, encoding, _ = encoded(table, np.where(is_false, -prices, prices), 1.0 - is_false)
+    assert np.corrcoef(encoding.apply(schema.replay(table))[:, -1], prices)[0, 1] > 0.999
+
+
+def test_a_wide_table_of_categories_with_many_classes_gets_few_features():
+    random = np.random.default_rng(0)
+    cells = np.array([f"v{level}" for level in range(90)])[random.integers(90, size=(150, 300))]
+    table = {f"c{place}": column for place, column in enumerate(cells)}
+    _, encoding, features = encoded(table, np.arange(300) % 40)
+    assert features.shape[1] <= 4096
+    assert len(set(encoding.sources)) == 150

@@ -3,9 +3,11 @@
 from nearnet.storage.schema.kind import Kind
 
 KINDS = (
+    Kind("Encoding", "tables.encoders.encoding.Encoding", "numbers cycles categories texts ranks"),
+    Kind("NumberEncoder", "tables.encoders.numbers.NumberEncoder", "centres scales flagged"),
+    Kind("CycleEncoder", "tables.encoders.dates.CycleEncoder", "columns periods"),
+    Kind("CategoryEncoder", "tables.encoders.categories.CategoryEncoder", "tables"),
     Kind(
-        "Encoding",
-        "tables.encoders.encoding.Encoding",
-        "centres scales flagged cyclic periods tables ranked knots heights",
+        "RankEncoder", "tables.encoders.ranks.RankEncoder", "columns centres scales knots heights"
     ),
 )
