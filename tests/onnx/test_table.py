@@ -118,6 +118,6 @@ def test_a_model_of_an_array_takes_an_array(exported, dtype):
 
 
 def test_rows_in_shards_are_refused(tmp_path):
-    sharded = load(Path(__file__).parent / "format-1" / "table-sharded.nearnet")
+    sharded = load(Path(__file__).parents[1] / "storage" / "format-1" / "table-sharded.nearnet")
     with pytest.raises(NearnetError, match="in shards"):
         export_onnx(sharded, tmp_path / "file", include_rows=True)
