@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from nearnet import KNeighborsClassifier, TableClassifier
-from nearnet.auto import assessment
+from nearnet.auto import importance
 from nearnet.auto.answers import with_threshold
 from nearnet.auto.assessment import evaluate
 from nearnet.auto.training import train
@@ -68,7 +68,7 @@ def test_labels_spelled_another_way_are_an_error_and_not_a_score_of_zero(model):
 def test_a_table_without_labels_says_what_to_do(model):
     with pytest.raises(NearnetError, match='no column of labels named "Late"'):
         evaluate(model, NEW.drop("Late"))
-    with pytest.raises(NearnetError, match=r'"a", "b" with --target'):
+    with pytest.raises(NearnetError, match=r'"a", "b" with `target=`'):
         evaluate(model, NEW.drop("Late").with_columns(a=1, b=2))
     with pytest.raises(NearnetError, match="no labels"):
         evaluate(model, NEW.with_columns(Late=None))
@@ -96,7 +96,7 @@ def test_importance_matches_shuffling_the_raw_columns(model):
 
 def test_importance_samples_large_trials_and_skips_very_wide_ones(model, monkeypatch):
     whole = evaluate(model, NEW, study=True).importance
-    monkeypatch.setattr(assessment, "PREDICTIONS", 150)
+    monkeypatch.setattr(importance, "PREDICTIONS", 150)
     assert evaluate(model, NEW, study=True).importance[1].spread > 1.5 * whole[1].spread
-    monkeypatch.setattr(assessment, "MOST_COLUMNS", 2)
+    monkeypatch.setattr(importance, "MOST_COLUMNS", 2)
     assert evaluate(model, NEW, study=True).importance == ()

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 from nearnet import TableClassifier, save
-from nearnet.auto.training import LAST_ROWS, train
+from nearnet.auto.holdout.memory import LAST_ROWS
+from nearnet.auto.training import train
 from nearnet.base.errors import NearnetError, NearnetWarning
 
 KNN = TableClassifier("knn")
@@ -32,7 +33,7 @@ def test_shuffled_labels_score_chance(times, shuffle_copies):
     y = np.random.default_rng(2).permutation(y) if shuffle_copies else y
     result = train(table(X, y), "y")
     assert result.evaluation.scores.accuracy == pytest.approx(0.5, abs=0.08)
-    assert ("copies of a row kept together" in result.method) == (times > 1)
+    assert ("duplicate rows kept together" in result.method) == (times > 1)
     assert not result.other_scores
 
 

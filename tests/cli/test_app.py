@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import nearnet
-from nearnet.tables.io import reading
+from nearnet.auto import sources
 
 COMMANDS = ["train", "predict", "evaluate", "sweep", "export"]
 
@@ -45,7 +45,7 @@ def test_a_missing_or_wrong_file_is_named(fail, model, data):
 
 
 def test_a_fault_of_ours_is_one_line_unless_the_traceback_is_asked_for(run, monkeypatch, data):
-    monkeypatch.setattr(reading, "read_cells", lambda *_: {}["key"])
+    monkeypatch.setattr(sources, "read_cells", lambda *_: {}["key"])
     assert run("sweep", data, status=1).err.startswith("error: unexpected KeyError")
     monkeypatch.setenv("NEARNET_TRACEBACK", "1")
     with pytest.raises(KeyError):

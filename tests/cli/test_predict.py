@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from nearnet import KNeighborsClassifier, load, read_table, save
-from nearnet.auto import answers
+from nearnet.auto import queries
 from nearnet.tables.io import streams
 
 
@@ -34,7 +34,7 @@ def test_each_row_gets_its_identifier_and_what_python_gives(run, model, new, cus
 
 def test_a_row_alone_gets_the_answer_that_it_has_in_a_long_file(predict, customers, monkeypatch):
     monkeypatch.setattr(streams, "BLOCK_BYTES", 20_000)
-    monkeypatch.setattr(answers, "ROWS_AT_ONCE", 100)
+    monkeypatch.setattr(queries, "ROWS_AT_ONCE", 100)
     whole = predict(pl.concat([customers] * 10)).table
     assert customers["joined"][86] == "03/03/2026"
     for row in (1, 86, 122, 159):
@@ -142,6 +142,6 @@ def test_dates_in_another_order_are_never_read_in_two_ways(
     expected = predict(table).out
     swapped = table.with_columns(joined=pl.Series(["04/03/2026", "04/13/2026"]))
     assert predict(swapped).out == expected
-    monkeypatch.setattr(answers, "ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(queries, "ROWS_AT_ONCE", 1)
     assert "--date-order" in fail("predict", model, "input.csv", "-o", "out.csv")
     assert predict(swapped, "--date-order", "mdy").out == expected

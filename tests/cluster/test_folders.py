@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 from nearnet import KNeighborsClassifier, TableClassifier, cluster, export_onnx, load
-from nearnet.auto import sharded_assessment, sharded_training
+from nearnet.auto import assessment
+from nearnet.auto.holdout import folder as on_disk
 from nearnet.base.errors import NearnetError, NearnetWarning
 from nearnet.base.workers import Workers
 from nearnet.cli import main
@@ -50,8 +51,8 @@ def test_shuffled_labels_score_chance_though_each_row_comes_three_times(folder_o
 
 
 def test_every_row_votes_though_only_a_sample_is_tuned_on(folder_of, small_samples, monkeypatch):
-    monkeypatch.setattr(sharded_training, "MOST_HELD_OUT", 50)
-    monkeypatch.setattr(sharded_training, "_MOST_SEEN", 1000)
+    monkeypatch.setattr(on_disk, "MOST_HELD_OUT", 50)
+    monkeypatch.setattr(on_disk, "_MOST_SEEN", 1000)
     table = pl.concat([clouds(3000), pl.DataFrame({"x": 9.0, "y": 9.0, "label": "rare"})])
     model = train(folder_of("t", table), class_weight="balanced").model
 
@@ -64,9 +65,9 @@ def test_every_row_votes_though_only_a_sample_is_tuned_on(folder_of, small_sampl
     assert cluster.evaluate(None, model, "t").seen == pytest.approx(3001, rel=0.1)
 
 
-def test_lanes_learn_from_files_sorted_by_class(folder_of, small_samples, monkeypatch):
-    monkeypatch.setattr(sharded_networks, "ROWS_FOR_ONE_LANE", 20_000)
-    monkeypatch.setattr(sharded_training, "MOST_HELD_OUT", 50)
+def test_replicas_learn_from_files_sorted_by_class(folder_of, small_samples, monkeypatch):
+    monkeypatch.setattr(sharded_networks, "ROWS_FOR_ONE_REPLICA", 20_000)
+    monkeypatch.setattr(on_disk, "MOST_HELD_OUT", 50)
     model, new = train(folder_of("t", clouds(2500).sort("label")), "mlp").model, clouds(1000, 1)
     assert model.score(new, new["label"]) > 0.97
     assert not Path("m.nearnet.shards").exists()
@@ -82,7 +83,7 @@ def test_too_few_distinct_rows_are_parted_with_a_notice(folder_of, caplog):
     a, b = np.random.default_rng(0).integers(0, 2, (2, 2000))
     result = train(folder_of("t", pl.DataFrame({"a": a, "b": b, "label": a ^ b})))
     assert (result.evaluation.scores.rows, result.evaluation.scores.accuracy) == (400, 1)
-    assert "too few to keep copies together" in caplog.text
+    assert "too few to keep duplicates together" in caplog.text
 
 
 def test_faults_are_found_before_the_fit(folder_of):
@@ -170,7 +171,7 @@ def test_answers_replace_nothing_but_answers(plain, folder_of, output, fault):
 
 
 def test_counts_are_exact_where_only_a_sample_gives_the_auc(plain, folder_of, monkeypatch):
-    monkeypatch.setattr(sharded_assessment, "KEPT_PROBABILITIES", 200)
+    monkeypatch.setattr(assessment, "KEPT_ANSWERS", 200)
     rows = clouds(1000, 1)
     rows[list(range(100)), "label"] = "unheard"
     with pytest.warns(NearnetWarning, match="so their 100 rows can only be wrong"):
@@ -203,9 +204,9 @@ def test_options_that_cannot_work_on_shards_are_never_ignored(client, folder_of,
 
 def test_a_scheduler_with_nothing_to_do_is_refused(client, plain):
     clouds(9).write_csv("t.csv")
-    with pytest.raises(NearnetError, match="--scheduler needs a folder"):
+    with pytest.raises(NearnetError, match="`scheduler=` needs a folder"):
         cluster.predict(client, plain, "t", "out.csv")
-    with pytest.raises(NearnetError, match="--scheduler needs Parquet"):
+    with pytest.raises(NearnetError, match="`scheduler=` needs Parquet"):
         cluster.evaluate(client, plain, "t.csv")
-    with pytest.raises(NearnetError, match='--metric "seuclidean" cannot work on shards'):
+    with pytest.raises(NearnetError, match='`metric=` "seuclidean" cannot work on shards'):
         cluster.sweep(client, "t", "label", metric="seuclidean")

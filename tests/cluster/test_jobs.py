@@ -11,7 +11,8 @@ from polars.testing import assert_frame_equal
 
 from nearnet import KNeighborsClassifier, TableClassifier, cluster, load
 from nearnet.auto import assessment
-from nearnet.auto.answers import answers
+from nearnet.auto.adapter import adapt
+from nearnet.auto.output.columns import Columns
 from nearnet.auto.sweeping import sweep_table
 from nearnet.base.errors import NearnetError
 from nearnet.base.workers import searching_on
@@ -52,7 +53,9 @@ def test_a_search_outlives_a_worker(killing, tmp_path):
 def test_neither_a_death_nor_the_files_change_the_model(killing, folder_of, tied):
     mixed, by_class = folder_of("mixed", tied), folder_of("sorted", tied.sort("label"), [450])
     alone = cluster.train(None, mixed, "label", "alone.nearnet", test=mixed_test(tied))
-    shared = cluster.train(killing("_run_leg"), by_class, "label", "shared.nearnet", test="t.csv")
+    shared = cluster.train(
+        killing("_take_local_steps"), by_class, "label", "shared.nearnet", test="t.csv"
+    )
 
     assert len(shards_of(shared.model).shards) > len(shards_of(alone.model).shards)
     assert shared.evaluation.scores.accuracy == alone.evaluation.scores.accuracy > 0.65
@@ -84,7 +87,7 @@ def test_each_file_gets_its_own_answers_in_order(workers, folder_of, tied, model
     files = sorted(Path("out").iterdir())
     for file in files:
         assert pl.read_parquet(file)["id"].equals(pl.read_parquet(Path(new, file.name))["id"])
-    expected = answers(model, tied.reverse(), explain=2, ids=["id"])
+    expected = Columns(adapt(model), ["id"], explain=2).for_frame(tied.reverse())
     assert_frame_equal(pl.read_parquet(files), expected, check_exact=True)
 
 

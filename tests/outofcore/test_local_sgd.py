@@ -7,7 +7,7 @@ from sklearn.datasets import make_classification
 
 from nearnet import nn
 from nearnet.base.workers import HERE, Workers
-from nearnet.outofcore.local_sgd import Course, train_in_rounds
+from nearnet.outofcore.local_sgd import RoundPlan, train_in_rounds
 
 X, Y = make_classification(
     12_000, 8, n_informative=6, n_classes=6, class_sep=1.5, flip_y=0, random_state=0
@@ -26,25 +26,29 @@ def network(steps):
     return nn.Model(layers, optimizer=optimizer, random_state=0, dtype=np.float32)
 
 
-def trained(workers, lanes, rounds):
-    course = Course((range(10_000),), batch_size=50, lot_rows=1000, lots=4, lanes=lanes)
-    model = network(rounds * course.steps_per_round)
-    list(islice(train_in_rounds([model], [course], partial(read, BY_CLASS), workers), rounds))
+def trained(workers, replicas, rounds):
+    plan = RoundPlan(
+        (range(10_000),), batch_size=50, buffer_rows=1000, buffers=4, replicas=replicas
+    )
+    model = network(rounds * plan.steps_per_round)
+    list(islice(train_in_rounds([model], [plan], partial(read, BY_CLASS), workers), rounds))
     return model
 
 
-def test_lots_are_of_one_size_and_take_each_row_in_turn():
+def test_buffers_are_of_one_size_and_take_each_row_in_turn():
     rows = range(3, 701), range(900, 1202)
-    lots = list(islice(Course(rows, 10, lot_rows=400).deal(np.random.default_rng(0)), 5))
-    assert [sum(map(len, lot)) for lot in lots] == [400] * 5
-    taken = Counter(row for lot in lots for span in lot for row in span)
+    buffers = list(
+        islice(RoundPlan(rows, 10, buffer_rows=400).shuffled_buffers(np.random.default_rng(0)), 5)
+    )
+    assert [sum(map(len, buffer)) for buffer in buffers] == [400] * 5
+    taken = Counter(row for buffer in buffers for span in buffer for row in span)
     assert taken == {row: 2 for span in rows for row in span}
 
 
-def test_averaged_lanes_on_sorted_rows_learn_as_well_as_one_machine():
+def test_averaged_replicas_on_sorted_rows_learn_as_well_as_one_machine():
     alone = network(4000)
     alone.fit(X[:10_000], Y[:10_000], 20, batch_size=50)
-    models = alone, trained(HERE, lanes=3, rounds=30)
+    models = alone, trained(HERE, replicas=3, rounds=30)
     one_machine, rounds = (nn.accuracy(one.logits(X[10_000:]), Y[10_000:]) for one in models)
     assert rounds > max(0.85, one_machine - 0.01)
 

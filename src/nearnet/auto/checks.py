@@ -1,4 +1,4 @@
-"""Signs that a score on shuffled rows would flatter the model."""
+"""Signs that a score on shuffled rows would be optimistic."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _FEWEST_ROWS = 30
 _BEYOND_CHANCE = 5
 
 
-def telltale_columns(table: Table) -> dict[str, float]:
+def leaking_columns(table: Table) -> dict[str, float]:
     """Return the columns that alone all but give the label away, with their accuracy."""
     if len(table.codes) < _FEWEST_ROWS:
         return {}

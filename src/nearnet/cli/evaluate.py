@@ -33,27 +33,27 @@ def evaluate(
     """
     check_outputs([report], [model, data])
 
-    from nearnet import cluster
+    from nearnet.auto import assessment
     from nearnet.report.terminal import scores_view
     from nearnet.tables.io.reading import source_name
 
     classifier = load_model(model, jobs, positive, threshold)
-    with connected(scheduler) as client, show_progress():
-        result = cluster.evaluate(
-            client,
+    with connected(scheduler) as workers, show_progress():
+        result = assessment.evaluate(
             classifier,
             data,
             target,
             study=bool(report),
             options=reading.options(),
             date_order=reading.date_order,
+            workers=workers,
         )
     rows = result.scores.rows
     if result.seen:
         say(
             "warning",
             f"the model has seen {result.seen:,} of these {counted(rows, 'row')} in training, "
-            "which flatters the score",
+            "which makes the score optimistic",
         )
     # Files come first, since the reader of a pipe may close it early.
     if report:

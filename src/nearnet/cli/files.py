@@ -61,11 +61,10 @@ def load_model(
     path: Path, jobs: int | None, positive: str | None = None, threshold: float | None = None
 ) -> Any:
     """Load a model to predict with, under the command's threads and threshold."""
-    from nearnet.auto.answers import schema_of, with_threshold
-    from nearnet.storage.model_file import load_to_predict
+    from nearnet.auto.adapter import adapt
+    from nearnet.auto.answers import with_threshold
 
-    model = load_to_predict(path)
-    schema_of(model)
+    model = adapt(path).model
     model.n_jobs = jobs
     return (
         model

@@ -1,8 +1,8 @@
 """Arguments and groups of options that several commands share."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, is_dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -69,22 +69,11 @@ class Reading:
     ] = None
     missing: Annotated[list[str] | None, _file("MARK", "Also means missing, as -999.")] = None
 
-    def options(
-        self, expect: Sequence[str | None] = (), text: Sequence[str | None] = ()
-    ) -> Options:
+    def options(self) -> Options:
         given = {
             name: one for name, one in vars(self).items() if name not in ("date_order", "missing")
         }
-        return Options(
-            **given,
-            missing=tuple(self.missing or ()),
-            expect=tuple(name for name in expect if name and not name.isdecimal()),
-            text=tuple(filter(None, text)),
-        )
-
-    def options_like(self, frame: "pl.DataFrame", text: Sequence[str | None] = ()) -> Options:
-        """Return the options for a second file, which should have the columns of `frame`."""
-        return replace(self.options(text=text), expect=tuple(frame.columns))
+        return Options(**given, missing=tuple(self.missing or ()))
 
 
 column_option = in_panel("Columns (names or positions)")

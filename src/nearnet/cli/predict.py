@@ -60,19 +60,19 @@ def predict(
 
     classifier = load_model(model, jobs, positive, threshold)
     # A bar would be drawn through the answers if they reached the terminal, even by a pipe.
-    with connected(scheduler) as client, show_progress(bool(output) or sys.stdout.seekable()):
-        from nearnet import cluster
+    with connected(scheduler) as workers, show_progress(bool(output) or sys.stdout.seekable()):
+        from nearnet.auto.answers import predict_file
 
-        rows = cluster.predict(
-            client,
+        rows = predict_file(
             classifier,
             data,
             output,
-            options=reading.options(),
+            reading.options(),
             proba=proba,
             explain=explain or 0,
             ids=id or (),
             date_order=reading.date_order,
+            workers=workers,
         )
     if output:
         notice(f"wrote {counted(rows, 'prediction')} to {output}")

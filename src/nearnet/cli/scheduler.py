@@ -1,9 +1,12 @@
 """The `--scheduler` option, which four commands share."""
 
-from contextlib import AbstractContextManager, nullcontext
-from typing import Annotated, Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
 
 from typer import Option
+
+from nearnet.base.workers import Workers
 
 Scheduler = Annotated[
     str | None,
@@ -11,10 +14,13 @@ Scheduler = Annotated[
 ]
 
 
-def connected(address: str | None) -> AbstractContextManager[Any]:
-    """Give a client of the scheduler, or None if there is no address."""
+@contextmanager
+def connected(address: str | None) -> Iterator[Workers | None]:
+    """Give the scheduler's workers, or None if there is no address."""
     if address is None:
-        return nullcontext()
-    from nearnet.cluster.dask_map import connect
+        yield None
+        return
+    from nearnet.cluster.dask_map import connect, workers_of
 
-    return connect(address)
+    with connect(address) as client:
+        yield workers_of(client)

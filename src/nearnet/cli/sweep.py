@@ -1,7 +1,7 @@
 """`nearnet sweep`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import BadParameter, Option
 
@@ -52,29 +52,26 @@ def sweep(
     """
     check_outputs([plot], [data, test])
 
-    is_sharded = scheduler is not None or data.is_dir()
-    if scratch and not is_sharded:
+    if scratch and scheduler is None and not data.is_dir():
         raise BadParameter("it serves only a folder, or --scheduler", param_hint="--scratch")
-    settings: dict[str, Any] = {"max_k": max_k, "metric": metric, "weights": weights}
 
-    with connected(scheduler) as client, show_progress():
-        if is_sharded:
-            from nearnet.cluster.jobs import open_table, sweep
+    from nearnet.auto.sources import open_labelled
+    from nearnet.auto.sweeping import sweep_table
 
-            table = open_table(client, data, target, reading.options(), jobs)
-            target, rows = table.target, int(table.sizes.sum())
-            settings["columns"] = columns.for_schema(table.sample, target, reading)
-            curve = sweep(client, table, test=test, scratch=scratch or ".", n_jobs=jobs, **settings)
-        else:
-            from nearnet.auto.sweeping import sweep_table
-            from nearnet.tables.io.reading import read_cells
-            from nearnet.tables.schema.targets import choose_target
-
-            frame = read_cells(data, reading.options(expect=[target]))
-            target = choose_target(frame, target)
-            settings["columns"] = columns.for_schema(frame, target, reading)
-            tested = read_cells(test, reading.options_like(frame)) if test else None
-            curve, rows = sweep_table(frame, target, tested, n_jobs=jobs, **settings)
+    with connected(scheduler) as workers, show_progress():
+        table = open_labelled(data, target, reading.options(), workers, n_jobs=jobs)
+        target = table.target
+        curve, rows = sweep_table(
+            table,
+            test=test,
+            max_k=max_k,
+            columns=columns.for_schema(table.frame, target, reading),
+            scratch=scratch or ".",
+            workers=workers,
+            metric=metric,
+            weights=weights,
+            n_jobs=jobs,
+        )
     if json:
         figures = ("k", "train", "leave_one_out", "test", "best_k")
         show_json({"rows": rows, "target": target} | {one: getattr(curve, one) for one in figures})

@@ -1,11 +1,11 @@
 """`nearnet train`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import BadParameter, Option
 
-from nearnet.base.errors import NearnetError, notice
+from nearnet.base.errors import notice
 from nearnet.base.progress import show_progress
 from nearnet.cli import options as shared
 from nearnet.cli.files import check_outputs, unused_model_path
@@ -15,20 +15,9 @@ from nearnet.report.wording import percent
 from nearnet.tables.phrases import counted, quoted
 
 if TYPE_CHECKING:
-    from nearnet.auto.training import Training
+    from nearnet.auto.training import TrainingResult
 
 _scoring = shared.in_panel("Scoring (on random rows held out, unless given)")
-
-
-class _Request(NamedTuple):
-    data: Path
-    target: str | None
-    output: Path | None
-    settings: dict[str, Any]  # of the TableClassifier
-    columns: shared.Columns
-    reading: shared.Reading
-    test: Path | None
-    study: bool
 
 
 def train(
@@ -83,17 +72,28 @@ def train(
     """
     output = output or unused_model_path(data)
     check_outputs([output, report], [data, test])
-    weights = _parse_weights(class_weight)
-
     roles = {"group": group, "time": time, "id": id}
-    is_sharded = _is_sharded(data, scheduler, roles)
     settings: dict[str, Any] = {"model": model, "k": k, "time_limit": time_limit}
-    settings |= {"class_weight": weights, "positive": positive, "threshold": threshold}
-    settings |= {"random_state": seed, "n_jobs": jobs}
+    settings |= {"class_weight": _parse_weights(class_weight)}
+    settings |= {"positive": positive, "threshold": threshold, "random_state": seed, "n_jobs": jobs}
 
-    request = _Request(data, target, output, settings, columns, reading, test, bool(report))
-    with connected(scheduler) as client, show_progress():
-        result = _on_shards(request, client) if is_sharded else _in_memory(request, roles)
+    from nearnet.auto import training
+    from nearnet.tabular.classifier import TableClassifier
+
+    with connected(scheduler) as workers, show_progress():
+        table = training.open_training_table(
+            data, target, reading.options(), workers, jobs, output, **roles
+        )
+        settings |= columns.for_schema(table.frame, table.target, reading)
+        result = training.train(
+            table,
+            model=TableClassifier(**settings),
+            test=test,
+            study=bool(report),
+            output=output,
+            workers=workers,
+            **roles,
+        )
     # Files come first, since the reader of a pipe may close it early.
     if report:
         from nearnet.report.page import write_report
@@ -105,58 +105,7 @@ def train(
         show_json(_as_dict(result) | {"model_file": output and str(output)})
     else:
         _show(result)
-    _mention_model(result, output, is_sharded)
-
-
-def _is_sharded(data: Path, scheduler: str | None, roles: dict[str, str | None]) -> bool:
-    """A folder is trained on in shards, unless an option needs all of its rows in one place."""
-    given = " and ".join(f"--{name}" for name, column in roles.items() if column is not None)
-    if given and scheduler is not None:
-        raise NearnetError(
-            f"{given} cannot work on shards, so not with --scheduler; --test scores on rows that "
-            "you have set aside, and --explain names rows by number"
-        )
-    if given and data.is_dir():
-        notice(f"reading the whole folder into memory, since {given} cannot work on shards")
-    return scheduler is not None or (data.is_dir() and not given)
-
-
-def _in_memory(request: _Request, roles: dict[str, str | None]) -> "Training":
-    from nearnet.tables.io.reading import read_cells
-    from nearnet.tables.schema.targets import choose_target, typed_labels
-
-    data, target, output, settings, columns, reading, test, study = request
-    text = [target, roles["id"], roles["group"]]
-    frame = read_cells(data, reading.options(expect=[target], text=text))
-    target = choose_target(frame, target)
-    frame = frame.with_columns(typed_labels(frame[target]))
-    chosen = columns.for_schema(frame, target, reading)
-    held_out = test and read_cells(test, reading.options_like(frame, text=[roles["id"]]))
-
-    from nearnet.auto import training
-    from nearnet.storage.model_file import save
-    from nearnet.tabular.classifier import TableClassifier
-
-    classifier = TableClassifier(**settings, **chosen)
-    result = training.train(frame, target, classifier, test=held_out, study=study, **roles)
-    if output:
-        save(result.model, output)
-    return result
-
-
-def _on_shards(request: _Request, client: Any) -> "Training":
-    data, target, output, settings, columns, reading, test, study = request
-    if output is None or (output.exists() and not output.is_file()):
-        raise NearnetError("give -o a file in a folder that can be written, for the shards too")
-
-    from nearnet.cluster import jobs
-    from nearnet.tabular.classifier import TableClassifier
-
-    table = jobs.open_table(client, data, target, reading.options(), settings["n_jobs"])
-    classifier = TableClassifier(
-        **settings, **columns.for_schema(table.sample, table.target, reading)
-    )
-    return jobs.train(client, table, None, output, classifier, test=test, study=study)
+    _mention_model(result, output, table.folder is not None)
 
 
 def _parse_weights(text: str | None) -> dict[str, float] | str | None:
@@ -171,7 +120,7 @@ def _parse_weights(text: str | None) -> dict[str, float] | str | None:
         ) from None
 
 
-def _as_dict(result: "Training") -> dict[str, Any]:
+def _as_dict(result: "TrainingResult") -> dict[str, Any]:
     model = result.model
     return {
         "rows": result.rows,
@@ -187,7 +136,7 @@ def _as_dict(result: "Training") -> dict[str, Any]:
     }
 
 
-def _show(result: "Training") -> None:
+def _show(result: "TrainingResult") -> None:
     from nearnet.report.terminal import scores_view
 
     model, scores = result.model, result.evaluation.scores
@@ -205,7 +154,7 @@ def _show(result: "Training") -> None:
         show("", f"Accuracy in other trials: {', '.join(others)}")
 
 
-def _mention_model(result: "Training", output: Path | None, is_sharded: bool) -> None:
+def _mention_model(result: "TrainingResult", output: Path | None, is_sharded: bool) -> None:
     if output is None:
         notice("the model was not saved, since this folder is read-only; give -o")
     elif result.model.fitted_.predictor.neighbours is None:

@@ -22,10 +22,10 @@ from nearnet.tables.phrases import listed, quoted
 from nearnet.tables.schema.drift import Drift, counting
 
 _SAMPLE_CELLS, _SAMPLE_ROWS = 2**23, (2_000, 100_000)
-# However many copies the rows have, the sample has this many different ones, if the table does.
+# However many duplicates there are, the sample has this many different ones, if the table does.
 _FEWEST_DISTINCT = 2_000
 _TASKS_PER_SLOT = 4
-_HASH, _COPIES = "\0hash", "\0copies"
+_HASH, _COUNT = "\0hash", "\0count"
 
 
 def sample_size(columns: int) -> int:
@@ -42,7 +42,7 @@ class File(NamedTuple):
     rows: int
 
 
-class Batch(NamedTuple):
+class FileBatch(NamedTuple):
     """Rows of a file, of which the first is row `first` of the whole table, from 0."""
 
     file: File
@@ -59,27 +59,27 @@ class Folder:
     rows: int
     names: tuple[str, ...]
 
-    def read(self, files: Sequence[File]) -> Iterator[Batch]:
+    def read(self, files: Sequence[File]) -> Iterator[FileBatch]:
         for file in files:
             first = file.first
             for frame in read_batches(file.path, self.options) if file.rows else ():
                 if odd := sorted(set(self.names) ^ set(frame.columns)):
                     raise NearnetError(f"{file.path} and the first file differ in {listed(odd)}")
-                yield Batch(file, first, frame[:, list(self.names)])
+                yield FileBatch(file, first, frame[:, list(self.names)])
                 first += frame.height
             if first != file.first + file.rows:
                 raise NearnetError(f"{file.path} changed while it was being read")
 
 
-class Listing(NamedTuple):
-    """A folder, its files in the groups that tasks take, and its first few rows."""
+class PartitionedFolder(NamedTuple):
+    """A folder, its files in the partitions that tasks take, and its first few rows."""
 
     folder: Folder
-    groups: list[list[File]]
+    partitions: list[list[File]]
     head: pl.DataFrame
 
 
-def list_folder(source: Source, options: Options, workers: Workers) -> Listing:
+def partition_folder(source: Source, options: Options, workers: Workers) -> PartitionedFolder:
     """Read the footers of a folder's files, or of one Parquet file."""
     path = Path(source).expanduser().resolve()
     with blaming(source):
@@ -100,12 +100,14 @@ def list_folder(source: Source, options: Options, workers: Workers) -> Listing:
     head = next(read_batches(next(file.path for file in files if file.rows), options))
     in_shard = workers.shard_bytes * head.height // max(1, int(head.estimated_size()))
     size = max(1, min(4 * in_shard, rows // (_TASKS_PER_SLOT * workers.slots)))
-    groups: dict[int, list[File]] = {}
+    parts: dict[int, list[File]] = {}
     for file in files:
-        # An empty file joins the next one's group, or the last group, so that every task has rows.
-        groups.setdefault(file.first // size if file.first < rows else max(groups), []).append(file)
+        # An empty file joins the next one's partition, or the last, so that every task has rows.
+        parts.setdefault(file.first // size if file.first < rows else max(parts), []).append(file)
     folder = Folder(path, options, rows, tuple(head.columns))
-    return Listing(folder, list(groups.values()), head[np.arange(min(head.height, 10_000))])
+    return PartitionedFolder(
+        folder, list(parts.values()), head[np.arange(min(head.height, 10_000))]
+    )
 
 
 def is_parquet(source: Source) -> bool:
@@ -117,7 +119,7 @@ def is_parquet(source: Source) -> bool:
         return file.read(4) == b"PAR1"
 
 
-def run_watched(
+def run_with_drift(
     workers: Workers, description: str, task: Callable[[Item], Result], items: Sequence[Item]
 ) -> Iterator[Result]:
     """Run tasks that replay a schema, and say once, at the end, how all their rows differ."""
@@ -133,61 +135,61 @@ def _counted(task: Callable[[Item], Result], item: Item) -> tuple[Result, Drift]
         return task(item), drift
 
 
-class Survey(NamedTuple):
+class Sample(NamedTuple):
     """A sample of the rows, and how many rows of the whole table have each label, as text."""
 
     sample: pl.DataFrame
     labels: Counter[str | None]
 
 
-def survey(listing: Listing, target: str | None, workers: Workers) -> Survey:
+def draw_sample(partitioned: PartitionedFolder, target: str | None, workers: Workers) -> Sample:
     """Sample the rows by their hash, so that neither their order nor their files have a say.
 
     The sample is all the labelled rows if there are no more than `sample_size`.
     """
-    size = sample_size(len(listing.folder.names))
-    limit = min(2**64 * size // listing.folder.rows, 2**64 - 1)
-    task = partial(_survey_files, listing.folder, target, limit)
-    sample, labels = _pooled(workers.run("Sampling", task, listing.groups), limit)
-    copies = sample[_COPIES].to_numpy()
-    kept = np.diff(copies.cumsum() * min(size, copies.sum()) // max(1, copies.sum()), prepend=0)
-    rows = np.arange(len(copies)).repeat(np.maximum(kept, 1))
-    return Survey(sample.drop(_HASH, _COPIES)[rows], labels)
+    size = sample_size(len(partitioned.folder.names))
+    limit = min(2**64 * size // partitioned.folder.rows, 2**64 - 1)
+    task = partial(_sample_files, partitioned.folder, target, limit)
+    sample, labels = _pooled(workers.run("Sampling", task, partitioned.partitions), limit)
+    counts = sample[_COUNT].to_numpy()
+    kept = np.diff(counts.cumsum() * min(size, counts.sum()) // max(1, counts.sum()), prepend=0)
+    rows = np.arange(len(counts)).repeat(np.maximum(kept, 1))
+    return Sample(sample.drop(_HASH, _COUNT)[rows], labels)
 
 
-def _survey_files(folder: Folder, target: str | None, limit: int, files: list[File]) -> Survey:
-    def one(frame: pl.DataFrame) -> Survey:
+def _sample_files(folder: Folder, target: str | None, limit: int, files: list[File]) -> Sample:
+    def one(frame: pl.DataFrame) -> Sample:
         labels: Counter[str | None] = Counter()
         if target is not None:
             labels.update(dict(as_text(frame[target]).alias("label").value_counts().rows()))
             frame = frame.drop_nulls(target)
         found = np.unique(row_hashes(frame), True, False, True)
-        hashes, firsts, copies = (part[: _wanted(found[0], limit)] for part in found)
-        marks = pl.Series(_HASH, hashes), pl.Series(_COPIES, copies)
-        return Survey(frame[firsts].hstack(list(marks)), labels)
+        hashes, firsts, counts = (part[: _wanted(found[0], limit)] for part in found)
+        marks = pl.Series(_HASH, hashes), pl.Series(_COUNT, counts)
+        return Sample(frame[firsts].hstack(list(marks)), labels)
 
     return _pooled((one(batch.frame) for batch in folder.read(files)), limit)
 
 
-def _pooled(surveys: Iterator[Survey], limit: int) -> Survey:
-    """Keep one of each distinct row, in order of hash, with the number of its copies."""
+def _pooled(samples: Iterator[Sample], limit: int) -> Sample:
+    """Keep one of each distinct row, in order of hash, with how often it comes."""
 
     def merged(frames: list[pl.DataFrame]) -> pl.DataFrame:
         frame = stack(frames)
         hashes, firsts, owners = np.unique(frame[_HASH].to_numpy(), True, True)
-        copies = np.bincount(owners, frame[_COPIES].to_numpy()).astype(np.int64)
+        counts = np.bincount(owners, frame[_COUNT].to_numpy()).astype(np.int64)
         wanted = slice(_wanted(hashes, limit))
-        return frame[firsts[wanted]].with_columns(pl.Series(_COPIES, copies[wanted]))
+        return frame[firsts[wanted]].with_columns(pl.Series(_COUNT, counts[wanted]))
 
     frames: list[pl.DataFrame] = []
     labels: Counter[str | None] = Counter()
-    for sample, counts in surveys:
+    for sample, counts in samples:
         labels.update(counts)
         check_label_count(labels)
         frames.append(sample)
         if sum(map(len, frames)) > 2 * len(frames[0]) + _FEWEST_DISTINCT:
             frames = [merged(frames)]
-    return Survey(merged(frames), labels)
+    return Sample(merged(frames), labels)
 
 
 def _wanted(hashes: Array, limit: int) -> int:

@@ -12,29 +12,29 @@ import numpy as np
 from nearnet.base.errors import notice
 from nearnet.base.types import Array
 from nearnet.base.workers import Workers
-from nearnet.outofcore.local_sgd import Course, train_in_rounds
-from nearnet.outofcore.table import DealtTable
+from nearnet.outofcore.local_sgd import RoundPlan, train_in_rounds
+from nearnet.outofcore.table import ShuffledTable
 from nearnet.tables.encoders.encoding import Encoding
 from nearnet.tabular.examples import Deadline, Examples
 from nearnet.tabular.networks.bagging import Trainers
 from nearnet.tabular.networks.training import CHECKS, Member, Plan, Watch, Waves, new_model
 from nearnet.tabular.predictor import squash
 
-# A run over n times this many rows has sqrt(n) lanes, so that lanes and their steps both grow.
-ROWS_FOR_ONE_LANE = 2**19
-_MOST_LANES = 32
-# Momentum over lanes needs a few dozen rounds to gather, and to die down.
-_ROUNDS_WITH_LANES = 3 * CHECKS
+# A run over n times this many rows has sqrt(n) replicas, so their number and steps both grow.
+ROWS_FOR_ONE_REPLICA = 2**19
+_MOST_REPLICAS = 32
+# Momentum over replicas needs a few dozen rounds to gather, and to die down.
+_ROUNDS_WITH_REPLICAS = 3 * CHECKS
 # The rows of one task. Under a time limit, the clock must have its turn more often.
-_LEG_ROWS, _TIMED_LEG_ROWS = 2**20, 2**14
-_LOT_CELLS = 2**21
+_TASK_ROWS, _TIMED_TASK_ROWS = 2**20, 2**14
+_BUFFER_CELLS = 2**21
 
 
 @dataclass(frozen=True)
 class WholeTable:
     """The `ranks` of a table to learn from, of which a fit in memory sees only the `sample`."""
 
-    table: DealtTable
+    table: ShuffledTable
     ranks: range
     sample: range
     scratch: Path
@@ -80,46 +80,46 @@ class WholeTable:
         folds = self._folds(examples.folds.max() + 1)
         first, last = self.ranks.start, self.ranks.stop
         spans = [(range(first, folds[f].start), range(folds[f].stop, last)) for f, _ in jobs]
-        planned, courses = _plan(spans, jobs[0][1], examples.features.shape[1], deadline)
+        planned, plans = _plan(spans, jobs[0][1], examples.features.shape[1], deadline)
         models = [
-            new_model(examples, effort, planned * course.steps_per_round, seed)
-            for (_, effort), course, seed in zip(jobs, courses, seeds, strict=True)
+            new_model(examples, effort, planned * plan.steps_per_round, seed)
+            for (_, effort), plan, seed in zip(jobs, plans, seeds, strict=True)
         ]
         watches = [
             Watch(model, examples, fold, np.random.default_rng(seed))
             for model, (fold, _), seed in zip(models, jobs, seeds, strict=True)
         ]
         rounds, before = planned, deadline.left
-        training = train_in_rounds(models, courses, features.read, self.workers)
+        training = train_in_rounds(models, plans, features.read, self.workers)
         for done, losses in enumerate(training, 1):
             advance(len(jobs) / planned)
             if before < inf:
                 rounds = min(planned, done + int(deadline.left / max(before - deadline.left, 1e-9)))
                 before = deadline.left
-                for model, course in zip(models, courses, strict=True):
-                    model.optimizer.schedule = Waves(rounds * course.steps_per_round)
+                for model, plan in zip(models, plans, strict=True):
+                    model.optimizer.schedule = Waves(rounds * plan.steps_per_round)
             if done * CHECKS % rounds < CHECKS:
-                for watch, course, loss in zip(watches, courses, losses, strict=True):
-                    watch.check(done * course.epochs_per_round, loss, self.threads)
+                for watch, plan, loss in zip(watches, plans, losses, strict=True):
+                    watch.check(done * plan.epochs_per_round, loss, self.threads)
             if done >= rounds:
                 break
         advance(len(jobs) * (1 - rounds / planned))
-        if rounds * courses[0].epochs_per_round < 1:
+        if rounds * plans[0].epochs_per_round < 1:
             notice("the time limit ended the networks' training before they had met every row")
         return [watch.best() for watch in watches]
 
 
 def _plan(
     spans: list[tuple[range, range]], effort: Plan, width: int, deadline: Deadline
-) -> tuple[int, list[Course]]:
+) -> tuple[int, list[RoundPlan]]:
     """Cut the epochs into rounds, by the table's shape alone: the workers must have no say."""
     total = effort.epochs * sum(map(len, spans[0]))
-    lanes = min(max(1, round(sqrt(total / ROWS_FOR_ONE_LANE))), _MOST_LANES)
-    longest = _LEG_ROWS if deadline.left == inf else _TIMED_LEG_ROWS
-    rounds = CHECKS * ceil(total / (lanes * longest * CHECKS))
-    rounds = max(rounds, _ROUNDS_WITH_LANES) if lanes > 1 else rounds
-    leg_rows, most = total / (lanes * rounds), max(4 * effort.batch, _LOT_CELLS // width)
-    return rounds, [Course.of(rows, effort.batch, leg_rows, most, lanes) for rows in spans]
+    replicas = min(max(1, round(sqrt(total / ROWS_FOR_ONE_REPLICA))), _MOST_REPLICAS)
+    longest = _TASK_ROWS if deadline.left == inf else _TIMED_TASK_ROWS
+    rounds = CHECKS * ceil(total / (replicas * longest * CHECKS))
+    rounds = max(rounds, _ROUNDS_WITH_REPLICAS) if replicas > 1 else rounds
+    task_rows, most = total / (replicas * rounds), max(4 * effort.batch, _BUFFER_CELLS // width)
+    return rounds, [RoundPlan.of(rows, effort.batch, task_rows, most, replicas) for rows in spans]
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ class _Features:
     features then come from the file `withheld`, where each was encoded without its own label.
     """
 
-    table: DealtTable
+    table: ShuffledTable
     encoding: Encoding
     sample: range
     withheld: Path | None

@@ -1,7 +1,7 @@
-"""Rows shuffled on disk, by sorting them on a hash.
+"""An external shuffle: rows are sorted on disk by a hash.
 
 The order then depends on the rows alone, and not on their files. Any stretch of it is a random
-sample, and copies of a row lie together. Tasks write sorted *runs*; others merge these into
+sample, and duplicates of a row lie together. Tasks write sorted *runs*; others merge these into
 *parts* of equal size. A row is a record of a structured array, with its hash in the field `key`.
 """
 
@@ -30,7 +30,7 @@ class Runs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Deck:
+class SortedRows:
     """`rows` rows in order of key, `part_rows` to a file. A row's place in it is its *rank*."""
 
     folder: Path
@@ -38,23 +38,25 @@ class Deck:
     part_rows: int
 
     @classmethod
-    def merge(cls, folder: Path, all_runs: Iterable[Runs], size: int, workers: Workers) -> "Deck":
+    def merge(
+        cls, folder: Path, all_runs: Iterable[Runs], size: int, workers: Workers
+    ) -> "SortedRows":
         """Merge runs into parts of at most `size` rows, and delete the runs."""
         paths, ends = [], np.zeros(_BUCKETS, np.int64)
         for runs in all_runs:
             paths += runs.paths
             ends += runs.buckets.cumsum()
         rows = int(ends[-1])
-        deck = cls(folder, rows, len(cut_up(range(rows), size)[0]))
+        stored = cls(folder, rows, len(cut_up(range(rows), size)[0]))
         cuts = []
-        for ranks in deck.parts():
+        for ranks in stored.parts():
             first, last = ends.searchsorted([ranks.start, ranks.stop - 1], "right").tolist()
             before = int(ends[first - 1]) if first else 0
             cuts.append(_Cut(ranks, first << _SHIFT, (last + 1 << _SHIFT) - 1, before))
-        list(workers.run("Shuffling", partial(_merge_part, deck, paths), cuts))
+        list(workers.run("Shuffling", partial(_merge_part, stored, paths), cuts))
         for path in paths:
             path.unlink()
-        return deck
+        return stored
 
     def parts(self) -> list[range]:
         """Return the ranks in each file."""
@@ -143,8 +145,8 @@ class _Cut(NamedTuple):
     before: int
 
 
-def _merge_part(deck: Deck, paths: list[Path], cut: _Cut) -> None:
-    """Cut by rank and not by key, so that a billion copies of a row still make equal parts."""
+def _merge_part(stored: SortedRows, paths: list[Path], cut: _Cut) -> None:
+    """Cut by rank and not by key, so that a billion duplicates of a row still make equal parts."""
     firsts, tallies = [], []
     for path in paths:
         keys = _open(path)["key"]
@@ -165,4 +167,4 @@ def _merge_part(deck: Deck, paths: list[Path], cut: _Cut) -> None:
         for path, start, stop in zip(paths, *bounds, strict=True)
         if start < stop
     ]
-    _save_sorted(deck._path(cut.ranks.start // deck.part_rows), _joined(pieces))
+    _save_sorted(stored._path(cut.ranks.start // stored.part_rows), _joined(pieces))

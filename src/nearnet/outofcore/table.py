@@ -21,13 +21,13 @@ from nearnet.neighbors.shards import Shard, Shards, write_shard
 from nearnet.outofcore.folder import (
     File,
     Folder,
-    Listing,
-    list_folder,
-    run_watched,
+    PartitionedFolder,
+    draw_sample,
+    partition_folder,
+    run_with_drift,
     sample_size,
-    survey,
 )
-from nearnet.outofcore.shuffle import Deck, Runs, cut_up, write_runs
+from nearnet.outofcore.shuffle import Runs, SortedRows, cut_up, write_runs
 from nearnet.tables.frames import as_text, find_column
 from nearnet.tables.io.options import Options
 from nearnet.tables.io.reading import Source
@@ -45,26 +45,26 @@ from nearnet.tabular.examples import Table
 _CODE_BITS = 2**16 - 1
 
 
-class Surveyed(NamedTuple):
+class SampledFolder(NamedTuple):
     """A folder with its target and classes, and a labelled sample to decide its columns from."""
 
-    listing: Listing
+    partitioned: PartitionedFolder
     target: str
     classes: Array
     sizes: Array  # of the classes, in the whole table
     sample: pl.DataFrame
 
 
-def survey_table(
+def sample_labelled(
     source: Source, target: str | int | None, options: Options, workers: Workers
-) -> Surveyed:
+) -> SampledFolder:
     """Find the classes from every row, so that none is too rare to be kept."""
-    listing = list_folder(source, options, workers)
+    partitioned = partition_folder(source, options, workers)
     if target is None:
         # The first rows would not do: in a sorted file, they are all of one class.
-        target = choose_target(survey(listing, None, workers).sample)
-    target = find_column(listing.folder.names, target)
-    sample, counts = survey(listing, target, workers)
+        target = choose_target(draw_sample(partitioned, None, workers).sample)
+    target = find_column(partitioned.folder.names, target)
+    sample, counts = draw_sample(partitioned, target, workers)
     spellings = pl.Series(target, list(counts), pl.String)
     missed = spellings.filter(~spellings.is_in(as_text(sample[target]).unique().implode()))
     column = pl.concat([sample[target], _as_type_of(sample[target], missed.sort())])
@@ -73,7 +73,9 @@ def survey_table(
     codes, rows = _class_codes(classes, spellings), np.array(list(counts.values()))
     mention_unlabelled(int(rows[codes < 0].sum()), quoted(target))
     sizes = np.bincount(codes[codes >= 0], rows[codes >= 0], len(classes)).astype(np.int64)
-    return Surveyed(listing, target, classes, sizes, sample.filter(is_labelled[: sample.height]))
+    return SampledFolder(
+        partitioned, target, classes, sizes, sample.filter(is_labelled[: sample.height])
+    )
 
 
 def _as_type_of(column: pl.Series, text: pl.Series) -> pl.Series:
@@ -87,17 +89,17 @@ def _class_codes(classes: Array, labels: pl.Series) -> Array:
 
 
 @dataclass(frozen=True)
-class DealtTable:
-    """The labelled rows of a table, typed by its `schema` and shuffled into a `deck`."""
+class ShuffledTable:
+    """The labelled rows of a table, typed by its `schema` and `stored` in shuffled order."""
 
     schema: Schema
     target: str
     classes: Array
-    deck: Deck
+    stored: SortedRows
 
     @property
     def ranks(self) -> range:
-        return range(self.deck.rows)
+        return range(self.stored.rows)
 
     @property
     def sample_rows(self) -> int:
@@ -105,28 +107,30 @@ class DealtTable:
 
     def read(self, spans: Sequence[range]) -> Table:
         """Return these rows. Their `groups` are left empty; `units` gives those."""
-        rows = self.deck.read(spans)
+        rows = self.stored.read(spans)
         typed = Typed.without_text(rows["numbers"].astype(np.float64), rows["codes"].copy())
         codes = (rows["key"] & _CODE_BITS).astype(np.int32)
         return Table(self.schema, self.target, self.classes, typed, codes, rows["row"].copy(), None)
 
-    def spread(self, ranks: range, most: int | None = None) -> range:
-        """Pick rows at even steps, which gives a row with many copies its true share."""
+    def sample(self, ranks: range, most: int | None = None) -> range:
+        """Pick rows at even steps, which gives a row with many duplicates its true share."""
         return ranks[:: -(-len(ranks) // (most or self.sample_rows))]
 
     def units(self, ranks: range) -> Array:
-        return np.asarray(self.deck.read([ranks])["key"] | _CODE_BITS)
+        return np.asarray(self.stored.read([ranks])["key"] | _CODE_BITS)
 
     def unit_at(self, rank: int) -> range:
-        key = self.deck.key(rank)
-        return self.deck.ranks_of(key & ~_CODE_BITS, key | _CODE_BITS)
+        key = self.stored.key(rank)
+        return self.stored.ranks_of(key & ~_CODE_BITS, key | _CODE_BITS)
 
-    def with_copies_parted(self, workers: Workers) -> "DealtTable":
+    def with_duplicates_split(self, workers: Workers) -> "ShuffledTable":
         """Shuffle again, this time each row by itself."""
-        folder = self.deck.folder / "parted"
+        folder = self.stored.folder / "split"
         folder.mkdir()
-        runs = workers.run("Shuffling", partial(_part_copies, self.deck, folder), self.deck.parts())
-        return replace(self, deck=Deck.merge(folder, runs, self.deck.part_rows, workers))
+        runs = workers.run(
+            "Shuffling", partial(_split_duplicates, self.stored, folder), self.stored.parts()
+        )
+        return replace(self, stored=SortedRows.merge(folder, runs, self.stored.part_rows, workers))
 
     def write_shards(
         self, ranks: range, place: Callable[[Typed], Array], folder: Path, workers: Workers
@@ -147,20 +151,24 @@ class DealtTable:
         return write_shard(folder, number, *list(map(np.concatenate, zip(*pieces, strict=True))))
 
 
-def deal(
-    surveyed: Surveyed, columns: Mapping[str, Any], seed: int, scratch: Path, workers: Workers
-) -> DealtTable:
+def shuffle_table(
+    sampled: SampledFolder, columns: Mapping[str, Any], seed: int, scratch: Path, workers: Workers
+) -> ShuffledTable:
     """Decide the columns from the sample, then type and shuffle every row into `scratch`."""
-    listing, target, classes, _, sample = surveyed
+    partitioned, target, classes, _, sample = sampled
     schema = Schema.decide(sample.drop(target), **columns)
-    dealer = _Dealer(listing.folder, schema, target, classes, seed, scratch, workers.shard_bytes)
-    runs = run_watched(workers, "Reading", dealer.write, listing.groups)
+    writer = _RunWriter(
+        partitioned.folder, schema, target, classes, seed, scratch, workers.shard_bytes
+    )
+    runs = run_with_drift(workers, "Reading", writer.write, partitioned.partitions)
     part_rows = max(1, workers.shard_bytes // (8 * len(schema.columns) + 16))
-    return DealtTable(schema, target, classes, Deck.merge(scratch, runs, part_rows, workers))
+    return ShuffledTable(
+        schema, target, classes, SortedRows.merge(scratch, runs, part_rows, workers)
+    )
 
 
 @dataclass(frozen=True)
-class _Dealer:
+class _RunWriter:
     folder: Folder
     schema: Schema
     target: str
@@ -198,8 +206,8 @@ def _keys(prints: Array, codes: Array) -> Array:
     return np.asarray(prints & ~np.uint64(_CODE_BITS) | codes.astype(np.uint64) & _CODE_BITS)
 
 
-def _part_copies(deck: Deck, folder: Path, ranks: range) -> Runs:
-    rows = deck.read([ranks])
+def _split_duplicates(stored: SortedRows, folder: Path, ranks: range) -> Runs:
+    rows = stored.read([ranks])
     prints = fingerprints(np.arange(ranks.start, ranks.stop)[:, np.newaxis])
     rows["key"] = _keys(prints, rows["key"])
     return write_runs(folder / f"run-{ranks.start}", [rows], rows.nbytes)

@@ -1,4 +1,4 @@
-"""What `nearnet sweep` does on a folder: every row votes, and a bounded sample is scored."""
+"""Accuracy at every k on a folder: every row votes, and a bounded sample is scored."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -8,55 +8,52 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearnet.auto.sweeping import labelled_rows
 from nearnet.base.errors import NearnetError, notice
+from nearnet.base.sklearn_private import check_parameters
 from nearnet.base.types import Array
-from nearnet.base.workers import HERE, Workers
+from nearnet.base.workers import Workers
 from nearnet.kernels.runtime.threads import blocks
 from nearnet.neighbors.classifier import KNeighborsClassifier
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.shards import Shards, without_own
 from nearnet.neighbors.sweep import Curve
 from nearnet.neighbors.vote.voting import Weights, winners
-from nearnet.outofcore.table import Surveyed, deal
+from nearnet.outofcore.table import SampledFolder, shuffle_table
 from nearnet.tables.encoders.encoding import standard_encoding
 from nearnet.tables.phrases import quoted
 
 _NEIGHBOURS_AT_ONCE = 2**21
 
 
-def sweep_folder(
-    surveyed: Surveyed,
+def sweep_shards(
+    folder: SampledFolder,
+    columns: Mapping[str, Any],
     scratch: Path,
-    test: pl.DataFrame | None = None,
-    workers: Workers = HERE,
+    workers: Workers,
+    k: range,
+    test: tuple[pl.DataFrame, Array] | None = None,
     *,
-    max_k: int = 50,
-    columns: Mapping[str, Any] | None = None,
     metric: str = "euclidean",
     weights: Weights = "uniform",
     n_jobs: int | None = None,
 ) -> Curve:
-    """Like `sweep_table`. The workers write the shards in `scratch`."""
-    KNeighborsClassifier(max_k, metric=metric, weights=weights)._validate_params()
+    """Like `sweep_k`, on standardised columns. The workers write the shards in `scratch`."""
+    check_parameters(KNeighborsClassifier(metric=metric, weights=weights))
     resolved = Metric.resolve(metric)
     if resolved.formula(1) is None:
         raise NearnetError(
-            f"--metric {quoted(metric)} cannot work on shards; use euclidean, manhattan, "
+            f"`metric=` {quoted(metric)} cannot work on shards; use euclidean, manhattan, "
             "chebyshev, cosine or hamming"
         )
-    table = deal(surveyed, columns or {}, 0, scratch, workers)
-    sample = table.read([table.spread(table.ranks)])
+    table = shuffle_table(folder, columns, 0, scratch, workers)
+    sample = table.read([table.sample(table.ranks)])
     encoding = standard_encoding(table.schema, sample.typed)
     shards = table.write_shards(table.ranks, encoding.apply, scratch, workers)
     if len(sample.codes) < len(shards):
         notice(f"scoring {len(sample.codes):,} sampled rows; all {len(shards):,} rows vote")
-    ks = np.arange(1, min(max_k, len(shards) - 1) + 1)
+    ks = np.array(k)
     score = partial(_accuracies, shards, resolved, weights, n_jobs, ks)
-    tested = None
-    if test is not None:
-        rows, truth = labelled_rows(test, table.target, table.classes)
-        tested = score(encoding.apply(table.schema.replay(rows)), truth, False)[0]
+    tested = test and score(encoding.apply(table.schema.replay(test[0])), test[1], False)[0]
     train, leave_one_out = score(encoding.apply(sample.typed), sample.codes, True)
     return Curve(ks, train, leave_one_out, tested)
 

@@ -1,0 +1,1 @@
+"""Holding rows out for `train`: `trials` scores the splits that `memory` or `folder` makes."""

@@ -1,0 +1,78 @@
+"""Permutation importance: which columns a model leans on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nearnet.auto.adapter import TableAdapter
+from nearnet.base.errors import notice
+from nearnet.base.progress import track
+from nearnet.base.types import Array
+from nearnet.evaluation.scores import log_losses
+from nearnet.tables.schema.schema import Typed
+
+# Rows are predicted again for each column, so this many predictions are shared among the columns.
+PREDICTIONS = 100_000
+MOST_COLUMNS = 1000
+MOST_ROWS, MOST_SHUFFLES = 5000, 5
+
+
+class Trial(NamedTuple):
+    """A fitted model, and rows that it did not learn from."""
+
+    model: TableAdapter
+    typed: Typed
+    truth: Array
+
+
+@dataclass(frozen=True)
+class Importance:
+    """What shuffling one column costs. `spread` is the standard error of `accuracy_lost`."""
+
+    column: str
+    accuracy_lost: float
+    spread: float
+    log_loss_added: float
+
+
+def permutation_importance(trials: Sequence[Trial], seed: int = 0) -> tuple[Importance, ...]:
+    """Shuffle each original column in turn, with all the features made from it, and rescore.
+
+    The trials, such as the folds of a cross-validation, are pooled. Large ones are sampled.
+    """
+    schema = trials[0].model.schema
+    if len(schema.columns) > MOST_COLUMNS:
+        notice(f"columns are not ranked where there are more than {MOST_COLUMNS:,}")
+        return ()
+    random, width = np.random.default_rng(seed), len(schema.columns)
+    share = min(MOST_ROWS, PREDICTIONS // width) / sum(len(one.truth) for one in trials)
+    shuffles = int(np.clip(share, 1, MOST_SHUFFLES))
+    harms: dict[str, list[Array]] = {}
+    with track("Ranking the columns", width * len(trials)) as advance:
+        for model, typed, truth in trials:
+            rows = random.permutation(len(truth))[: int(np.ceil(share * len(truth)))]
+            donors = np.concatenate([random.permutation(len(truth))[rows] for _ in range(shuffles)])
+            features = model.state.encoding.apply(typed)
+            before = _faults(model, features[rows], truth[rows])
+            rows = np.tile(rows, shuffles)
+            for place, column in enumerate(schema.numeric + schema.categorical):
+                own = np.flatnonzero(model.state.encoding.sources == place)
+                shuffled = features[rows]
+                shuffled[:, own] = features[np.ix_(donors, own)]
+                after = _faults(model, shuffled, truth[rows]).reshape(2, shuffles, -1)
+                harms.setdefault(column.name, []).append(after.mean(axis=1) - before)
+                advance(1)
+    return tuple(_summarise(name, *np.hstack(parts)) for name, parts in harms.items())
+
+
+def _faults(model: TableAdapter, features: Array, truth: Array) -> Array:
+    """Return whether each row is wrong, above its log loss."""
+    answers = model.answers_for_features(features)
+    return np.stack([model.decide(answers) != truth, log_losses(truth, answers)])
+
+
+def _summarise(column: str, errors: Array, losses: Array) -> Importance:
+    spread = errors.std() / np.sqrt(len(errors))
+    return Importance(column, float(errors.mean()), float(spread), float(losses.mean()))

@@ -1,0 +1,1 @@
+"""What `predict` writes: the `columns` of answers, and a `folder` of them."""

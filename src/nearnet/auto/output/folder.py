@@ -1,0 +1,103 @@
+"""A folder of answers, with one Parquet file for each file of the input."""
+
+import secrets
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, groupby
+from pathlib import Path
+
+import polars as pl
+
+from nearnet.auto.queries import FolderQueries, Step
+from nearnet.base.errors import NearnetError
+from nearnet.outofcore.folder import File
+from nearnet.tables.io.writing import write_batches
+
+
+def write_folder(
+    queries: FolderQueries, answer: Callable[[Step], pl.DataFrame], output: Path
+) -> None:
+    """The folder appears only when it is complete, and may replace only an earlier one like it."""
+    files = list(chain.from_iterable(queries.partitions))
+    with _replacing_answers(output, queries.folder.path) as scratch:
+        writer = _Writer(answer, queries.folder.path, scratch)
+        for file in files:
+            writer.path_for(file).parent.mkdir(parents=True, exist_ok=True)
+        list(queries.map("Predicting", writer.write))
+        example = writer.path_for(next(file for file in files if file.rows))
+        for file in files:
+            if not file.rows:
+                pl.read_parquet(example, n_rows=0, glob=False).write_parquet(writer.path_for(file))
+        # A worker that was killed while writing leaves a part of a file behind.
+        for stray in set(scratch.rglob(".*.partial*")) - set(map(writer.path_for, files)):
+            stray.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class _Writer:
+    answer: Callable[[Step], pl.DataFrame]
+    source: Path
+    output: Path
+
+    def path_for(self, file: File) -> Path:
+        return self.output / file.path.relative_to(self.source)
+
+    def write(self, steps: Iterable[Step]) -> None:
+        for file, pieces in groupby(self._pieces(steps), lambda piece: piece[0]):
+            write_batches((frame for _, frame in pieces), self.path_for(file))
+
+    def _pieces(self, steps: Iterable[Step]) -> Iterator[tuple[File, pl.DataFrame]]:
+        for step in steps:
+            answered = self.answer(step)
+            for file, rows in step.files:
+                yield file, answered.head(rows)
+                answered = answered.slice(rows)
+
+
+@contextmanager
+def _replacing_answers(output: Path, source: Path) -> Iterator[Path]:
+    """Give a hidden folder, which takes the place of `output` only if the block succeeds."""
+    target = output.expanduser().resolve()
+    if target.is_relative_to(source) or source.is_relative_to(target):
+        raise NearnetError(f"{output} and the input {source} overlap; write elsewhere")
+    if not target.parent.is_dir():
+        raise NearnetError(f"cannot write {output}: the folder above it does not exist")
+    if Path.cwd().is_relative_to(target) or target.is_mount():
+        raise NearnetError(f"cannot replace {output}, as it is in use; name a new folder in it")
+    _check_replaceable(target)
+    new, old = (target.with_name(f".{secrets.token_hex(6)}.partial") for _ in range(2))
+    new.mkdir()
+    try:
+        yield new
+        _check_replaceable(target)
+        if target.exists():
+            shutil.copymode(target, new)
+            target.rename(old)
+        new.rename(target)
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        for folder in (new, old):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _check_replaceable(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise NearnetError(f"cannot write the folder {folder}: a file has that name")
+    for path in folder.rglob("*"):
+        if not path.is_dir() and not _holds_answers(path):
+            raise NearnetError(
+                f"{folder} holds {path.name}, which is not a file of predictions, so it will not "
+                "be replaced; name a new folder"
+            )
+
+
+def _holds_answers(path: Path) -> bool:
+    from pyarrow import parquet
+
+    try:
+        return {"prediction", "confidence"} <= set(parquet.read_schema(path).names)
+    except (OSError, ValueError):
+        return False

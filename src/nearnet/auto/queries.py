@@ -1,0 +1,184 @@
+"""The rows that a saved model is asked about, in steps of bounded size, wherever they lie."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
+
+import polars as pl
+
+from nearnet.auto.adapter import Adapter
+from nearnet.auto.sources import is_path
+from nearnet.base.errors import NearnetError
+from nearnet.base.types import Data
+from nearnet.base.workers import HERE, Result, Workers
+from nearnet.outofcore.folder import File, Folder, partition_folder, run_with_drift
+from nearnet.tables.frames import as_frame
+from nearnet.tables.io.options import Options
+from nearnet.tables.io.reading import Source, read_batches
+from nearnet.tables.parse.dates import read_dates
+from nearnet.tables.phrases import quoted
+from nearnet.tables.schema.drift import watching
+from nearnet.tables.schema.retyping import in_format
+
+# These bound the memory of one step, where a narrow table has many classes or wide encodings.
+ROWS_AT_ONCE = 2**16
+ANSWERS_AT_ONCE = 2**22
+
+
+class Step(NamedTuple):
+    """Rows from row `first` of the table on. Of a folder, so many come from each of `files`."""
+
+    frame: pl.DataFrame
+    first: int
+    files: tuple[tuple[File, int], ...] = ()
+
+
+@contextmanager
+def naming(files: Sequence[tuple[File, int]]) -> Iterator[None]:
+    """Say in an error which files of a folder it is about."""
+    try:
+        yield
+    except NearnetError as error:
+        if not files:
+            raise
+        span = " to ".join(dict.fromkeys(str(file.path) for file, _ in (files[0], files[-1])))
+        raise NearnetError(f"{span}: {error}") from None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a table for a `model`, which gives so many `outputs` for each row."""
+
+    model: Adapter
+    given: Options
+    date_order: str | None
+    outputs: int
+
+    @property
+    def options(self) -> Options:
+        """Tell the reader which names the model expects, and which columns must stay as typed."""
+        schema = self.model.schema
+        text = [one.name for one in schema.categorical] + list(schema.dropped)
+        text += [one.name for one in schema.numeric if one.format == ","]
+        return replace(self.given, expect=schema.names, text=(*self.given.text, *text))
+
+    def steps(self, frame: pl.DataFrame, most: int, orders: dict[str, str]) -> list[pl.DataFrame]:
+        """Cut up a batch. `orders` keeps the order of each column's dates from batch to batch."""
+        parts = list(self._overruled(frame).iter_slices(max(1, min(most, self._most_rows))))
+        for part in parts:
+            self._check_date_orders(part, orders)
+        return parts
+
+    @property
+    def _most_rows(self) -> int:
+        return ANSWERS_AT_ONCE // self.outputs
+
+    def folder_steps(self, folder: Folder, most: int, files: Sequence[File]) -> Iterator[Step]:
+        """Gather batches, from small files too, since each step may read every shard."""
+        held, most = None, min(most, self._most_rows)
+        for file, first, frame in folder.read(files):
+            with naming([(file, 0)]):
+                parts = self.steps(frame, most, {})
+            for part in parts:
+                piece = (file, part.height)
+                fits = held is not None and held.frame.height + part.height <= most
+                if held and fits and part.schema == held.frame.schema:
+                    held = Step(held.frame.vstack(part), held.first, (*held.files, piece))
+                else:
+                    yield from filter(None, [held])
+                    held = Step(part, first, (piece,))
+                first += part.height
+        yield from filter(None, [held])
+
+    def _overruled(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Read numbers and dates as the user says, in place of the formats of the training file."""
+        wanted = {"number": self.given.decimal, "date": self.date_order}
+        if not any(wanted.values()):
+            return frame
+        found = self.model.schema.locate(frame.columns)
+        return frame.with_columns(
+            in_format(frame[found[column.name]], replace(column, format=format))
+            for column in self.model.schema.numeric
+            if (format := wanted.get(column.kind))
+        )
+
+    def _check_date_orders(self, part: pl.DataFrame, orders: dict[str, str]) -> None:
+        """Refuse to read one part of a file as in training, when another proves another order."""
+        schema = self.model.schema
+        for column in schema.numeric:
+            if column.kind == "date" and column.format:
+                values = part[schema.locate(part.columns)[column.name]]
+                order = read_dates(values, column.format)[1]
+                if orders.setdefault(column.name, order) != order:
+                    raise NearnetError(
+                        f"some dates in {quoted(column.name)} are not in the training file's "
+                        f"order, {column.format}; give this file's with `date_order=`"
+                    )
+
+
+class StreamedQueries:
+    """A frame, or a file that this process reads a batch at a time. `head` is the first batch."""
+
+    rows = 0  # not known beforehand
+
+    def __init__(self, reading: Reading, source: Data) -> None:
+        self.reading = reading
+        batches = read_batches(source, reading.options) if is_path(source) else [as_frame(source)]
+        self._later: Iterator[pl.DataFrame] = iter(batches)
+        self.head = next(self._later)
+
+    def map(self, description: str, task: Callable[[Iterable[Step]], Result]) -> list[Result]:
+        """Give the task all the steps, and then say how their rows differ from training's."""
+        with watching():
+            return [task(self._steps())]
+
+    def _steps(self) -> Iterator[Step]:
+        first, orders = 0, dict[str, str]()
+        for frame in chain([self.head], self._later):
+            for part in self.reading.steps(frame, ROWS_AT_ONCE, orders):
+                yield Step(part, first)
+                first += part.height
+
+
+class FolderQueries:
+    """Parquet files, which the workers share out."""
+
+    def __init__(self, reading: Reading, source: Source, workers: Workers) -> None:
+        self.folder, self.partitions, self.head = partition_folder(source, reading.options, workers)
+        self.rows, model = self.folder.rows, reading.model
+        model.schema.locate(self.folder.names)
+        # A step's rows are held as read, typed, encoded and placed.
+        most = workers.shard_bytes // (16 * max(len(self.folder.names), model.width))
+        self._steps = partial(reading.folder_steps, self.folder, most)
+        if model.shards is not None:
+            model.shards.check_present()
+            # Where the files are too few to go round, the workers are left free to search.
+            workers = HERE if len(self.partitions) < workers.slots else workers
+        self._workers = workers
+
+    def map(self, description: str, task: Callable[[Iterable[Step]], Result]) -> Iterator[Result]:
+        """Give a task the steps of each partition."""
+        on_files = partial(_composed, task, self._steps)
+        return run_with_drift(self._workers, description, on_files, self.partitions)
+
+
+def _composed(
+    task: Callable[[Iterable[Step]], Result],
+    steps: Callable[[Sequence[File]], Iterator[Step]],
+    files: Sequence[File],
+) -> Result:
+    return task(steps(files))
+
+
+def open_queries(
+    reading: Reading, source: Data, workers: Workers | None, *, in_parts: bool, needs: str
+) -> StreamedQueries | FolderQueries:
+    """Open a table `in_parts`, or as a stream. Workers that would stand idle are refused."""
+    if in_parts:
+        return FolderQueries(reading, source, workers or HERE)
+    if workers is not None and reading.model.shards is None:
+        raise NearnetError(f"for a model that has no shards, `scheduler=` needs {needs}")
+    return StreamedQueries(reading, source)
