@@ -81,7 +81,3 @@ def with_threshold(model: Any, positive: object, threshold: float | None) -> Any
     threshold = state.threshold if threshold is None else threshold
     changed.fitted_ = replace(state, positive=int(code), threshold=threshold)
     return changed
-
-
-def schema_of(model: Any) -> Any:
-    return adapt(model).schema

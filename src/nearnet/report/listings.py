@@ -11,8 +11,9 @@ from nearnet.report.summary import overall_figures
 from nearnet.report.wording import amount, percent
 
 if TYPE_CHECKING:
-    from nearnet.auto.assessment import Evaluation, Importance
-    from nearnet.auto.training import Suspect
+    from nearnet.auto.assessment import Evaluation
+    from nearnet.auto.holdout.suspects import Suspect
+    from nearnet.auto.importance import Importance
     from nearnet.tables.schema.schema import Column, Schema
 
 MOST_MIX_UPS = 10

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from nearnet import __version__
-from nearnet.auto.answers import schema_of
+from nearnet.auto.adapter import adapt
 from nearnet.auto.assessment import Evaluation
 from nearnet.base.files import replacing
 from nearnet.report import listings, sections
@@ -16,10 +16,9 @@ from nearnet.report.sections import Section
 from nearnet.report.summary import cautions, overall_figures
 from nearnet.report.wording import percent, visible
 from nearnet.tables.phrases import counted
-from nearnet.tabular.model import TableModel
 
 if TYPE_CHECKING:
-    from nearnet.auto.training import Training
+    from nearnet.auto.training import TrainingResult
 
 _TEMPLATES = Environment(
     loader=PackageLoader("nearnet.report", ""),
@@ -32,7 +31,7 @@ _TEMPLATES = Environment(
 
 
 def write_report(
-    path: str | PathLike[str], result: "Training | Evaluation", source: str = ""
+    path: str | PathLike[str], result: "TrainingResult | Evaluation", source: str = ""
 ) -> None:
     """Write the page for what `train` or `evaluate` returned. `source` names the data.
 
@@ -53,15 +52,17 @@ def write_report(
         scratch.write_text(page.strip(), encoding="utf-8", errors="replace")
 
 
-def _facts(evaluation: Evaluation, training: "Training | None", source: str) -> dict[str, str]:
+def _facts(
+    evaluation: Evaluation, training: "TrainingResult | None", source: str
+) -> dict[str, str]:
     model = training.model if training else evaluation.model
     rows = counted(training.rows if training else evaluation.scores.rows, "labelled row")
-    columns = counted(len(schema_of(model).columns), "column")
+    columns = counted(len(adapt(model).schema.columns), "column")
     facts = {
         "Data": f"{source}{': ' * bool(source)}{rows}, {columns}, {len(model.classes_):,} classes",
-        "Model": model.describe() if isinstance(model, TableModel) else type(model).__name__,
+        "Model": adapt(model).describe(),
     }
-    if isinstance(model, TableModel) and model.fitted_.threshold is not None:
+    if adapt(model).state and model.fitted_.threshold is not None:
         label, chance = model.classes_[model.fitted_.positive], percent(model.fitted_.threshold)
         facts["Threshold"] = f'answers "{label}" from a chance of {chance} up'
     if training:
@@ -80,9 +81,9 @@ def _warnings(evaluation: Evaluation) -> Iterator[str]:
     yield from cautions(scores)
 
 
-def _sections(evaluation: Evaluation, training: "Training | None") -> Iterator[Section]:
+def _sections(evaluation: Evaluation, training: "TrainingResult | None") -> Iterator[Section]:
     model = training.model if training else evaluation.model
-    fitted = model.fitted_ if isinstance(model, TableModel) else None
+    fitted = adapt(model).state
     if training and training.other_scores:
         yield Section(
             "Other trials",
@@ -93,6 +94,6 @@ def _sections(evaluation: Evaluation, training: "Training | None") -> Iterator[S
     yield sections.calibration_section(evaluation, fitted)
     id_column = fitted.id_column if training and fitted else evaluation.id_column
     yield from sections.row_sections(evaluation, training, id_column)
-    yield from sections.column_sections(evaluation, schema_of(model))
+    yield from sections.column_sections(evaluation, adapt(model).schema)
     if fitted:
         yield from sections.tuning_sections(fitted)

@@ -17,7 +17,7 @@ from nearnet.report.grid import Grid, confusion_grid
 from nearnet.report.listings import Listing
 
 if TYPE_CHECKING:
-    from nearnet.auto.training import Training
+    from nearnet.auto.training import TrainingResult
     from nearnet.tables.schema.schema import Schema
     from nearnet.tabular.fitted import Fitted
 
@@ -77,7 +77,7 @@ def calibration_section(evaluation: Evaluation, fitted: "Fitted | None") -> Sect
 
 
 def row_sections(
-    evaluation: Evaluation, training: "Training | None", id_column: str | None
+    evaluation: Evaluation, training: "TrainingResult | None", id_column: str | None
 ) -> Iterator[Section]:
     heading = id_column or "Row"
     numbering = "" if id_column else " Rows count from 1, without the header."
