@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from nearnet import TableClassifier
 from nearnet.base.errors import NearnetError
-from nearnet.tabular import examples
+from nearnet.tabular import deadline
 
 
 def customers(rows, seed=0):
@@ -36,9 +36,9 @@ def test_is_a_scikit_learn_estimator(estimator, check):
 def test_each_model_learns_a_raw_table(kind):
     model = TableClassifier(kind).fit(*customers(400))
     assert model.score(*customers(500, seed=1)) > 0.93
-    predictor = model.fitted_.predictor
-    assert bool(predictor.networks) == (kind != "knn")
-    assert (predictor.neighbours is None) == (kind == "mlp")
+    ensemble = model.fitted_.ensemble
+    assert bool(ensemble.networks) == (kind != "knn")
+    assert (ensemble.neighbours is None) == (kind == "mlp")
 
 
 def test_the_model_depends_on_neither_the_frame_library_nor_the_threads(model):
@@ -122,19 +122,19 @@ def test_tuning_is_not_fooled_by_rows_of_one_group():
     groups = np.arange(400) // 8
     X = random.normal(size=(50, 4))[groups] + random.normal(0, 0.01, (400, 4))
     y = random.integers(2, size=50)[groups]
-    assert TableClassifier("knn").fit(X, y).fitted_.tuning.k_accuracy[0] == 1
-    assert TableClassifier("knn").fit(X, y, groups).fitted_.tuning.k_accuracy[0] < 0.7
+    assert TableClassifier("knn").fit(X, y).fitted_.tuning.k_score[0] == 1
+    assert TableClassifier("knn").fit(X, y, groups).fitted_.tuning.k_score[0] < 0.7
 
 
 def test_a_time_limit_shortens_the_training(model, monkeypatch):
-    monkeypatch.setattr(examples, "_now", count().__next__)
+    monkeypatch.setattr(deadline, "_now", count().__next__)
     hurried = TableClassifier(time_limit=150, n_jobs=1).fit(*customers(400))
     assert hurried.fitted_.tuning.epochs[-1] < model.fitted_.tuning.epochs[-1] / 2
     assert hurried.score(*customers(500, seed=1)) > 0.8
 
 
 def test_a_given_k_is_used():
-    assert TableClassifier("knn", k=7).fit(*customers(60)).fitted_.predictor.neighbours.k == 7
+    assert TableClassifier("knn", k=7).fit(*customers(60)).fitted_.ensemble.neighbours.k == 7
 
 
 @pytest.mark.parametrize(

@@ -4,29 +4,30 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from nearnet.tabular.blending import fit_blend, fit_copy_weight, fit_temperature
-from nearnet.tabular.examples import Examples
+from nearnet.tabular.tasks.class_calibration import fit_blend, fit_duplicate_weight, fit_inverse_temperature
+from nearnet.tabular.tasks.classification import Classification
+from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.neighbors import nca as metric
-from nearnet.tabular.networks.piecewise_linear import Ramps
-from nearnet.tabular.networks.training import as_network, new_model, plan
+from nearnet.tabular.networks.piecewise_linear import PiecewiseLinear
+from nearnet.tabular.networks.training import as_network, new_model, plan_networks
 
 
 @pytest.mark.parametrize("count", [1, 4, 13, 16, 32])
-def test_ramps_follow_their_formula(count):
+def test_the_piecewise_linear_encoding_follows_its_formula(count):
     x = np.random.default_rng(0).uniform(-1.2, 1.2, (7, 11)).astype(np.float32)
     steps = np.arange(count)
     risen = np.clip((x[:, -3:, np.newaxis] + 1) / 2 * count - steps, 0, 1)
     expected = np.hstack([x, (risen - 1 + (steps + 0.5) / count).reshape(7, -1)])
-    np.testing.assert_allclose(Ramps(3, count).forward(x), expected, atol=1e-5)
+    np.testing.assert_allclose(PiecewiseLinear(3, count).forward(x), expected, atol=1e-5)
 
 
-def test_a_network_gives_the_logits_of_the_model_that_it_was_copied_from():
+def test_a_network_gives_the_outputs_of_the_model_that_it_was_copied_from():
     random = np.random.default_rng(0)
     x, codes = random.normal(size=(50, 6)).astype(np.float32), np.arange(50) % 3
-    examples = Examples(x, codes, codes, np.arange(50), None, 3, 2)
-    model = new_model(examples, plan(50, 6, 2, 3), steps=30, seed=0)
+    dataset = Dataset(Classification(np.arange(3)), 2, x, codes, codes, np.arange(50))
+    model = new_model(dataset, plan_networks(50, 6, 2, 3), steps=30, seed=0)
     model.fit(x, codes, epochs=20)
-    np.testing.assert_allclose(as_network(model).logits(x), model.logits(x), atol=1e-4)
+    np.testing.assert_allclose(as_network(model).outputs(x), model.logits(x), atol=1e-4)
 
 
 def test_the_metrics_gradient_agrees_with_finite_differences():
@@ -41,7 +42,7 @@ def test_the_metrics_gradient_agrees_with_finite_differences():
     nudges = 1e-6 * np.eye(36).reshape(36, 12, 3)
     expected = [(loss(points + nudge) - loss(points - nudge)) / 2e-6 for nudge in nudges]
     np.testing.assert_allclose(
-        metric._gradient(points, codes, units, 12).ravel(), expected, atol=1e-6
+        metric._gradient(points, codes[:, np.newaxis] == codes, units).ravel(), expected, atol=1e-6
     )
 
 
@@ -53,20 +54,21 @@ def drawn(rows=4000):
 
 def test_the_temperature_undoes_a_known_one():
     logits, truth = drawn()
-    assert fit_temperature(logits / 2, truth) == pytest.approx(2, rel=0.07)
+    assert fit_inverse_temperature(logits / 2, truth) == pytest.approx(2, rel=0.07)
 
 
 def test_the_blend_finds_the_member_that_knows_and_calibrates_it():
     logits, truth = drawn()
     members = [softmax(logits[::-1], axis=1), softmax(logits / 2, axis=1)]
-    blend, chances = fit_blend(4, members, truth, np.bincount(truth))
-    assert blend.neighbour_share > 0.9
-    assert abs(chances - softmax(logits, axis=1)).mean() < 0.02
+    shares, calibration = fit_blend(members, truth, None, np.bincount(truth) / len(truth))
+    probabilities = calibration.apply(np.einsum("m,mij->ij", shares, members))
+    assert shares[1] > 0.9
+    assert abs(probabilities - softmax(logits, axis=1)).mean() < 0.02
 
 
-def test_copies_count_only_as_far_as_they_agree():
-    copies, rows, chances = np.arange(600) // 2, np.arange(600), np.full((600, 2), 0.5)
+def test_duplicates_count_only_as_far_as_they_agree():
+    duplicates, rows, probabilities = np.arange(600) // 2, np.arange(600), np.full((600, 2), 0.5)
     noise = np.random.default_rng(0).integers(2, size=600)
-    assert fit_copy_weight(copies, noise[copies], rows, chances) > 10
-    assert fit_copy_weight(copies, noise, rows, chances) < 0.2
-    assert fit_copy_weight(rows, noise, rows, chances) == 0
+    assert fit_duplicate_weight(duplicates, noise[duplicates], rows, probabilities) > 10
+    assert fit_duplicate_weight(duplicates, noise, rows, probabilities) < 0.2
+    assert fit_duplicate_weight(rows, noise, rows, probabilities) == 0

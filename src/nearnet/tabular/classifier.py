@@ -1,33 +1,28 @@
-"""The estimator that takes a table as it is."""
+"""The estimator that predicts a class from a table as it is."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from numbers import Real
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import column_or_1d
+from sklearn.base import ClassifierMixin
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.labels import ClassWeight, weigh_classes
+from nearnet.base.sklearn_private import Interval, StrOptions
 from nearnet.base.types import Array, Data
-from nearnet.kernels.runtime.threads import thread_count
 from nearnet.tables.frames import as_series, as_text
-from nearnet.tables.parse.spelling import Lookup, group_codes
-from nearnet.tables.phrases import counted, listed, quoted
-from nearnet.tables.schema.schema import Names, Schema
+from nearnet.tables.parse.spelling import Lookup
+from nearnet.tables.phrases import listed, quoted
+from nearnet.tables.schema.schema import Names
 from nearnet.tables.schema.targets import match_labels, read_labels
-from nearnet.tabular.examples import Deadline, Table
-from nearnet.tabular.fitted import Fitted, row_prints
-from nearnet.tabular.fitting import Fit, Whole, fit_predictor
-from nearnet.tabular.model import TableModel
+from nearnet.tabular.dataset import Table
+from nearnet.tabular.estimator import TableEstimator
+from nearnet.tabular.predictor import ClassPredictor
+from nearnet.tabular.tasks.classification import Classification
 
 
-class TableClassifier(TableModel, ClassifierMixin, BaseEstimator):
+class TableClassifier(ClassifierMixin, TableEstimator, ClassPredictor):
     """Tuned neighbours and a bag of networks, blended, on a data frame or array as it comes.
 
     Parameters
@@ -37,11 +32,14 @@ class TableClassifier(TableModel, ClassifierMixin, BaseEstimator):
     k : int, optional
         The number of neighbours, in place of a tuned one.
     class_weight : "balanced" or dict, optional
-        Multiplies each class's probability. "balanced" makes all classes count as equally common.
+        What it costs to miss each class. It moves `predict`, and leaves `predict_proba` alone.
+        "balanced" makes all classes count as equally common.
     positive, threshold : optional
         With two classes, predict `positive` (by default the rarer) from this probability up.
     time_limit : float, optional
         Seconds. The fit does less, so as to end in about this time.
+    find_groups : bool, default=True
+        Whether an identifier that repeats keeps its rows together while the fit tunes.
     drop, keep, categorical : names, or positions from 1
         Columns to leave out, to use whatever they look like, and to take as categories.
     decimal, date_order, missing
@@ -56,7 +54,7 @@ class TableClassifier(TableModel, ClassifierMixin, BaseEstimator):
         As in scikit-learn.
     schema_ : Schema
         The columns used (`features`) and left out (`dropped`).
-    fitted_ : Fitted
+    fitted_ : TableState
         Everything that was learned.
 
     Examples
@@ -68,15 +66,10 @@ class TableClassifier(TableModel, ClassifierMixin, BaseEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "model": [StrOptions({"auto", "knn", "mlp"})],
-        "k": [Interval(Integral, 1, None, closed="left"), None],
+        **TableEstimator._parameter_constraints,
         "class_weight": [StrOptions({"balanced"}), Mapping, None],
         "threshold": [Interval(Real, 0, 1, closed="both"), None],
-        "time_limit": [Interval(Real, 0, None, closed="right"), None],
-        "random_state": ["random_state"],
-        "n_jobs": [Integral, None],
     }
-    fitted_: Fitted
 
     def __init__(
         self,
@@ -87,6 +80,7 @@ class TableClassifier(TableModel, ClassifierMixin, BaseEstimator):
         positive: Any = None,
         threshold: float | None = None,
         time_limit: float | None = None,
+        find_groups: bool = True,
         drop: Names = (),
         keep: Names = (),
         categorical: Names = (),
@@ -96,125 +90,60 @@ class TableClassifier(TableModel, ClassifierMixin, BaseEstimator):
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.model = model
-        self.k = k
+        super().__init__(
+            model,
+            k=k,
+            time_limit=time_limit,
+            find_groups=find_groups,
+            drop=drop,
+            keep=keep,
+            categorical=categorical,
+            decimal=decimal,
+            date_order=date_order,
+            missing=missing,
+            random_state=random_state,
+            n_jobs=n_jobs,
+        )
         self.class_weight = class_weight
         self.positive = positive
         self.threshold = threshold
-        self.time_limit = time_limit
-        self.drop = drop
-        self.keep = keep
-        self.categorical = categorical
-        self.decimal = decimal
-        self.date_order = date_order
-        self.missing = missing
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
-    def fit(self, X: Data, y: Data, groups: Data | None = None) -> Self:
-        """Learn from the rows that have a label. Tuning keeps rows of equal `groups` together."""
-        self._validate_params()
-        deadline = Deadline.after(self.time_limit)
-        self.fit_table(self.read(X, y, groups), deadline)
-        return self
+    def read_targets(self, y: Data, name: str) -> tuple[Classification, Array, Array]:
+        classes, codes = read_labels(y, name)
+        return Classification(classes), codes, codes >= 0
 
-    def read(self, X: Data, y: Data, groups: Data | None = None) -> Table:
-        """Decide the classes and the columns: the first half of `fit`."""
-        if len(getattr(y, "shape", ())) == 2:
-            y = column_or_1d(y, warn=True)
-        target = getattr(y, "name", None)
-        target = target if isinstance(target, str) and target else "target"
-        classes, codes = read_labels(y, quoted(target))
-        schema = Schema.decide(X, **self.column_options())
-        typed = schema.replay(X, check=False)
-        groups = None if groups is None else _group_codes(groups)
-        lengths = [len(one) for one in (typed.numbers, codes, groups) if one is not None]
-        if len(set(lengths)) > 1:
-            raise NearnetError(
-                f"Found input variables with inconsistent numbers of samples: {lengths}"
-            )
-        table = Table(schema, target, classes, typed, codes, np.arange(len(codes)), groups)
-        if isinstance(X, np.ndarray) and X.dtype.kind in "iuf" and not schema.categorical:
-            table = table._replace(array_dtype="float32" if X.dtype == np.float32 else "float64")
-        return table if codes.min() >= 0 else table.take(np.flatnonzero(codes >= 0))
+    def task_for(self, table: Table) -> Classification:
+        assert isinstance(table.task, Classification)
+        sizes = np.bincount(table.targets, table.weights, table.task.outputs)
+        return self.decision_rule(table.task.classes, sizes)
 
-    def column_options(self) -> dict[str, Any]:
-        names = "drop", "keep", "categorical", "decimal", "date_order", "missing"
-        return {name: getattr(self, name) for name in names}
+    def decision_rule(self, classes: Array, sizes: Array) -> Classification:
+        """Return the task with its threshold or class weights, for classes of these sizes."""
 
-    def fit_table(self, table: Table, deadline: Deadline, whole: Whole | None = None) -> Fit:
-        """Learn from rows that have been read: the second half of `fit`."""
-        sized = table.classes, np.bincount(table.codes, minlength=len(table.classes))
-        positive, class_weights = self.positive_code(*sized), self.class_weights(*sized)
-        if self.k and self.model != "mlp" and self.k > len(table.codes):
-            rows = counted(len(table.codes), "row")
-            raise NearnetError(f"k is {self.k}, but there are only {rows} to learn from")
-        encoding, fit = fit_predictor(
-            table,
-            model=self.model,
-            k=self.k and int(self.k),
-            deadline=deadline,
-            random=self.generator(),
-            threads=thread_count(self.n_jobs),
-            whole=whole,
-        )
-        blend = replace(fit.predictor.blend, class_weights=class_weights)
-        fit = fit._replace(predictor=replace(fit.predictor, blend=blend))
-        self.fitted_ = Fitted(
-            schema=table.schema,
-            encoding=encoding,
-            predictor=fit.predictor,
-            classes=table.classes,
-            target=table.target,
-            positive=positive,
-            threshold=None if self.threshold is None else float(self.threshold),
-            tuning=fit.tuning,
-            seen=np.unique(row_prints(table.typed, table.codes)),
-            array_dtype=table.array_dtype,
-        )
-        return fit
-
-    def generator(self) -> np.random.Generator:
-        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-
-    def positive_code(self, classes: Array, sizes: Array) -> int | None:
-        """Return the class that a threshold looks for, if there are two."""
-        if len(classes) != 2:
-            if self.positive is not None or self.threshold is not None:
-                raise NearnetError(
-                    f"positive and threshold need two classes, and there are {len(classes)}"
-                )
-            return None
-        if self.positive is None:
-            return int(sizes[1] <= sizes[0])
-        return _code_of(self.positive, classes, "positive")
-
-    def class_weights(self, classes: Array, sizes: Array) -> Array:
         def find(labels: Data, classes: Array) -> Array:
             return np.array([_code_of(label, classes, "class_weight") for label in labels])
 
-        return weigh_classes(self.class_weight, classes, sizes, find)
+        positive, weights = None, np.empty(0)
+        if len(classes) == 2:
+            positive = int(sizes[1] <= sizes[0])
+            if self.positive is not None:
+                positive = _code_of(self.positive, classes, "positive")
+        elif self.positive is not None or self.threshold is not None:
+            raise NearnetError(
+                f"positive and threshold need two classes, and there are {len(classes)}"
+            )
+        if self.class_weight is not None:
+            weights = weigh_classes(self.class_weight, classes, sizes, find)
+        threshold = None if self.threshold is None else float(self.threshold)
+        return Classification(classes, positive, threshold, weights)
 
     def score(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
         """Return the accuracy on the rows that have a label, however it is spelled."""
-        chosen = self.decide(self.predict_proba(X))
-        truth = match_labels(y, self.classes_).codes
+        state = self._state
+        chosen = state.task.decide(self._answers(state, X))
+        truth = match_labels(y, state.task.classes).codes
         weights = (truth >= 0) * (1 if sample_weight is None else np.asarray(sample_weight))
         return float(np.average(chosen == truth, weights=weights))
-
-    @property
-    def _state(self) -> Fitted:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError("This TableClassifier is not fitted yet. Call 'fit' first.")
-        return self.fitted_
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "fitted_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
-        return tags
 
 
 def _code_of(label: object, classes: Array, option: str) -> int:
@@ -222,9 +151,3 @@ def _code_of(label: object, classes: Array, option: str) -> int:
     if code < 0:
         raise NearnetError(f"{option} names {quoted(label)}, but the classes are {listed(classes)}")
     return code
-
-
-def _group_codes(groups: Data) -> Array:
-    """Number the groups. A row with none is a group of its own."""
-    codes = group_codes(groups)
-    return np.where(codes >= 0, codes, -1 - np.arange(len(codes)))

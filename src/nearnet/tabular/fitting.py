@@ -1,6 +1,6 @@
 """A fit from end to end: encode, tune the neighbours, train the networks, blend."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -9,10 +9,10 @@ from nearnet.base.types import Array
 from nearnet.evaluation.splits import FOLDS, assign_folds, fingerprints, numbered, units_of
 from nearnet.kernels.runtime.threads import blocks, parallel_map
 from nearnet.tables.encoders.encoding import Encoding, learn_encoding
-from nearnet.tables.schema.schema import Typed
-from nearnet.tabular.blending import fit_blend, fit_copy_weight
-from nearnet.tabular.examples import Deadline, Examples, Table
-from nearnet.tabular.fitted import Tuning
+from nearnet.tabular.dataset import Dataset, Table
+from nearnet.tabular.deadline import Deadline
+from nearnet.tabular.ensemble import Blend, Ensemble, Member
+from nearnet.tabular.neighbors.member import Neighbours, Rows, Space
 from nearnet.tabular.neighbors.tuning import tune_neighbours
 from nearnet.tabular.networks.bagging import (
     Trainers,
@@ -21,8 +21,10 @@ from nearnet.tabular.networks.bagging import (
     mean_curves,
     train_bag,
 )
-from nearnet.tabular.networks.training import plan
-from nearnet.tabular.predictor import Neighbours, Network, Predictor, Rows, Space
+from nearnet.tabular.networks.network import Network
+from nearnet.tabular.networks.training import plan_networks
+from nearnet.tabular.state import TableState, Tuning, row_prints
+from nearnet.tabular.tasks.task import Calibration
 
 # A larger table has more folds, so that each network sets fewer of its rows aside.
 _ROWS_PER_FOLD = 4000
@@ -30,13 +32,12 @@ _MOST_FOLDS = 100
 _MOST_HELD_OUT, _CELLS_HELD_OUT = 20_000, 2**21
 
 
-class Fit(NamedTuple):
-    """A predictor, with what it made of some `rows` while they were held out."""
+class HeldOut(NamedTuple):
+    """The `answers` for some `rows` of a table, from members and a blend that never saw them."""
 
-    predictor: Predictor
-    tuning: Tuning
     rows: Array
-    held_out: Array
+    features: Array
+    answers: Array
 
 
 class Whole(Protocol):
@@ -45,29 +46,29 @@ class Whole(Protocol):
     @property
     def rows(self) -> int: ...
 
-    def folded(self, examples: Examples) -> Examples:
-        """Return the examples in folds that reach over the whole table."""
+    def folded(self, dataset: Dataset) -> Dataset:
+        """Return the dataset in folds that reach over the whole table."""
 
-    def trainers(self, encoding: Encoding, examples: Examples) -> Trainers:
+    def trainers(self, encoding: Encoding, dataset: Dataset) -> Trainers:
         """Return what trains the networks on all its rows."""
 
 
-def prepare(table: Table, random: np.random.Generator) -> tuple[Encoding, Examples]:
+def prepare(table: Table, random: np.random.Generator) -> tuple[Encoding, Dataset]:
     """Fit the encoding, and share the rows out among folds."""
-    copies = numbered(fingerprints(*table.typed))
+    task, targets = table.task, table.targets
+    duplicates = numbered(fingerprints(*table.typed))
     # A lone group cannot be held out, so it is split as if there were none.
     is_grouped = table.groups is not None and np.ptp(table.groups) > 0
-    units = units_of(copies, table.groups if is_grouped else None)
+    units = units_of(duplicates, table.groups if is_grouped else None)
     # Each fold should also have a few hundred units.
     count = int(np.clip(min(len(units), 10 * units.max()) // _ROWS_PER_FOLD, FOLDS, _MOST_FOLDS))
-    folds = assign_folds(table.codes, units, random, count)
-    encoding, features = learn_encoding(table.schema, table.typed, table.codes, folds % FOLDS)
-    groups = units if is_grouped else None
-    sizes = len(table.classes), len(encoding.ranked)
-    return encoding, Examples(features, table.codes, folds, copies, groups, *sizes)
+    folds = assign_folds(task.strata(targets), units, random, count)
+    encoding, features = learn_encoding(table.schema, table.typed, targets, folds % FOLDS)
+    by_row = features, targets, folds, duplicates, units if is_grouped else None, table.weights
+    return encoding, Dataset(task, len(encoding.ranked), *by_row)
 
 
-def fit_predictor(
+def fit_state(
     table: Table,
     *,
     model: str,
@@ -76,23 +77,27 @@ def fit_predictor(
     random: np.random.Generator,
     threads: int,
     whole: Whole | None = None,
-) -> tuple[Encoding, Fit]:
-    """Fit the networks, the neighbours or both, with all classes of equal weight."""
-    encoding, examples = prepare(table, random)
-    count, width = examples.features.shape
+) -> tuple[TableState, HeldOut]:
+    """Fit the networks, the neighbours or both, and blend them."""
+    encoding, dataset = prepare(table, random)
+    task, (count, width) = table.task, dataset.features.shape
     if whole is not None:
-        count, examples = whole.rows, whole.folded(examples)
-    effort = plan(count, width, examples.ranked, examples.classes)
+        count, dataset = whole.rows, whole.folded(dataset)
+    plan = plan_networks(count, width, dataset.ranked, task.outputs)
     for_rows, for_neighbours, for_networks = random.spawn(3)
-    rows = np.flatnonzero(examples.folds < len(folds_used(examples, effort)))
-    most = min(_MOST_HELD_OUT, max(500, _CELLS_HELD_OUT // examples.classes))
+    rows = np.flatnonzero(dataset.folds < len(folds_used(dataset, plan)))
+    most = min(_MOST_HELD_OUT, max(500, _CELLS_HELD_OUT // task.outputs))
     rows = np.sort(for_rows.permutation(rows)[:most])
+    unseen = dataset.take(rows)
 
+    # Each member's answers for the unseen rows: the bag's, the neighbours', then any others'.
+    opinions: list[Array] = []
     networks: tuple[Network, ...] = ()
-    neighbours, tuning, opinions = None, Tuning(), []
+    others: tuple[Member, ...] = ()
+    neighbours, tuning = None, Tuning()
     if model != "mlp":
-        space, k, power, votes, ks, accuracies = tune_neighbours(
-            examples,
+        space, k, power, votes, ks, scores = tune_neighbours(
+            dataset,
             encoding,
             rows,
             k=k,
@@ -101,27 +106,63 @@ def fit_predictor(
             threads=threads,
         )
         neighbours = Neighbours(space, k, power, _placed(table, encoding, space, threads))
-        tuning, opinions = Tuning(ks, accuracies), [votes]
+        tuning, opinions = Tuning(ks, scores), [votes]
     if model != "knn":
-        elsewhere = None if whole is None else whole.trainers(encoding, examples)
-        members = train_bag(examples, effort, deadline.part(0.9), for_networks, threads, elsewhere)
-        networks, chances = calibrated(members, examples.take(rows), threads)
-        tuning = Tuning(tuning.k, tuning.k_accuracy, *mean_curves(members))
-        opinions.insert(0, chances)
-    sizes = np.bincount(table.codes, minlength=examples.classes)
-    blend, held_out = fit_blend(len(networks), opinions, table.codes[rows], sizes)
-    if neighbours is not None:
-        weight = fit_copy_weight(examples.copies, table.codes, rows, held_out)
-        blend = replace(blend, copy_weight=weight)
-    return encoding, Fit(Predictor(networks, neighbours, blend), tuning, rows, held_out)
+        elsewhere = None if whole is None else whole.trainers(encoding, dataset)
+        bag = train_bag(dataset, plan, deadline.part(0.9), for_networks, threads, elsewhere)
+        networks, answers = calibrated(bag, unseen, threads)
+        tuning = Tuning(tuning.k, tuning.k_score, *mean_curves(bag))
+        opinions.insert(0, answers)
+
+    blend, answers = _fit_blend(dataset, rows, opinions, len(networks), neighbours is not None)
+    state = TableState(
+        table.schema,
+        encoding,
+        Ensemble(task, networks, neighbours, others, blend),
+        table.target,
+        tuning,
+        seen=np.unique(row_prints(table.typed, table.targets)),
+        array_dtype=table.array_dtype,
+    )
+    return state, HeldOut(rows, unseen.features, answers)
+
+
+def _fit_blend(
+    dataset: Dataset, rows: Array, opinions: Sequence[Array], networks: int, has_neighbours: bool
+) -> tuple[Blend, Array]:
+    """Return the blend, and answers for each half of the rows from one fitted to the other half."""
+    task, prior = dataset.task, dataset.task.prior(dataset.targets, dataset.weights)
+    stacked, answers = np.stack(opinions), np.empty(opinions[0].shape)
+
+    def fit(part: Array) -> tuple[Array, Calibration]:
+        weights = None if dataset.weights is None else dataset.weights[rows[part]]
+        return task.fit_blend(list(stacked[:, part]), dataset.targets[rows[part]], weights, prior)
+
+    is_odd = dataset.folds[rows] % 2 == 1
+    for half in (is_odd, ~is_odd):
+        shares, calibration = fit(half if half.all() else ~half)
+        answers[half] = calibration.apply(np.einsum("m,mij->ij", shares, stacked[:, half]))
+    shares, calibration = fit(np.arange(len(rows)))
+    first_other, duplicate_weight = bool(networks) + has_neighbours, 0.0
+    if has_neighbours:
+        by_row = dataset.duplicates, dataset.targets
+        duplicate_weight = task.fit_duplicate_weight(*by_row, rows, answers)
+    blend = Blend(
+        network_shares=np.full(networks, shares[0] / max(1, networks)),
+        neighbour_share=float(shares[first_other - 1]) if has_neighbours else 0.0,
+        other_shares=shares[first_other:],
+        calibration=calibration,
+        duplicate_weight=duplicate_weight,
+    )
+    return blend, answers
 
 
 def _placed(table: Table, encoding: Encoding, space: Space, threads: int) -> Rows:
     """Place the rows just as new ones will be, so that each is at distance 0 from itself."""
-    points = np.empty((len(table.codes), space.width), np.float32)
+    points = np.empty((len(table.targets), space.width), np.float32)
 
     def place(part: slice) -> None:
-        points[part] = space.place(encoding.apply(Typed(*(one[part] for one in table.typed))))
+        points[part] = space.place(encoding.apply(table.typed.take(part)))
 
     parallel_map(place, blocks(len(points), 2**13), threads)
-    return Rows(points, table.codes, table.positions, len(table.classes))
+    return Rows(points, table.targets, table.positions)

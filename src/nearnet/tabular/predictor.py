@@ -1,236 +1,112 @@
-"""What a fit leaves behind, as arrays and plain values, and how that predicts."""
+"""The half of a table estimator that predicts.
 
-from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import Any, Literal
+It stands apart so that a command can answer without importing scikit-learn, which takes longer
+than all the rest of a small job. Each method reads the state once, so that a `fit` on another
+thread cannot change it midway.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from nearnet import nn
-from nearnet.base.types import Array
-from nearnet.kernels.ops.elementwise import elementwise
-from nearnet.kernels.ops.matmul import matmul
-from nearnet.kernels.runtime.threads import blocks, thread_count
-from nearnet.kernels.simd.vectors import Vector, sqrt
-from nearnet.neighbors.search.metrics import Metric
-from nearnet.neighbors.search.searcher import Searcher
-from nearnet.neighbors.shards import Shards
-from nearnet.neighbors.vote.class_counts import Ballots, Electorate
-from nearnet.neighbors.vote.voting import vote
-from nearnet.nn.engine.inference import infer
-from nearnet.tabular.networks.piecewise_linear import Ramps
-
-_CELLS_AT_ONCE = 2**22
+from nearnet.base.errors import NearnetError
+from nearnet.base.types import Array, Data
+from nearnet.tables.frames import positions
+from nearnet.tables.phrases import counted
+from nearnet.tables.schema.schema import Schema
+from nearnet.tabular.state import TableState
 
 
-@elementwise
-def squash(x: Vector) -> Vector:
-    """Bend large values towards 3 or -3, so that an outlier is only somewhat unusual."""
-    return x / sqrt(1 + x * x / 9)
+class Explanation(NamedTuple):
+    """The nearest training rows of each row, nearest first, as arrays of shape (rows, n)."""
+
+    rows: Array
+    labels: Array
+    distances: Array
 
 
-class Record:
-    """Leaves what is cached out of pickles and copies."""
+class TablePredictor:
+    """Answers for the rows of a table, from what a fit has left in `fitted_`."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+    fitted_: TableState
+    n_jobs: int | None = None
 
+    def predict(self, X: Data) -> Array:
+        state = self._state
+        return state.task.values(state.task.decide(self._answers(state, X)))
 
-@dataclass(frozen=True)
-class Network:
-    """From squashed features to logits: any `Ramps`, then linear layers with SiLU between them."""
+    def encode(self, X: Data) -> Array:
+        """Return the rows as the float32 features that the members take."""
+        state = self._state
+        return state.encoding.apply(state.schema.replay(X))
 
-    weights: tuple[Array, ...]
-    biases: tuple[Array, ...]
-    ranked: int
-    ramps: int
+    def decide(self, answers: Array) -> Array:
+        """Return the code of the class that is predicted for each row, or the number."""
+        return self._state.task.decide(answers)
 
-    def __post_init__(self) -> None:
-        if (
-            [weight.shape[1:] for weight in self.weights] != [bias.shape for bias in self.biases]
-            or any(one.shape[1] != len(other) for one, other in pairwise(self.weights))
-            or not (self.ramps == self.ranked == 0 or self.ramps > 0 < self.ranked <= self.width)
-        ):
-            raise ValueError("the network's layers do not fit together")
+    def explain(self, X: Data, n: int = 5) -> Explanation:
+        """Return the `n` training rows nearest to each row, with their targets and distances.
 
-    @property
-    def width(self) -> int:
-        """The number of features that it takes."""
-        return len(self.weights[0]) - self.ranked * self.ramps
+        Rows are given by position from 0, as `iloc` takes them, or by `id` if `train` had one.
+        """
+        state = self._state
+        return self._explain(state, state.encoding.apply(state.schema.replay(X)), n, first=0)
 
-    def layers(self) -> list[nn.Layer]:
-        layers: list[nn.Layer] = [Ramps(self.ranked, self.ramps)] if self.ramps else []
-        for weight, bias in zip(self.weights, self.biases, strict=True):
-            linear = nn.Linear(*weight.shape)
-            linear.weight, linear.bias = nn.Parameter(weight), nn.Parameter(bias)
-            layers += [linear, nn.SiLU()]
-        return layers[:-1]
+    def explain_encoded(self, features: Array, n: int, first: int = 1) -> Explanation:
+        """Like `explain`, with rows numbered from `first`. Files count from 1."""
+        return self._explain(self._state, features, n, first)
 
-    def logits(self, squashed: Array, threads: int = 1) -> Array:
-        return infer(self.layers(), squashed, np.float32, threads)
+    def describe(self) -> str:
+        """Say in a line what was fitted."""
+        return self._state.ensemble.describe()
 
+    def _answers(self, state: TableState, X: Data) -> Array:
+        return state.answers(state.schema.replay(X), self.n_jobs)
 
-@dataclass(frozen=True)
-class Space:
-    """Where neighbours are sought. A row's point is `features * weights + offsets`.
-
-    The features are `squashed` first, if so marked, and the result is multiplied by `projection`
-    unless that is empty. The weights, offsets and projection are float64; points are float32.
-    """
-
-    name: str
-    metric: Literal["euclidean", "manhattan", "cosine"]
-    squashed: bool
-    weights: Array
-    offsets: Array
-    projection: Array = field(default_factory=lambda: np.empty((0, 0)))
-
-    def __post_init__(self) -> None:
-        if self.offsets.shape != self.weights.shape or self.projection.shape[:-1] not in (
-            (0,),
-            self.weights.shape,
-        ):
-            raise ValueError("the parts of the neighbours' space do not fit together")
+    def _explain(self, state: TableState, features: Array, n: int, first: int) -> Explanation:
+        if (neighbours := state.neighbours) is None:
+            raise NearnetError(
+                'only a model that keeps its training rows can explain: train "auto" or "knn"'
+            )
+        if not 1 <= n <= len(neighbours.rows):
+            rows = counted(len(neighbours.rows), "training row")
+            raise NearnetError(f"cannot show the {n} nearest of {rows}")
+        distances, numbers, targets = neighbours.nearest(features, n, self.n_jobs)
+        names = numbers + first
+        if state.ids:
+            names = np.array([state.ids[row] for row in numbers.flat], object).reshape(names.shape)
+        return Explanation(names, state.task.values(targets), distances)
 
     @property
-    def width(self) -> int:
-        return self.projection.shape[1] or len(self.weights)
-
-    def place(self, features: Array) -> Array:
-        points = np.empty((len(features), self.width), np.float32)
-        for part in blocks(len(features), max(64, 2**17 // features.shape[1])):
-            values = features[part].astype(np.float64)
-            values = (squash(values) if self.squashed else values) * self.weights + self.offsets
-            points[part] = matmul(values, self.projection) if self.projection.size else values
-        return points
-
-
-@dataclass(frozen=True)
-class Rows(Record):
-    """Training rows in memory, with their class codes and their places in the table, from 0."""
-
-    points: Array
-    codes: Array
-    numbers: Array
-    classes: int
-
-    def __post_init__(self) -> None:
-        if not self.points.shape[:-1] == self.codes.shape == self.numbers.shape or not (
-            0 <= self.codes.min() <= self.codes.max() < self.classes
-        ):
-            raise ValueError("the training rows and their labels do not fit together")
-
-    def __len__(self) -> int:
-        return len(self.codes)
+    def _state(self) -> TableState:
+        return self.fitted_
 
     @property
-    def width(self) -> int:
-        return int(self.points.shape[1])
+    def schema_(self) -> Schema:
+        return self._state.schema
 
-    def ballots(self, queries: Array, k: int, metric: Metric, n_jobs: int | None = None) -> Ballots:
-        electorate: Electorate = vars(self).setdefault("_electorate", Electorate(self.codes))
-        return electorate.count(self._searcher(metric, n_jobs), queries, k)
+    @property
+    def target_(self) -> str:
+        return self._state.target
 
-    def nearest(
-        self, queries: Array, n: int, metric: Metric, n_jobs: int | None = None
-    ) -> tuple[Array, Array, Array]:
-        """Return the distances, numbers and codes of each query's `n` nearest rows."""
-        distances, rows = self._searcher(metric, n_jobs).nearest(queries, n)
-        return distances, self.numbers[rows], self.codes[rows]
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.schema_.names)
 
-    def _searcher(self, metric: Metric, n_jobs: int | None) -> Searcher:
-        searchers: dict[object, Searcher] = vars(self).setdefault("_searchers", {})
-        if (key := (metric.name, n_jobs)) not in searchers:
-            searchers[key] = Searcher(self.points, metric, n_jobs)
-        return searchers[key]
+    @property
+    def feature_names_in_(self) -> Array:
+        if list(self.schema_.names) == positions(self.n_features_in_):
+            raise AttributeError("the training columns had no names")
+        return np.array(self.schema_.names, object)
 
 
-@dataclass(frozen=True)
-class Neighbours:
-    """The training rows as points of `space`. The `k` nearest vote, by distance ** -`power`."""
+class ClassPredictor(TablePredictor):
+    """The predicting half of `TableClassifier`."""
 
-    space: Space
-    k: int
-    power: float
-    rows: Rows | Shards
+    def predict_proba(self, X: Data) -> Array:
+        """Return each class's calibrated probability, in the order of `classes_`."""
+        return self._answers(self._state, X)
 
-    def __post_init__(self) -> None:
-        if self.rows.width != self.space.width or self.k < 1 or self.power < 0:
-            raise ValueError("the neighbours' rows, space and vote do not fit together")
-
-    def ballots(self, features: Array, n_jobs: int | None = None) -> Ballots:
-        metric = Metric(self.space.metric)
-        return self.rows.ballots(self.space.place(features), self.k, metric, n_jobs)
-
-    def nearest(self, features: Array, n: int, n_jobs: int | None) -> tuple[Array, Array, Array]:
-        return self.rows.nearest(self.space.place(features), n, Metric(self.space.metric), n_jobs)
-
-
-@dataclass(frozen=True)
-class Blend:
-    """How the members' probabilities become one answer, in this order:
-
-    1. add up each network's and the neighbours' probabilities times its share, and `floor`;
-    2. raise to the power `sharpness`, multiply by `tilt`, and scale to a sum of 1;
-    3. add `copy_weight` for each training row of the class that lies at distance 0;
-    4. multiply by `class_weights`, and scale to a sum of 1.
-    """
-
-    network_shares: Array
-    neighbour_share: float
-    floor: Array
-    sharpness: float
-    tilt: Array
-    copy_weight: float
-    class_weights: Array
-
-    def calibrate(self, mixed: Array) -> Array:
-        return normalised((mixed + self.floor) ** self.sharpness * self.tilt)
-
-
-@dataclass(frozen=True)
-class Predictor:
-    """From features to probabilities. Either the networks or the neighbours may be absent."""
-
-    networks: tuple[Network, ...]
-    neighbours: Neighbours | None
-    blend: Blend
-
-    def __post_init__(self) -> None:
-        blend, classes = self.blend, self.blend.floor.shape
-        shapes = [blend.tilt, blend.class_weights, *(one.biases[-1] for one in self.networks)]
-        if (
-            blend.network_shares.shape != (len(self.networks),)
-            or any(one.shape != classes for one in shapes)
-            or (self.neighbours is not None and (self.neighbours.rows.classes,) != classes)
-        ):
-            raise ValueError("the members of the blend do not fit its classes")
-
-    def probabilities(self, features: Array, n_jobs: int | None = None) -> Array:
-        """Return float64 of shape (rows, classes)."""
-        out = np.empty((len(features), len(self.blend.floor)))
-        near = self.neighbours
-        k = 0 if near is None else near.k
-        for part in blocks(len(out), max(64, _CELLS_AT_ONCE // max(out.shape[1], k))):
-            ballots = None if near is None else near.ballots(features[part], n_jobs)
-            out[part] = self.combine(features[part], ballots, n_jobs)
-        return out
-
-    def combine(self, features: Array, ballots: Ballots | None, n_jobs: int | None = None) -> Array:
-        """Return the probabilities, given the ballots of the neighbours, wherever they are."""
-        blend, squashed = self.blend, squash(features)
-        mixed = np.zeros((len(features), len(blend.floor)))
-        for network, share in zip(self.networks, blend.network_shares, strict=True):
-            mixed += share * nn.softmax(network.logits(squashed, thread_count(n_jobs)))
-        if self.neighbours is None or ballots is None:
-            return normalised(blend.calibrate(mixed) * blend.class_weights)
-        votes = vote(ballots, self.neighbours.k, self.neighbours.power, np.ones(mixed.shape[1]))
-        chances = blend.calibrate(mixed + blend.neighbour_share * votes)
-        exact = np.flatnonzero(ballots.distances[: ballots.starts[-1]] == 0)
-        queries = np.searchsorted(ballots.starts, exact, side="right") - 1
-        chances[queries, ballots.codes[exact]] += blend.copy_weight * ballots.counts[exact]
-        return normalised(chances * blend.class_weights)
-
-
-def normalised(weights: Array) -> Array:
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+    @property
+    def classes_(self) -> Array:
+        return self._state.task.classes

@@ -10,24 +10,35 @@ KINDS = (
         stands_for="nearnet.TableClassifier",
     ),
     Kind(
-        "Fitted",
-        "tabular.fitted.Fitted",
-        "schema encoding predictor classes target positive threshold tuning seen id_column ids "
-        "array_dtype seen_share",
+        "TableState",
+        "tabular.state.TableState",
+        "schema encoding ensemble target tuning seen id_column ids array_dtype seen_share",
     ),
     Kind(
         "Tuning",
-        "tabular.fitted.Tuning",
-        "k k_accuracy epochs training_loss validation_loss validation_accuracy",
+        "tabular.state.Tuning",
+        "k k_score epochs training_loss validation_loss validation_score",
     ),
-    Kind("Predictor", "tabular.predictor.Predictor", "networks neighbours blend"),
-    Kind("Network", "tabular.predictor.Network", "weights biases ranked ramps"),
-    Kind("Neighbours", "tabular.predictor.Neighbours", "space k power rows"),
-    Kind("Space", "tabular.predictor.Space", "name metric squashed weights offsets projection"),
-    Kind("Rows", "tabular.predictor.Rows", "points codes numbers classes"),
+    Kind("Ensemble", "tabular.ensemble.Ensemble", "task networks neighbours others blend"),
+    Kind(
+        "Classification",
+        "tabular.tasks.classification.Classification",
+        "classes positive threshold class_weights",
+    ),
+    Kind("Network", "tabular.networks.network.Network", "weights biases ranked bins"),
+    Kind("Neighbours", "tabular.neighbors.member.Neighbours", "space k power rows"),
+    Kind(
+        "Space", "tabular.neighbors.member.Space", "name metric clipped weights offsets projection"
+    ),
+    Kind("Rows", "tabular.neighbors.member.Rows", "points targets numbers"),
     Kind(
         "Blend",
-        "tabular.predictor.Blend",
-        "network_shares neighbour_share floor sharpness tilt copy_weight class_weights",
+        "tabular.ensemble.Blend",
+        "network_shares neighbour_share other_shares calibration duplicate_weight",
+    ),
+    Kind(
+        "ClassCalibration",
+        "tabular.tasks.class_calibration.ClassCalibration",
+        "floor inverse_temperature class_bias output_weights",
     ),
 )

@@ -1,7 +1,7 @@
-"""Learning a linear map under which a row's neighbours tend to share its class.
+"""Learning a linear map under which a row's neighbours tend to share its target.
 
-This is neighbourhood components analysis: each row picks another with a chance that falls as
-e ** -distance, and gradient steps raise the chance that it picks one of its own class.
+This is neighbourhood components analysis (NCA): each row picks another with a probability that
+falls as e ** -distance, and gradient steps raise the probability that their targets agree.
 """
 
 import numpy as np
@@ -9,13 +9,14 @@ from sklearn.utils.extmath import randomized_svd
 
 from nearnet.base.types import Array
 from nearnet.kernels.ops.matmul import matmul
-from nearnet.tabular.examples import Deadline
+from nearnet.tabular.deadline import Deadline
+from nearnet.tabular.tasks.task import Task
 
 MOST_AXES = 128
 
-_WEIGHT_RATE, _TURN_RATE = 0.22, 0.12
-# A row with less chance than this of a right pick is probably mislabelled, and pulls less.
-_HOPELESS = 0.05
+_WEIGHT_RATE, _MATRIX_RATE = 0.22, 0.12
+# A row whose pick is less likely than this to be right is probably mislabelled, and pulls less.
+_NOISE_FLOOR = 0.05
 
 
 def starting_axes(rows: Array) -> Array:
@@ -29,9 +30,10 @@ def starting_axes(rows: Array) -> Array:
 
 def learn_map(
     rows: Array,
-    codes: Array,
+    targets: Array,
     units: Array,
     *,
+    task: Task,
     sources: Array,
     axes: Array,
     steps: int,
@@ -46,7 +48,7 @@ def learn_map(
     sample = matmul(rows[:200], axes)
     typical = np.median(_distances(sample[:50], sample).std(axis=1))
     logs = np.full(rows.shape[1], np.log(3 / max(typical, 0.01)), np.float32)
-    axes, weight_moments, turn_moments = axes.copy(), _Moments(), _Moments()
+    axes, weight_moments, matrix_moments = axes.copy(), _Moments(), _Moments()
     candidates = min(len(rows), int(np.clip(len(rows) / 4, 512, 2048)))
     pickers = 128 if len(rows) < 1000 else 256
     for step in range(steps):
@@ -54,14 +56,15 @@ def learn_map(
             break
         batch = random.choice(len(rows), candidates, replace=False)
         weighted = rows[batch] * np.exp(logs)
-        by_point = _gradient(matmul(weighted, axes), codes[batch], units[batch], pickers)
+        similarities = task.similarities(targets[batch[:pickers]], targets[batch])
+        by_point = _gradient(matmul(weighted, axes), similarities, units[batch])
         by_map = matmul(weighted.T, by_point)
         by_log = np.bincount(sources, (by_map * axes).sum(axis=1))[sources]
         rate = min(1, 2 * (1 - step / steps))
         mean, size = weight_moments.update(by_log, by_log**2)
         logs -= rate * _WEIGHT_RATE * mean / (size + 0.3 * np.sqrt(np.mean(size**2)))
-        mean, size = turn_moments.update(by_map, np.mean(by_map**2))
-        axes -= rate * _TURN_RATE / len(axes) ** 0.5 * mean / size
+        mean, size = matrix_moments.update(by_map, np.mean(by_map**2))
+        axes -= rate * _MATRIX_RATE / len(axes) ** 0.5 * mean / size
     return np.asarray(np.exp(logs)[:, np.newaxis] * axes)
 
 
@@ -72,18 +75,22 @@ def _distances(queries: Array, points: Array) -> Array:
     return np.sqrt(np.maximum(squares, 0.01, out=squares), out=squares)
 
 
-def _gradient(points: Array, codes: Array, units: Array, pickers: int) -> Array:
-    """Return the gradient for the points of -log(chance of a right pick) for the first rows."""
+def _gradient(points: Array, similarities: Array, units: Array) -> Array:
+    """Return the gradient for the points of -log(probability of a right pick), summed.
+
+    The first rows pick. `similarities` says for each of them how right each pick would be.
+    """
+    pickers = len(similarities)
     queries = points[:pickers]
     distances = _distances(queries, points)
     np.putmask(distances, units[:pickers, np.newaxis] == units, 1e9)
     picks = distances.min(axis=1, keepdims=True) - distances
     np.exp(np.maximum(picks, -30, out=picks), out=picks)
     totals = picks.sum(axis=1, keepdims=True)
-    pulls = picks * (codes[:pickers, np.newaxis] == codes)
+    pulls = picks * similarities
     right = pulls.sum(axis=1, keepdims=True) / totals
     pulls -= np.multiply(picks, right, out=picks)
-    pulls /= np.multiply(distances, totals * (right + _HOPELESS), out=distances)
+    pulls /= np.multiply(distances, totals * (right + _NOISE_FLOOR), out=distances)
     gradient = pulls.sum(axis=0)[:, np.newaxis] * points - matmul(pulls.T, queries)
     gradient[:pickers] += pulls.sum(axis=1, keepdims=True) * queries - matmul(pulls, points)
     return np.asarray(gradient)

@@ -9,15 +9,17 @@ from nearnet.base.types import Array
 from nearnet.kernels.ops.matmul import matmul
 from nearnet.kernels.runtime.threads import parallel_map
 from nearnet.tables.encoders.encoding import Encoding
-from nearnet.tabular.examples import Deadline, Examples
+from nearnet.tabular.dataset import Dataset
+from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.neighbors.nca import learn_map, starting_axes
-from nearnet.tabular.predictor import Space, squash
+from nearnet.tabular.neighbors.member import Space
+from nearnet.tabular.networks.network import smooth_clip
 
 _FEWEST_TO_LEARN = 40  # rows
 _FEWEST_FOR_COSINE = 16  # columns
 _CELLS_LEARNED_FROM = 2**25
 # Axes that together hold so little variance only slow the search. It must be little both as a
-# share, and beside a distance of 1, over which the learned map expects classes to change.
+# share, and beside a distance of 1, over which the learned map expects targets to change.
 _NEGLIGIBLE_SHARE, _NEGLIGIBLE_VARIANCE = 0.002, 0.2
 
 
@@ -33,26 +35,26 @@ class Candidate(NamedTuple):
 
 
 def candidates(
-    examples: Examples,
+    dataset: Dataset,
     encoding: Encoding,
     deadline: Deadline,
     random: np.random.Generator,
     threads: int,
 ) -> list[Candidate]:
     """List the spaces worth trying on these distinct rows, the most promising first."""
-    width, numeric = examples.features.shape[1], len(encoding.centres)
+    width, numeric = dataset.features.shape[1], len(encoding.centres)
     size = max(2000, _CELLS_LEARNED_FROM // width)
-    sample = examples.take(random.permutation(len(examples.codes))[:size])
-    rows, zeros = squash(sample.features), np.zeros(width)
-    is_rank = np.arange(width) >= width - examples.ranked
+    sample = dataset.take(random.permutation(len(dataset.targets))[:size])
+    rows, zeros = smooth_clip(sample.features), np.zeros(width)
+    is_rank = np.arange(width) >= width - dataset.ranked
     weights = _standard_weights(rows, (np.arange(width) < numeric) | is_rank, encoding)
     standard = Space("scaled columns", "manhattan", True, weights, zeros)
     fixed = [standard]
-    if numeric == width - examples.ranked >= _FEWEST_FOR_COSINE:
+    if numeric == width - dataset.ranked >= _FEWEST_FOR_COSINE:
         # The factor changes no angle, and keeps any values within the range of float32.
         factor = 1 / max(encoding.scales.max(), abs(encoding.centres).max())
         scaling = encoding.scales, encoding.centres
-        undo = (np.pad(one * factor, (0, examples.ranked)) for one in scaling)
+        undo = (np.pad(one * factor, (0, dataset.ranked)) for one in scaling)
         fixed.append(Space("unscaled columns", "cosine", False, *undo))
     found = [Candidate(space, (space,)) for space in fixed]
     if np.bincount(sample.folds % 2, minlength=2).min() < _FEWEST_TO_LEARN / 2:
@@ -68,8 +70,9 @@ def candidates(
         others = np.flatnonzero(sample.folds % 2 != half)
         return learn_map(
             rows[others],
-            sample.codes[others],
-            (sample.copies if sample.groups is None else sample.groups)[others],
+            sample.targets[others],
+            (sample.duplicates if sample.groups is None else sample.groups)[others],
+            task=dataset.task,
             sources=np.where(is_rank, width + np.arange(width), encoding.sources),
             axes=axes,
             steps=steps,

@@ -10,12 +10,11 @@ from nearnet.kernels.runtime.threads import parallel_map
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.searcher import Searcher
 from nearnet.neighbors.vote.class_counts import Ballots, Electorate, join_ballots
-from nearnet.neighbors.vote.voting import vote, winners
 from nearnet.tables.encoders.encoding import Encoding
-from nearnet.tabular.blending import brier
-from nearnet.tabular.examples import Deadline, Examples
+from nearnet.tabular.dataset import Dataset
+from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.neighbors.spaces import Candidate, candidates
-from nearnet.tabular.predictor import Space
+from nearnet.tabular.neighbors.member import Space
 
 KS = 1, 2, 3, 5, 8, 12, 18, 27, 40, 64
 POWERS = 1.0, 3.0, 6.0
@@ -27,18 +26,18 @@ _HEAD_START = 0.95
 
 
 class Choice(NamedTuple):
-    """The best settings, their `votes` for rows left out, and the accuracy at each of `ks`."""
+    """The best settings, their `votes` for rows left out, and the accuracy or R² at each of `ks`."""
 
     space: Space
     k: int
     power: float
     votes: Array
     ks: Array
-    accuracies: Array
+    scores: Array
 
 
 def tune_neighbours(
-    examples: Examples,
+    dataset: Dataset,
     encoding: Encoding,
     rows: Array,
     *,
@@ -47,22 +46,24 @@ def tune_neighbours(
     random: np.random.Generator,
     threads: int,
 ) -> Choice:
-    """Tune on distinct rows, so that none is helped by its copy, and vote on the given `rows`."""
-    _, firsts, repeats = np.unique(examples.copies, return_index=True, return_counts=True)
-    asked, places = np.unique(examples.copies[rows], return_inverse=True)
+    """Tune on distinct rows, so that none is helped by its duplicate, and vote on the given `rows`."""
+    task = dataset.task
+    _, firsts, repeats = np.unique(dataset.duplicates, return_index=True, return_counts=True)
+    asked, places = np.unique(dataset.duplicates[rows], return_inverse=True)
     others = random.permutation(np.setdiff1d(np.arange(len(firsts)), asked, assume_unique=True))
     most = _MOST_ROWS if deadline.left > 30 else max(2000, int(deadline.left * _MOST_ROWS / 30))
-    distinct = examples.take(firsts[np.concatenate([asked, others[: max(0, most - len(asked))]])])
+    distinct = dataset.take(firsts[np.concatenate([asked, others[: max(0, most - len(asked))]])])
     # If each row comes three times, then three neighbours in the model are one here.
     times = int(np.median(repeats))
-    reach = _reach(distinct)
-    if reach == 0:
-        votes = np.full((len(rows), examples.classes), 1 / examples.classes)
+    available = _most_neighbours(distinct)
+    if available == 0:
+        votes = np.tile(task.prior(dataset.targets, dataset.weights), (len(rows), 1))
         space = candidates(distinct, encoding, deadline, random, threads)[0].space
         return Choice(space, k or 1, 1.0, votes, np.empty(0), np.empty(0))
-    ks = [min(-(-k // times), reach)] if k else [one for one in KS if one <= reach]
-    largest = min(reach, max(KS[-1], ks[-1]))
-    tried, ones = np.sort(random.permutation(len(asked))[:_ROWS_TRIED]), np.ones(examples.classes)
+    ks = [min(-(-k // times), available)] if k else [one for one in KS if one <= available]
+    largest = min(available, max(KS[-1], ks[-1]))
+    tried = np.sort(random.permutation(len(asked))[:_ROWS_TRIED])
+    unseen = distinct.take(tried)
 
     best: tuple[float, Candidate, Ballots, int, float] | None = None
     with track("Tuning the neighbours", None):
@@ -71,7 +72,7 @@ def tune_neighbours(
             factor = _HEAD_START if len(candidate.trials) > 1 else 1
             for power in POWERS:
                 for one in reversed(ks):
-                    error = factor * brier(distinct.codes[tried], vote(ballots, one, power, ones))
+                    error = factor * unseen.error(task.vote(ballots, one, power))
                     if best is None or error < best[0]:
                         best = error, candidate, ballots, one, power
             if not deadline.left:
@@ -79,35 +80,35 @@ def tune_neighbours(
         assert best is not None
         _, candidate, ballots, chosen, power = best
         every_k = np.arange(1, largest + 1)
-        right = winners(ballots, every_k, power, ones) == distinct.codes[tried, np.newaxis]
+        by_row = task.scores_by_k(ballots, unseen.targets, every_k, power)
         if len(tried) < len(asked):
             ballots = _left_out(candidate, distinct, np.arange(len(asked)), chosen, threads)
-    votes = vote(ballots, chosen, power, ones)[places]
-    k = k or min(chosen * times, len(examples.codes))
-    return Choice(candidate.space, k, power, votes, every_k * times, right.mean(axis=0))
+    votes = task.vote(ballots, chosen, power)[places]
+    k = k or min(chosen * times, len(dataset.targets))
+    return Choice(candidate.space, k, power, votes, every_k * times, np.average(by_row, 0, unseen.weights))
 
 
-def _reach(examples: Examples) -> int:
+def _most_neighbours(dataset: Dataset) -> int:
     """Return how many neighbours every row has, once it or its fold is left out."""
-    left_out = 1 if examples.groups is None else int(np.bincount(examples.folds).max())
-    return len(examples.codes) - left_out
+    left_out = 1 if dataset.groups is None else int(np.bincount(dataset.folds).max())
+    return len(dataset.targets) - left_out
 
 
 def _left_out(
-    candidate: Candidate, examples: Examples, rows: Array, k: int, threads: int
+    candidate: Candidate, dataset: Dataset, rows: Array, k: int, threads: int
 ) -> Ballots:
     """Return the ballots of the `rows`, each without itself or, if there are groups, its fold."""
-    trials, folds, codes = candidate.trials, examples.folds, examples.codes
-    turns = folds[rows] % len(trials) if examples.groups is None else folds[rows]
+    trials, folds, targets = candidate.trials, dataset.folds, dataset.targets
+    turns = folds[rows] % len(trials) if dataset.groups is None else folds[rows]
 
     def search(turn: int) -> tuple[Array, Ballots]:
         space, own = trials[turn % len(trials)], np.flatnonzero(turns == turn)
-        points, metric = space.place(examples.features), Metric(space.metric)
-        if examples.groups is None:
-            return own, Electorate(codes).count(
+        points, metric = space.place(dataset.features), Metric(space.metric)
+        if dataset.groups is None:
+            return own, Electorate(targets).count(
                 Searcher(points, metric, threads), None, k, rows[own]
             )
         searcher = Searcher(points[folds != turn], metric, threads)
-        return own, Electorate(codes[folds != turn]).count(searcher, points[rows[own]], k)
+        return own, Electorate(targets[folds != turn]).count(searcher, points[rows[own]], k)
 
     return join_ballots(parallel_map(search, np.unique(turns).tolist(), min(threads, 2)))

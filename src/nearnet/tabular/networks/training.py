@@ -5,7 +5,8 @@ et al., arXiv 2407.04491).
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataoutputs import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from math import ceil
 from typing import NamedTuple
@@ -14,14 +15,14 @@ import numpy as np
 
 from nearnet import nn
 from nearnet.base.types import Array
-from nearnet.evaluation.scores import log_losses
-from nearnet.tabular.blending import brier
-from nearnet.tabular.examples import Deadline, Examples
-from nearnet.tabular.networks.piecewise_linear import Ramps
+from nearnet.tabular.dataset import Dataset
+from nearnet.tabular.deadline import Deadline
+from nearnet.tabular.networks.piecewise_linear import PiecewiseLinear
 from nearnet.tabular.networks.scaled import ScaledLinear
-from nearnet.tabular.predictor import Network, squash
+from nearnet.tabular.networks.network import Network, smooth_clip
 
-CHECKS = 15  # of the held-out rows, of which the 1st, 3rd, 7th and last fall in a trough of `Waves`
+# The 1st, 3rd, 7th and last checks of the held-out rows fall where the learning rate is 0.
+CHECKS = 15
 
 _ROWS_PER_ROUND = 2**14
 _ROWS_CHECKED = 5000
@@ -31,30 +32,30 @@ _MOST_WORK = 4e11  # multiply-adds, for one network's forward passes
 
 @dataclass(frozen=True)
 class Plan:
-    """The effort for one table. A network has either no ramps, or `ramps` for each rank."""
+    """The networks for one table. `bins` is for the piecewise-linear encoding; 0 means none."""
 
     members: int
     hidden: tuple[int, ...]
-    ramps: int
+    bins: int
     batch: int
     epochs: float
     dropout: float
 
 
-def plan(rows: int, width: int, ranked: int, classes: int) -> Plan:
+def plan_networks(rows: int, width: int, ranked: int, outputs: int) -> Plan:
     """Choose the effort from the table's shape alone."""
     if rows < 500:
-        hidden: tuple[int, ...] = (64, 64) if classes <= 16 else (128, 128)
+        hidden: tuple[int, ...] = (64, 64) if outputs <= 16 else (128, 128)
     elif rows < 10_000:
         hidden = (128, 128)
     elif rows < 30_000:
         hidden = (192, 128, 128)
     else:
         hidden = (256, 128, 128)
-    if classes > 128:
+    if outputs > 128:
         hidden = (256, 256)
-    ramps = ranked and int(np.clip(256 // ranked, 4, 16 if rows < 20_000 else 32))
-    weights = sum(a * b for a, b in pairwise((width + ranked * ramps // 2, *hidden, classes)))
+    bins = ranked and int(np.clip(256 // ranked, 4, 16 if rows < 20_000 else 32))
+    weights = sum(a * b for a, b in pairwise((width + ranked * bins // 2, *hidden, outputs)))
     members = 6 if rows < 30_000 else 4
     epochs = 45.0 if rows < 200 else 30.0 if rows < 10_000 else 24.0
     batch = min(ceil(rows / 8), 64) if rows < 2500 else 128
@@ -62,11 +63,11 @@ def plan(rows: int, width: int, ranked: int, classes: int) -> Plan:
         batch = 256 if rows < 200_000 else 512
     dropout = 0.15 if width > 300 else 0.0
     epochs = max(2, min(epochs, _MOST_WORK / (weights * rows)))
-    return Plan(members, hidden, ramps, batch, epochs, dropout)
+    return Plan(members, hidden, bins, batch, epochs, dropout)
 
 
 @dataclass(frozen=True)
-class Waves:
+class CyclicSchedule:
     """A learning rate that rises and falls to 0 four times, each twice as slowly as the last."""
 
     steps: int
@@ -76,26 +77,23 @@ class Waves:
         return np.asarray(np.sin(np.pi * waves) ** 2)
 
 
-def new_model(examples: Examples, effort: Plan, steps: int, seed: int) -> nn.Model:
-    """Return an untrained network for squashed features, whose schedule ends after `steps`."""
-    random, width = np.random.default_rng(seed), examples.features.shape[1]
-    scale = nn.Parameter(np.ones((width + examples.ranked * effort.ramps, 1)), lr_factor=6)
+def new_model(dataset: Dataset, plan: Plan, steps: int, seed: int) -> nn.Model:
+    """Return an untrained network for clipped features, whose schedule ends after `steps`."""
+    random, width = np.random.default_rng(seed), dataset.features.shape[1]
+    scale = nn.Parameter(np.ones((width + dataset.ranked * plan.bins, 1)), lr_factor=6)
     scale.value[width:] = 0.3
-    layers: list[nn.Layer] = [Ramps(examples.ranked, effort.ramps)] if effort.ramps else []
-    for depth, (n_in, n_out) in enumerate(pairwise((len(scale.value), *effort.hidden))):
+    layers: list[nn.Layer] = [PiecewiseLinear(dataset.ranked, plan.bins)] if plan.bins else []
+    for depth, (n_in, n_out) in enumerate(pairwise((len(scale.value), *plan.hidden))):
         linear = _linear(n_in, n_out, 1.0, random)
         layers += [linear if depth else ScaledLinear(scale, *linear.parameters()), nn.SiLU()]
-        layers += [nn.Dropout(effort.dropout)] if effort.dropout else []
-    layers.append(_linear(effort.hidden[-1], examples.classes, 0.0, random))
+        layers += [nn.Dropout(plan.dropout)] if plan.dropout else []
+    layers.append(_linear(plan.hidden[-1], dataset.task.outputs, 0.0, random))
     # Decay adds up over the steps, so a longer and calmer run needs less of both.
     length = max(1, steps / 1500)
     optimizer = nn.Adam(
-        0.07 / length**0.25, 0.9, 0.95, weight_decay=0.08 / length**0.5, schedule=Waves(steps)
+        0.07 / length**0.25, 0.9, 0.95, weight_decay=0.08 / length**0.5, schedule=CyclicSchedule(steps)
     )
-    # Smoothing would drown the small chances by which a very rare class is found.
-    minority = 1 - np.bincount(examples.codes).max() / len(examples.codes)
-    loss = nn.CrossEntropy(smoothing=float(min(0.1, 2 * minority)))
-    return nn.Model(layers, loss, optimizer, random, np.float32)
+    return nn.Model(layers, dataset.task.loss(dataset.targets), optimizer, random, np.float32)
 
 
 def _linear(n_in: int, n_out: int, spread: float, random: np.random.Generator) -> nn.Linear:
@@ -112,74 +110,76 @@ def as_network(model: nn.Model) -> Network:
     scale, *values = (parameter.value.copy() for parameter in model.parameters)
     values[0] *= scale
     first = model.layers[0]
-    ramps = (first.ranked, first.count) if isinstance(first, Ramps) else (0, 0)
-    return Network(tuple(values[::2]), tuple(values[1::2]), *ramps)
+    bins = (first.ranked, first.bins) if isinstance(first, PiecewiseLinear) else (0, 0)
+    return Network(tuple(values[::2]), tuple(values[1::2]), *bins)
 
 
-class Member(NamedTuple):
-    """A trained `network`, and the same as it was `judged`, before it had met the rows of `fold`.
+class TrainedNetwork(NamedTuple):
+    """A `network`, and its best `checkpoint` from before it met the rows of `fold`.
 
     `curves` has a line for each check, laid out as the last four fields of `Tuning`.
     """
 
     network: Network
-    judged: Network
+    checkpoint: Network
     fold: int
     curves: Array
 
 
-class Watch:
+class BestCheckpoint:
     """Checks a training network on rows of its `fold`, and keeps the weights that did best."""
 
     def __init__(
-        self, model: nn.Model, examples: Examples, fold: int, random: np.random.Generator
+        self, model: nn.Model, dataset: Dataset, fold: int, random: np.random.Generator
     ) -> None:
-        checked = random.permutation(np.flatnonzero(examples.folds == fold))[:_ROWS_CHECKED]
+        checked = random.permutation(np.flatnonzero(dataset.folds == fold))[:_ROWS_CHECKED]
         self.model, self.fold = model, fold
-        self._unseen, self._truth = squash(examples.features[checked]), examples.codes[checked]
+        self._unseen = dataset.take(checked)
+        self._clipped = smooth_clip(self._unseen.features)
         self._curves: list[tuple[float, ...]] = []
         self._error, self._weights = np.inf, model.weights
 
     def check(self, epochs: float, loss: float, threads: int) -> None:
-        truth, logits = self._truth, self.model.logits(self._unseen, threads)
-        right = np.mean(logits.argmax(axis=1) == truth)
-        self._curves.append((epochs, loss, log_losses(truth, nn.softmax(logits)).mean(), right))
-        # The factor roughly undoes the label smoothing, as the temperature will.
-        if (error := brier(truth, nn.softmax(1.2 * logits))) <= self._error:
+        unseen, outputs = self._unseen, self.model.logits(self._clipped, threads)
+        task, answers = unseen.task, unseen.task.from_outputs(outputs)
+        by_row = task.row_losses(unseen.targets, answers), task.row_scores(unseen.targets, answers)
+        self._curves.append((epochs, loss, *map(unseen.mean, by_row)))
+        if (error := unseen.error(task.from_outputs(outputs, is_calibrated=False))) <= self._error:
             self._error, self._weights = error, self.model.weights.copy()
 
-    def best(self) -> Member:
+    def restore(self) -> TrainedNetwork:
         """Put the best weights back into the model, and return them."""
         self.model.weights[:] = self._weights
         network = as_network(self.model)
-        return Member(network, network, self.fold, np.array(self._curves))
+        return TrainedNetwork(network, network, self.fold, np.array(self._curves))
 
 
-def train_member(
-    examples: Examples,
-    squashed: Array,
+def train_network(
+    dataset: Dataset,
+    clipped: Array,
     fold: int,
-    effort: Plan,
+    plan: Plan,
     *,
     seed: int,
     deadline: Deadline,
     threads: int,
     advance: Callable[[float], None],
-) -> Member:
+) -> TrainedNetwork:
     """Train without the rows of `fold`, and keep the weights that did best on them."""
-    random, codes = np.random.default_rng([seed, 1]), examples.codes
-    rows = random.permutation(np.flatnonzero(examples.folds != fold))
+    random, targets = np.random.default_rng([seed, 1]), dataset.task.network_targets(dataset.targets)
+    rows = random.permutation(np.flatnonzero(dataset.folds != fold))
     # A round is an epoch, or as much of one as leaves the clock and the checks their turn.
     size = ceil(len(rows) / ceil(len(rows) / _ROWS_PER_ROUND))
-    steps = ceil(size / effort.batch)
-    planned = rounds = max(1, round(effort.epochs * len(rows) / size))
-    model, batch = new_model(examples, effort, rounds * steps, seed), ceil(size / steps)
-    trainer = nn.Trainer(
-        model, squashed, codes, batch_size=batch, rows=rows[:size], threads=threads
+    steps = ceil(size / plan.batch)
+    planned = rounds = max(1, round(plan.epochs * len(rows) / size))
+    model, batch = new_model(dataset, plan, rounds * steps, seed), ceil(size / steps)
+    new_trainer = partial(
+        nn.Trainer, model, clipped, targets, dataset.weights, batch_size=batch, threads=threads
     )
-    is_finished_on_all = len(rows) < 0.9 * len(codes)
+    trainer = new_trainer(rows=rows[:size])
+    is_finished_on_all = len(rows) < 0.9 * len(targets)
     limit = deadline.part(0.8 if is_finished_on_all else 1)
-    done, watch = 0, Watch(model, examples, fold, random)
+    done, best = 0, BestCheckpoint(model, dataset, fold, random)
     while done < rounds:
         marks = np.rint(np.arange(1, CHECKS + 1) * rounds / CHECKS)
         check = int(marks[marks > done][0])
@@ -191,15 +191,15 @@ def train_member(
         if before < np.inf:
             # One slow round must not cut the whole run, so the end moves both ways.
             rounds = min(planned, done + int(count * limit.left / max(before - limit.left, 1e-9)))
-            model.optimizer.schedule = Waves(rounds * steps)
+            model.optimizer.schedule = CyclicSchedule(rounds * steps)
         if done >= min(check, rounds):
-            watch.check(done * size / len(rows), loss, threads)
-    member = watch.best()
+            best.check(done * size / len(rows), loss, threads)
+    trained = best.restore()
     if is_finished_on_all and (epochs := round(_FINISH * done * size / len(rows))):
-        _finish(nn.Trainer(model, squashed, codes, batch_size=batch, threads=threads), epochs)
-        member = member._replace(network=as_network(model))
+        _finish(new_trainer(), epochs)
+        trained = trained._replace(network=as_network(model))
     advance(1 - done / planned)
-    return member
+    return trained
 
 
 def _finish(trainer: nn.Trainer, epochs: int) -> None:
@@ -210,5 +210,5 @@ def _finish(trainer: nn.Trainer, epochs: int) -> None:
     trainer.run(epochs)
 
 
-def without_ramps(effort: Plan) -> Plan:
-    return replace(effort, ramps=0)
+def without_bins(plan: Plan) -> Plan:
+    return replace(plan, bins=0)

@@ -1,0 +1,113 @@
+"""The members of a fitted table model, and how their answers are blended into one."""
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from nearnet.base.types import Array
+from nearnet.kernels.runtime.threads import blocks, thread_count
+from nearnet.tables.phrases import counted
+from nearnet.tabular.neighbors.member import Neighbours
+from nearnet.tabular.networks.network import Network, smooth_clip
+from nearnet.tabular.tasks.class_calibration import ClassCalibration
+from nearnet.tabular.tasks.classification import Classification
+
+_CELLS_AT_ONCE = 2**22
+
+
+@runtime_checkable
+class Member(Protocol):
+    """A further member of the blend, beside the networks and the neighbours."""
+
+    def answers(self, features: Array, threads: int) -> Array:
+        """Return an array of shape (rows, task.outputs)."""
+
+    def describe(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Blend:
+    """How the members' answers become one, in this order:
+
+    1. add up each member's answers times its share;
+    2. apply the `calibration`;
+    3. average that, at a weight of 1, with the target of each training row that lies at distance
+       0, at `duplicate_weight`.
+    """
+
+    network_shares: Array
+    neighbour_share: float
+    other_shares: Array
+    calibration: ClassCalibration
+    duplicate_weight: float
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """From features to answers. Any of the three kinds of member may be absent."""
+
+    task: Classification
+    networks: tuple[Network, ...]
+    neighbours: Neighbours | None
+    others: tuple[Member, ...]
+    blend: Blend
+
+    def __post_init__(self) -> None:
+        blend, near = self.blend, self.neighbours
+        if (
+            blend.network_shares.shape != (len(self.networks),)
+            or blend.other_shares.shape != (len(self.others),)
+            or any(one.biases[-1].shape != (self.task.outputs,) for one in self.networks)
+            or not self.task.accepts(blend.calibration, None if near is None else near.rows)
+        ):
+            raise ValueError("the members of the blend do not fit its target")
+
+    def answers(self, features: Array, n_jobs: int | None = None) -> Array:
+        """Return each row's probabilities, or its mean and spread, as float64."""
+        k = 0 if self.neighbours is None else self.neighbours.k
+        size = max(64, _CELLS_AT_ONCE // max(self.task.outputs, k))
+        first = self._answers(features[:size], n_jobs)
+        if len(features) <= size:
+            return first
+        out = np.empty((len(features), first.shape[1]))
+        out[:size] = first
+        for part in blocks(len(out), size)[1:]:
+            out[part] = self._answers(features[part], n_jobs)
+        return out
+
+    def _answers(self, features: Array, n_jobs: int | None) -> Array:
+        task, blend, near, threads = self.task, self.blend, self.neighbours, thread_count(n_jobs)
+        if not len(features):
+            return np.empty((0, task.outputs))
+        mixed, clipped = np.zeros((len(features), task.outputs)), smooth_clip(features)
+        for network, share in zip(self.networks, blend.network_shares, strict=True):
+            mixed += share * task.from_outputs(network.outputs(clipped, threads))
+        for member, share in zip(self.others, blend.other_shares, strict=True):
+            mixed += share * member.answers(features, threads)
+        if near is None:
+            return blend.calibration.finish(blend.calibration.apply(mixed), features)
+        ballots = near.ballots(features, n_jobs)
+        mixed += blend.neighbour_share * task.vote(ballots, near.k, near.power)
+        answers = blend.calibration.apply(mixed)
+        if weight := blend.duplicate_weight:
+            totals, counts = task.duplicate_totals(ballots)
+            answers = (answers + weight * totals) / (1 + weight * counts[:, np.newaxis])
+        return blend.calibration.finish(answers, features)
+
+    def describe(self) -> str:
+        """Name the members, with the share of the blend that each has."""
+        blend = self.blend
+        parts = [
+            (one.describe(), share)
+            for one, share in zip(self.others, blend.other_shares, strict=True)
+        ]
+        if self.neighbours is not None:
+            parts.insert(0, (self.neighbours.describe(), blend.neighbour_share))
+        if self.networks:
+            parts.insert(0, (counted(len(self.networks), "network"), blend.network_shares.sum()))
+        if len(parts) == 1:
+            return parts[0][0]
+        total = sum(share for _, share in parts)
+        weights = " : ".join(f"{100 * share / total:.0f}" for _, share in parts)
+        return f"{' and '.join(name for name, _ in parts)}, blended {weights}"

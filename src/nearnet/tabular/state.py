@@ -1,0 +1,101 @@
+"""All the state of a fitted table model. It never changes, so it is replaced in one step."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from nearnet.base.types import Array
+from nearnet.evaluation.splits import fingerprints
+from nearnet.neighbors.shards import Shards
+from nearnet.tables.encoders.encoding import Encoding
+from nearnet.tables.schema.schema import UNSEEN, Schema, Typed
+from nearnet.tabular.ensemble import Ensemble
+from nearnet.tabular.neighbors.member import Neighbours, Rows
+from nearnet.tabular.tasks.classification import Classification
+
+
+def _nothing() -> Array:
+    return np.empty(0)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The curves behind the fit's choices. A score is the accuracy, or R² for numbers.
+
+    The curves of a member that was not fitted are empty.
+    """
+
+    k: Array = field(default_factory=_nothing)
+    k_score: Array = field(default_factory=_nothing)
+    epochs: Array = field(default_factory=_nothing)
+    training_loss: Array = field(default_factory=_nothing)
+    validation_loss: Array = field(default_factory=_nothing)
+    validation_score: Array = field(default_factory=_nothing)
+
+
+@dataclass(frozen=True)
+class TableState:
+    """The `schema` reads a table, the `encoding` makes its features, and the `ensemble` answers.
+
+    `seen` holds the training rows' sorted `row_prints`, or nothing. `ids` holds the cells of
+    `id_column` for each row of the training table, if the neighbours need them to explain.
+    """
+
+    schema: Schema
+    encoding: Encoding
+    ensemble: Ensemble
+    target: str
+    tuning: Tuning
+    seen: Array
+    id_column: str | None = None
+    ids: tuple[str, ...] = ()
+    array_dtype: Literal["float32", "float64"] | None = None  # if fitted to an array of numbers
+    seen_share: float = 1.0  # of a huge table, `seen` has only the prints under this share of 2**64
+
+    def __post_init__(self) -> None:
+        encoding, neighbours = self.encoding, self.neighbours
+        levels = [len(column.levels) - UNSEEN for column in self.schema.categorical]
+        numbers = getattr(neighbours and neighbours.rows, "numbers", np.zeros(1))
+        if (
+            len(encoding.centres) != len(self.schema.numeric)
+            or [len(table) for table in encoding.tables] != levels
+            or (neighbours is not None and len(neighbours.space.weights) != len(encoding.sources))
+            or any(one.width != len(encoding.sources) for one in self.ensemble.networks)
+            or not 0 < self.seen_share <= 1
+            or (self.ids and not 0 <= numbers.min() <= numbers.max() < len(self.ids))
+        ):
+            raise ValueError("the model's columns, features and rows do not fit together")
+
+    @property
+    def task(self) -> Classification:
+        return self.ensemble.task
+
+    @property
+    def neighbours(self) -> Neighbours | None:
+        return self.ensemble.neighbours
+
+    def answers(self, typed: Typed, n_jobs: int | None = None) -> Array:
+        return self.ensemble.answers(self.encoding.apply(typed), n_jobs)
+
+    def with_task(self, task: Classification) -> "TableState":
+        """Return the same model with another rule of decision."""
+        return replace(self, ensemble=replace(self.ensemble, task=task))
+
+    def with_rows(self, rows: Rows | Shards, k: int | None = None) -> "TableState":
+        """Return the same model with other rows for its neighbours, and perhaps another k."""
+        assert self.neighbours is not None
+        neighbours = replace(self.neighbours, rows=rows, k=k or self.neighbours.k)
+        return replace(self, ensemble=replace(self.ensemble, neighbours=neighbours))
+
+    def count_seen(self, typed: Typed, targets: Array) -> int:
+        """Count the rows that equal a training row, in every column used and in their target."""
+        if not len(self.seen):
+            return 0
+        prints = row_prints(typed, targets)
+        places = np.searchsorted(self.seen, prints).clip(max=len(self.seen) - 1)
+        return round(int(np.count_nonzero(self.seen[places] == prints)) / self.seen_share)
+
+
+def row_prints(typed: Typed, targets: Array) -> Array:
+    return fingerprints(*typed, targets[:, np.newaxis])

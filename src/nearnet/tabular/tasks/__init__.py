@@ -1,0 +1,1 @@
+"""What is predicted: classes or numbers. All that a fit does differently for them is here."""
