@@ -9,7 +9,7 @@ import pytest
 from nearnet import TableClassifier, export_onnx, load
 from nearnet.auto.answers import with_threshold
 from nearnet.base.errors import NearnetError
-from nearnet.tabular.predictor import Space
+from nearnet.tabular.neighbors.member import Space
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearnet.base.errors.NearnetWarning")
 
@@ -80,17 +80,22 @@ def test_a_threshold(exported, blend):
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 def test_each_kind_of_space_and_every_step_of_the_blend(exported, blend, metric):
     random, features = np.random.default_rng(0), blend.encode(TRAINING)
-    width, predictor = features.shape[1], blend.fitted_.predictor
+    width, ensemble = features.shape[1], blend.fitted_.ensemble
     parts = random.random(width), random.random(width), random.normal(size=(width, 6))
     space = Space("a test", metric, metric != "cosine", *parts)
-    rows = replace(predictor.neighbours.rows, points=space.place(features))
-    predictor = replace(
-        predictor,
-        neighbours=replace(predictor.neighbours, space=space, rows=rows, k=5, power=2.0),
-        blend=replace(predictor.blend, neighbour_share=0.5, sharpness=1.3, copy_weight=0.7),
+    rows = replace(ensemble.neighbours.rows, points=space.place(features))
+    ensemble = replace(
+        ensemble,
+        neighbours=replace(ensemble.neighbours, space=space, rows=rows, k=5, power=2.0),
+        blend=replace(
+            ensemble.blend,
+            neighbour_share=0.5,
+            calibration=replace(ensemble.blend.calibration, inverse_temperature=1.3),
+            duplicate_weight=0.7,
+        ),
     )
     model = copy(blend)
-    model.fitted_ = replace(blend.fitted_, predictor=predictor)
+    model.fitted_ = replace(blend.fitted_, ensemble=ensemble)
     assert_agrees(exported(model), model, QUERIES)
 
 

@@ -4,12 +4,16 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from nearnet.tabular.tasks.class_calibration import fit_blend, fit_duplicate_weight, fit_inverse_temperature
-from nearnet.tabular.tasks.classification import Classification
 from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.neighbors import nca as metric
 from nearnet.tabular.networks.piecewise_linear import PiecewiseLinear
 from nearnet.tabular.networks.training import as_network, new_model, plan_networks
+from nearnet.tabular.tasks.class_calibration import (
+    fit_blend,
+    fit_duplicate_weight,
+    fit_inverse_temperature,
+)
+from nearnet.tabular.tasks.classification import Classification
 
 
 @pytest.mark.parametrize("count", [1, 4, 13, 16, 32])

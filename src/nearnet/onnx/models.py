@@ -74,7 +74,7 @@ def _table(graph: Graph, model: Any, include_rows: bool) -> bytes:
     from nearnet.onnx.table import table_graph
 
     check_fitted(model, "fitted_")
-    if model.fitted_.predictor.neighbours is not None:
+    if model.fitted_.neighbours is not None:
         _check_permission(include_rows, '; a model trained as "mlp" holds none')
     return _finish(graph, model, model.classes_, *table_graph(graph, model.fitted_))
 

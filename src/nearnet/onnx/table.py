@@ -14,9 +14,11 @@ from nearnet.tables.parse.numerals import read_numbers
 from nearnet.tables.parse.spelling import spelling
 from nearnet.tables.schema.columns import Column
 from nearnet.tables.schema.schema import MISSING, UNSEEN, Schema
-from nearnet.tabular.fitted import Fitted
-from nearnet.tabular.networks.piecewise_linear import Ramps
-from nearnet.tabular.predictor import Neighbours, Network, Predictor, Rows, Space
+from nearnet.tabular.ensemble import Ensemble
+from nearnet.tabular.neighbors.member import Neighbours, Rows, Space
+from nearnet.tabular.networks.network import Network
+from nearnet.tabular.networks.piecewise_linear import PiecewiseLinear
+from nearnet.tabular.state import TableState
 
 _ABOUT = {
     "number": "a number; NaN if missing",
@@ -43,14 +45,16 @@ _USUAL_MARKS = (
 _NEGLIGIBLE = 1e-12
 
 
-def table_graph(graph: Graph, fitted: Fitted) -> tuple[Value, Value]:
+def table_graph(graph: Graph, fitted: TableState) -> tuple[Value, Value]:
     """Add the inputs, and return the chosen class's code and the probabilities."""
     features = _features(graph, fitted.encoding, _read(graph, fitted.schema, fitted.array_dtype))
-    probabilities = _probabilities(fitted.predictor, features)
-    if fitted.positive is None or fitted.threshold is None:
-        return probabilities.op("ArgMax", axis=1, keepdims=0), probabilities
-    chance = probabilities.take(np.array(fitted.positive), axis=1)
-    chosen = (chance >= fitted.threshold).choose(np.array(fitted.positive), 1 - fitted.positive)
+    probabilities = _probabilities(fitted.ensemble, features)
+    task = fitted.task
+    if task.positive is None or task.threshold is None:
+        weighted = probabilities * task.class_weights if len(task.class_weights) else probabilities
+        return weighted.op("ArgMax", axis=1, keepdims=0), probabilities
+    chance = probabilities.take(np.array(task.positive), axis=1)
+    chosen = (chance >= task.threshold).choose(np.array(task.positive), 1 - task.positive)
     return chosen, probabilities
 
 
@@ -113,23 +117,23 @@ def _features(graph: Graph, encoding: Encoding, inputs: GraphInputs) -> Value:
     return graph.op("Concat", *(piece.astype(np.float32) for piece in pieces), axis=1)
 
 
-def _squash(x: Value) -> Value:
+def _smooth_clip(x: Value) -> Value:
     return x / (x * x / 9 + 1).op("Sqrt")
 
 
 def _logits(network: Network, x: Value) -> Value:
     first, *others = network.layers()
-    if not isinstance(first, Ramps):
+    if not isinstance(first, PiecewiseLinear):
         return forward([first, *others], x)
     slopes, starts, means = np.array([first.slopes, first.starts, first.means], np.float32)
     ranks = x.op("Slice", [network.width - first.ranked], [network.width], [1]).op("Unsqueeze", [2])
-    ramps = (ranks * slopes + starts).op("Clip", 0, 1) - means
-    return forward(others, x.op("Concat", ramps.op("Flatten"), axis=1))
+    bins = (ranks * slopes + starts).op("Clip", 0, 1) - means
+    return forward(others, x.op("Concat", bins.op("Flatten"), axis=1))
 
 
 def _place(space: Space, features: Value) -> Value:
     values = features.astype(np.float64)
-    values = (_squash(values) if space.squashed else values) * space.weights + space.offsets
+    values = (_smooth_clip(values) if space.clipped else values) * space.weights + space.offsets
     return (values @ space.projection if space.projection.size else values).astype(np.float32)
 
 
@@ -137,24 +141,26 @@ def _vote(neighbours: Neighbours, features: Value, classes: int) -> tuple[Value,
     if not isinstance(rows := neighbours.rows, Rows):
         raise refusal("a sharded model", 'its training rows lie in shards; train it as "mlp"')
     rule = Metric(neighbours.space.metric), neighbours.k, neighbours.power
-    poll = Poll(rows.points, rows.codes, *rule, np.ones(classes), _NEGLIGIBLE)
+    poll = Poll(rows.points, rows.targets, *rule, np.ones(classes), _NEGLIGIBLE)
     return vote(_place(neighbours.space, features), poll)
 
 
-def _probabilities(predictor: Predictor, features: Value) -> Value:
-    blend, squashed = predictor.blend, _squash(features)
-    mixed = features.graph.constant(blend.floor)
-    for network, share in zip(predictor.networks, blend.network_shares.tolist(), strict=True):
-        mixed += _logits(network, squashed).op("Softmax").astype(np.float64) * share
-    if predictor.neighbours is not None:
-        votes, copies = _vote(predictor.neighbours, features, len(blend.floor))
+def _probabilities(ensemble: Ensemble, features: Value) -> Value:
+    blend, clipped = ensemble.blend, _smooth_clip(features)
+    calibration = blend.calibration
+    mixed = features.graph.constant(calibration.floor)
+    for network, share in zip(ensemble.networks, blend.network_shares.tolist(), strict=True):
+        mixed += _logits(network, clipped).op("Softmax").astype(np.float64) * share
+    if ensemble.neighbours is not None:
+        votes, duplicates = _vote(ensemble.neighbours, features, ensemble.task.outputs)
         mixed += votes * blend.neighbour_share
-    chances = _scaled(mixed**blend.sharpness, blend.tilt)
-    if predictor.neighbours is not None:
-        chances += copies * blend.copy_weight
-    return _scaled(chances, blend.class_weights)
+    probabilities = _scaled(mixed**calibration.inverse_temperature, calibration.class_bias)
+    if ensemble.neighbours is not None:
+        probabilities += duplicates * blend.duplicate_weight
+    weights = calibration.output_weights
+    return _scaled(probabilities, weights if len(weights) else np.ones(1))
 
 
-def _scaled(chances: Value, weights: Array) -> Value:
-    chances = chances * weights
-    return chances / chances.sum()
+def _scaled(probabilities: Value, weights: Array) -> Value:
+    probabilities = probabilities * weights
+    return probabilities / probabilities.sum()

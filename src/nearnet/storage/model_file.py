@@ -41,7 +41,7 @@ def load(path: str | PathLike[str], mmap: bool = False) -> Any:
 
 
 def load_to_predict(path: str | PathLike[str]) -> Any:
-    """Like `load` with `mmap`, but give a `TableModel` for a `TableClassifier`, and so sooner."""
+    """Like `load` with `mmap`, but give only the predicting half of a table model, and sooner."""
     return _load(path, mmap=True, to_predict=True)
 
 

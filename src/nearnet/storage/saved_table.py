@@ -10,51 +10,53 @@ import numpy as np
 from nearnet.base.types import Array
 from nearnet.storage.building import construct
 from nearnet.storage.checks import check_codes, check_fitted, check_floats, require
-from nearnet.tabular.fitted import Fitted
-from nearnet.tabular.model import TableModel
+from nearnet.tabular.predictor import ClassPredictor, TablePredictor
+from nearnet.tabular.state import TableState
 
 if TYPE_CHECKING:
     from nearnet.tabular.classifier import TableClassifier
 
-_INDICES = {"flagged", "cyclic", "ranked", "codes", "numbers"}
+_INDICES = {"flagged", "cyclic", "ranked", "numbers"}
 
 
 @dataclass(frozen=True)
 class SavedTable:
     parameters: dict[str, Any]
-    fitted: Fitted
+    fitted: TableState
 
     @classmethod
     def of(cls, model: "TableClassifier") -> Self:
         check_fitted(model, "fitted_")
         return cls(model.get_params(deep=False), model.fitted_)
 
-    def restore(self) -> TableModel:
+    def restore(self) -> TablePredictor:
         from nearnet.tabular.classifier import TableClassifier
 
         return self._filled(construct(TableClassifier, self.parameters))
 
-    def restore_to_predict(self) -> TableModel:
-        return self._filled(TableModel())
+    def restore_to_predict(self) -> TablePredictor:
+        return self._filled(ClassPredictor())
 
-    def _filled(self, model: TableModel) -> TableModel:
+    def _filled(self, model: TablePredictor) -> TablePredictor:
         _check_arrays(self.fitted)
         model.fitted_ = self.fitted
         return model
 
 
-def _check_arrays(fitted: Fitted) -> None:
+def _check_arrays(fitted: TableState) -> None:
     """The records have checked that their parts fit together. Types and values remain."""
-    encoding, predictor = fitted.encoding, fitted.predictor
-    for name, numbers in chain(_numbers(encoding, "encoding"), _numbers(predictor, "predictor")):
+    encoding, ensemble = fitted.encoding, fitted.ensemble
+    for name, numbers in chain(_numbers(encoding, "encoding"), _numbers(ensemble, "ensemble")):
+        if name.endswith(".classes"):
+            continue
         if name.rpartition(".")[2] in _INDICES:
             check_codes(numbers.ravel(), name, numbers.size, 2**63 - 1)
         elif numbers.dtype.kind != "i":
             check_floats(numbers, name, *numbers.shape)
     require(encoding.centres.ndim == 1 and encoding.scales.all(), "a column has no scale")
-    for name, numbers in _numbers(predictor.blend, "blend"):
+    for name, numbers in _numbers(ensemble.blend, "blend"):
         require((numbers >= 0).all(), f"{name} is negative")
-    for network in predictor.networks:
+    for network in ensemble.networks:
         for weight in network.weights:
             check_floats(weight, "a network's weights", None, None)
     require(fitted.seen.dtype == np.uint64 and fitted.seen.ndim == 1, "seen must be row hashes")

@@ -12,21 +12,18 @@ from typing import Any
 from nearnet.base.errors import NearnetError
 from nearnet.neighbors.shards import SHARD_NAME, Shards
 from nearnet.storage.model_file import save
-from nearnet.tabular.model import TableModel
+from nearnet.tabular.predictor import TablePredictor
 
 
 def shards_of(model: Any) -> Shards | None:
     """Return the manifest of a model whose training rows lie in shards."""
-    neighbours = isinstance(model, TableModel) and model.fitted_.predictor.neighbours
+    neighbours = isinstance(model, TablePredictor) and model.fitted_.neighbours
     return neighbours.rows if neighbours and isinstance(neighbours.rows, Shards) else None
 
 
-def with_shards(model: TableModel, shards: Shards) -> None:
+def with_shards(model: TablePredictor, shards: Shards) -> None:
     """Put these shards in place of the rows that the model's neighbours hold."""
-    predictor = model.fitted_.predictor
-    assert predictor.neighbours is not None
-    predictor = replace(predictor, neighbours=replace(predictor.neighbours, rows=shards))
-    model.fitted_ = replace(model.fitted_, predictor=predictor)
+    model.fitted_ = model.fitted_.with_rows(shards)
 
 
 @contextmanager
@@ -51,7 +48,7 @@ def shard_folder(path: str | PathLike[str]) -> Path:
     return model_file.with_name(f"{model_file.name}.shards")
 
 
-def save_with_shards(model: TableModel, path: str | PathLike[str]) -> None:
+def save_with_shards(model: TablePredictor, path: str | PathLike[str]) -> None:
     """Move the model's shards beside `path`, save it there, and only then drop any old shards.
 
     Shards are named by their content, so a failure at any point leaves an earlier model whole.

@@ -8,7 +8,7 @@ import numpy as np
 from nearnet.base.types import Array
 from nearnet.evaluation.splits import FOLDS, assign_folds, fingerprints, numbered, units_of
 from nearnet.kernels.runtime.threads import blocks, parallel_map
-from nearnet.tables.encoders.encoding import Encoding, learn_encoding
+from nearnet.tables.encoders.encoding import Encoding, fit_encoding
 from nearnet.tabular.dataset import Dataset, Table
 from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.ensemble import Blend, Ensemble, Member
@@ -63,7 +63,9 @@ def prepare(table: Table, random: np.random.Generator) -> tuple[Encoding, Datase
     # Each fold should also have a few hundred units.
     count = int(np.clip(min(len(units), 10 * units.max()) // _ROWS_PER_FOLD, FOLDS, _MOST_FOLDS))
     folds = assign_folds(task.strata(targets), units, random, count)
-    encoding, features = learn_encoding(table.schema, table.typed, targets, folds % FOLDS)
+    encoding, features = fit_encoding(
+        table.schema, table.typed, task.as_matrix(targets), folds % FOLDS, table.weights
+    )
     by_row = features, targets, folds, duplicates, units if is_grouped else None, table.weights
     return encoding, Dataset(task, len(encoding.ranked), *by_row)
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.evaluation.splits import fingerprints
+from nearnet.kernels.runtime.threads import thread_count
 from nearnet.neighbors.shards import Shards
 from nearnet.tables.encoders.encoding import Encoding
-from nearnet.tables.schema.schema import UNSEEN, Schema, Typed
+from nearnet.tables.schema.schema import Schema, Typed
 from nearnet.tabular.ensemble import Ensemble
 from nearnet.tabular.neighbors.member import Neighbours, Rows
 from nearnet.tabular.tasks.classification import Classification
@@ -55,11 +56,9 @@ class TableState:
 
     def __post_init__(self) -> None:
         encoding, neighbours = self.encoding, self.neighbours
-        levels = [len(column.levels) - UNSEEN for column in self.schema.categorical]
         numbers = getattr(neighbours and neighbours.rows, "numbers", np.zeros(1))
         if (
-            len(encoding.centres) != len(self.schema.numeric)
-            or [len(table) for table in encoding.tables] != levels
+            not encoding.matches(self.schema)
             or (neighbours is not None and len(neighbours.space.weights) != len(encoding.sources))
             or any(one.width != len(encoding.sources) for one in self.ensemble.networks)
             or not 0 < self.seen_share <= 1
@@ -76,7 +75,7 @@ class TableState:
         return self.ensemble.neighbours
 
     def answers(self, typed: Typed, n_jobs: int | None = None) -> Array:
-        return self.ensemble.answers(self.encoding.apply(typed), n_jobs)
+        return self.ensemble.answers(self.encoding.apply(typed, thread_count(n_jobs)), n_jobs)
 
     def with_task(self, task: Classification) -> "TableState":
         """Return the same model with another rule of decision."""

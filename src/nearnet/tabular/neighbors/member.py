@@ -20,8 +20,8 @@ from nearnet.tabular.networks.network import smooth_clip
 class Space:
     """Where neighbours are sought. A row's point is `features * weights + offsets`.
 
-    The features go through `smooth_clip` first, if `clipped`, and the result is multiplied by `projection`
-    unless that is empty. The weights, offsets and projection are float64; points are float32.
+    The features go through `smooth_clip` first, if `clipped`, and the result is multiplied by
+    `projection` unless that is empty. All three arrays are float64; points are float32.
     """
 
     name: str

@@ -13,8 +13,8 @@ from nearnet.neighbors.vote.class_counts import Ballots, Electorate, join_ballot
 from nearnet.tables.encoders.encoding import Encoding
 from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.deadline import Deadline
-from nearnet.tabular.neighbors.spaces import Candidate, candidates
 from nearnet.tabular.neighbors.member import Space
+from nearnet.tabular.neighbors.spaces import Candidate, candidates
 
 KS = 1, 2, 3, 5, 8, 12, 18, 27, 40, 64
 POWERS = 1.0, 3.0, 6.0
@@ -26,7 +26,7 @@ _HEAD_START = 0.95
 
 
 class Choice(NamedTuple):
-    """The best settings, their `votes` for rows left out, and the accuracy or R² at each of `ks`."""
+    """The best settings, their `votes` for rows left out, and the score at each of `ks`."""
 
     space: Space
     k: int
@@ -46,7 +46,7 @@ def tune_neighbours(
     random: np.random.Generator,
     threads: int,
 ) -> Choice:
-    """Tune on distinct rows, so that none is helped by its duplicate, and vote on the given `rows`."""
+    """Tune on distinct rows, so that none is helped by its duplicate, and vote on `rows`."""
     task = dataset.task
     _, firsts, repeats = np.unique(dataset.duplicates, return_index=True, return_counts=True)
     asked, places = np.unique(dataset.duplicates[rows], return_inverse=True)
@@ -85,7 +85,9 @@ def tune_neighbours(
             ballots = _left_out(candidate, distinct, np.arange(len(asked)), chosen, threads)
     votes = task.vote(ballots, chosen, power)[places]
     k = k or min(chosen * times, len(dataset.targets))
-    return Choice(candidate.space, k, power, votes, every_k * times, np.average(by_row, 0, unseen.weights))
+    return Choice(
+        candidate.space, k, power, votes, every_k * times, np.average(by_row, 0, unseen.weights)
+    )
 
 
 def _most_neighbours(dataset: Dataset) -> int:
@@ -94,9 +96,7 @@ def _most_neighbours(dataset: Dataset) -> int:
     return len(dataset.targets) - left_out
 
 
-def _left_out(
-    candidate: Candidate, dataset: Dataset, rows: Array, k: int, threads: int
-) -> Ballots:
+def _left_out(candidate: Candidate, dataset: Dataset, rows: Array, k: int, threads: int) -> Ballots:
     """Return the ballots of the `rows`, each without itself or, if there are groups, its fold."""
     trials, folds, targets = candidate.trials, dataset.folds, dataset.targets
     turns = folds[rows] % len(trials) if dataset.groups is None else folds[rows]

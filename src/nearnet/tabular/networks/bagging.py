@@ -16,8 +16,8 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import parallel_map
 from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.deadline import Deadline
-from nearnet.tabular.networks.training import TrainedNetwork, Plan, train_network, without_bins
 from nearnet.tabular.networks.network import Network, smooth_clip
+from nearnet.tabular.networks.training import Plan, TrainedNetwork, train_network, without_bins
 
 _ROWS_COMPARED = 5000
 

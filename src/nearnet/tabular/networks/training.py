@@ -5,7 +5,7 @@ et al., arXiv 2407.04491).
 """
 
 from collections.abc import Callable
-from dataoutputs import dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from math import ceil
@@ -17,9 +17,9 @@ from nearnet import nn
 from nearnet.base.types import Array
 from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.deadline import Deadline
+from nearnet.tabular.networks.network import Network, smooth_clip
 from nearnet.tabular.networks.piecewise_linear import PiecewiseLinear
 from nearnet.tabular.networks.scaled import ScaledLinear
-from nearnet.tabular.networks.network import Network, smooth_clip
 
 # The 1st, 3rd, 7th and last checks of the held-out rows fall where the learning rate is 0.
 CHECKS = 15
@@ -91,7 +91,11 @@ def new_model(dataset: Dataset, plan: Plan, steps: int, seed: int) -> nn.Model:
     # Decay adds up over the steps, so a longer and calmer run needs less of both.
     length = max(1, steps / 1500)
     optimizer = nn.Adam(
-        0.07 / length**0.25, 0.9, 0.95, weight_decay=0.08 / length**0.5, schedule=CyclicSchedule(steps)
+        0.07 / length**0.25,
+        0.9,
+        0.95,
+        weight_decay=0.08 / length**0.5,
+        schedule=CyclicSchedule(steps),
     )
     return nn.Model(layers, dataset.task.loss(dataset.targets), optimizer, random, np.float32)
 
@@ -166,7 +170,10 @@ def train_network(
     advance: Callable[[float], None],
 ) -> TrainedNetwork:
     """Train without the rows of `fold`, and keep the weights that did best on them."""
-    random, targets = np.random.default_rng([seed, 1]), dataset.task.network_targets(dataset.targets)
+    random, targets = (
+        np.random.default_rng([seed, 1]),
+        dataset.task.network_targets(dataset.targets),
+    )
     rows = random.permutation(np.flatnonzero(dataset.folds != fold))
     # A round is an epoch, or as much of one as leaves the clock and the checks their turn.
     size = ceil(len(rows) / ceil(len(rows) / _ROWS_PER_ROUND))

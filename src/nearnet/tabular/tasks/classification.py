@@ -8,12 +8,13 @@ import numpy as np
 
 from nearnet import nn
 from nearnet.base.types import Array
-from nearnet.evaluation.scores import probability_of, log_losses
-from nearnet.neighbors.vote.class_counts import Ballots
+from nearnet.evaluation.scores import log_losses, probability_of
 from nearnet.neighbors.shards import Shards
-from nearnet.tabular.neighbors.member import Rows
+from nearnet.neighbors.vote.class_counts import Ballots
 from nearnet.neighbors.vote.voting import vote, winners
-from nearnet.tables.encoders.encoding import class_targets
+from nearnet.nn.losses import Loss
+from nearnet.tables.encoders.categories import class_targets
+from nearnet.tabular.neighbors.member import Rows
 from nearnet.tabular.tasks import class_calibration
 from nearnet.tabular.tasks.class_calibration import ClassCalibration
 from nearnet.tabular.tasks.task import Calibration, Task
@@ -53,7 +54,9 @@ class Classification(Task):
                 return False
         elif rows is not None and rows.classes != self.outputs:
             return False
-        return isinstance(calibration, ClassCalibration) and calibration.floor.shape == (self.outputs,)
+        return isinstance(calibration, ClassCalibration) and calibration.floor.shape == (
+            self.outputs,
+        )
 
     def as_matrix(self, targets: Array) -> Array:
         return class_targets(targets)
@@ -78,7 +81,7 @@ class Classification(Task):
         totals[queries, ballots.codes[exact]] = ballots.counts[exact]
         return totals, totals.sum(axis=1)
 
-    def loss(self, targets: Array) -> nn.Loss:
+    def loss(self, targets: Array) -> Loss:
         # Smoothing would drown the small probabilities by which a very rare class is found.
         minority = 1 - np.bincount(targets).max() / len(targets)
         return nn.CrossEntropy(smoothing=float(min(0.1, 2 * minority)))

@@ -9,10 +9,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, Protocol
 
-from nearnet import nn
 from nearnet.base.types import Array
-from nearnet.neighbors.vote.class_counts import Ballots
 from nearnet.neighbors.shards import Shards
+from nearnet.neighbors.vote.class_counts import Ballots
+from nearnet.nn.losses import Loss
 from nearnet.tabular.neighbors.member import Rows
 
 
@@ -64,7 +64,7 @@ class Task(ABC):
         """Return the sum of the answers that the rows at distance 0 stand for, and their number."""
 
     @abstractmethod
-    def loss(self, targets: Array) -> nn.Loss:
+    def loss(self, targets: Array) -> Loss:
         """Return a new loss for a network that learns these targets."""
 
     @abstractmethod
