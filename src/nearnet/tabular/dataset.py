@@ -12,7 +12,7 @@ from nearnet.tabular.tasks.task import Task
 class Table(NamedTuple):
     """Rows that have a target, read and ready to be split. `target` is that column's name.
 
-    `positions` are the rows' places in the input. `weights` are positive, and their mean was 1.
+    `positions` are the rows' places in the input. Any `weights` are positive.
     """
 
     schema: Schema
@@ -39,6 +39,7 @@ class Dataset(NamedTuple):
     """Encoded rows with their targets. The last `ranked` features are ranks.
 
     Equal rows have the same number in `duplicates`. No one of the `groups` is in two `folds`.
+    Any `weights` have a mean of 1.
     """
 
     task: Task

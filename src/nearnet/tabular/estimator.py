@@ -23,8 +23,10 @@ from nearnet.tabular.dataset import Table
 from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.fitting import HeldOut, Whole, fit_state
 from nearnet.tabular.predictor import TablePredictor
-from nearnet.tabular.state import TableState
+from nearnet.tabular.state import TableState, row_prints
 from nearnet.tabular.tasks.task import Task
+
+_MOST_PATTERNS, _MOST_COUNTED = 64, 10_000
 
 
 class TableEstimator(TablePredictor, BaseEstimator):
@@ -104,9 +106,7 @@ class TableEstimator(TablePredictor, BaseEstimator):
             weights = check_row_weights(sample_weight, len(targets))
             if not (is_used := is_used & (weights > 0)).any():
                 raise NearnetError("every row that has a target has a `sample_weight=` of zero")
-            if np.ptp(weights[is_used]):
-                weights = weights / weights.max()
-                table = table._replace(weights=weights / weights[is_used].mean())
+            table = table._replace(weights=weights if np.ptp(weights[is_used]) else None)
         return table if is_used.all() else table.take(np.flatnonzero(is_used))
 
     def read_targets(self, y: Data, name: str) -> tuple[Task, Array, Array]:
@@ -123,10 +123,13 @@ class TableEstimator(TablePredictor, BaseEstimator):
 
     def fit_table(self, table: Table, deadline: Deadline, whole: Whole | None = None) -> HeldOut:
         """Learn from rows that have been read: the second half of `fit`."""
+        rows = None if whole else _counted_rows(table)
+        if rows is not None:
+            table = table.take(rows)._replace(weights=None)
         table = table._replace(task=self.task_for(table))
         if self.k and self.model != "mlp" and self.k > len(table.targets):
-            rows = counted(len(table.targets), "row")
-            raise NearnetError(f"k is {self.k}, but there are only {rows} to learn from")
+            known = counted(len(table.targets), "row")
+            raise NearnetError(f"k is {self.k}, but there are only {known} to learn from")
         self.fitted_, held_out = fit_state(
             table,
             model=self.model,
@@ -136,7 +139,10 @@ class TableEstimator(TablePredictor, BaseEstimator):
             threads=thread_count(self.n_jobs),
             whole=whole,
         )
-        return held_out
+        if rows is None:
+            return held_out
+        rows, firsts = np.unique(rows[held_out.rows], return_index=True)
+        return HeldOut(rows, held_out.features[firsts], held_out.answers[firsts])
 
     def generator(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
@@ -154,6 +160,22 @@ class TableEstimator(TablePredictor, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
+
+
+def _counted_rows(table: Table) -> Array | None:
+    """For a table of counts, list each row as often as it occurred, in an order of its own.
+
+    That is a table of few distinct rows, with no weights or whole ones. Each count is evidence, so
+    it must be split among the folds, and it should not matter whether rows were listed or counted.
+    """
+    counts = np.ones(len(table.targets)) if table.weights is None else table.weights
+    if counts.sum() > _MOST_COUNTED or (counts % 1).any():
+        return None
+    prints = row_prints(table.typed, table.targets)
+    if len(np.unique(prints)) > _MOST_PATTERNS:
+        return None
+    order = np.argsort(prints, kind="stable")
+    return order.repeat(counts[order].astype(np.intp))
 
 
 def _group_codes(groups: Data) -> Array:

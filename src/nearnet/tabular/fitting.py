@@ -55,7 +55,9 @@ class Whole(Protocol):
 
 def prepare(table: Table, random: np.random.Generator) -> tuple[Encoding, Dataset]:
     """Fit the encoding, and share the rows out among folds."""
-    task, targets = table.task, table.targets
+    task, targets, weights = table.task, table.targets, table.weights
+    if weights is not None:
+        weights = weights / weights.max() / np.mean(weights / weights.max())
     duplicates = numbered(fingerprints(*table.typed))
     # A lone group cannot be held out, so it is split as if there were none.
     is_grouped = table.groups is not None and np.ptp(table.groups) > 0
@@ -64,9 +66,9 @@ def prepare(table: Table, random: np.random.Generator) -> tuple[Encoding, Datase
     count = int(np.clip(min(len(units), 10 * units.max()) // _ROWS_PER_FOLD, FOLDS, _MOST_FOLDS))
     folds = assign_folds(task.strata(targets), units, random, count)
     encoding, features = fit_encoding(
-        table.schema, table.typed, task.as_matrix(targets), folds % FOLDS, table.weights
+        table.schema, table.typed, task.as_matrix(targets), folds % FOLDS, weights
     )
-    by_row = features, targets, folds, duplicates, units if is_grouped else None, table.weights
+    by_row = features, targets, folds, duplicates, units if is_grouped else None, weights
     return encoding, Dataset(task, len(encoding.ranked), *by_row)
 
 
@@ -161,6 +163,8 @@ def _fit_blend(
 
 def _placed(table: Table, encoding: Encoding, space: Space, threads: int) -> Rows:
     """Place the rows just as new ones will be, so that each is at distance 0 from itself."""
+    if (np.diff(table.positions) < 0).any():
+        table = table.take(np.argsort(table.positions))
     points = np.empty((len(table.targets), space.width), np.float32)
 
     def place(part: slice) -> None:
