@@ -40,7 +40,7 @@ def test_shuffled_labels_score_chance(times, shuffle_copies):
 def test_a_large_table_is_scored_on_a_fifth_and_then_learned_whole(caplog):
     result = train(table(*halves(2500)), "y", KNN)
     assert (result.method, result.evaluation.scores.rows) == ("a random 20%", 500)
-    assert len(result.model.fitted_.predictor.neighbours.rows) == result.rows == 2500
+    assert len(result.model.fitted_.neighbours.rows) == result.rows == 2500
     assert not result.other_scores
     assert "label away" not in caplog.text
 

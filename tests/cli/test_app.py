@@ -56,5 +56,5 @@ def test_answering_needs_no_scikit_learn(model, new):
     script = "import sys, nearnet.cli as c; [c.main([one, *sys.argv[1:]]) for one in {}]; {}"
     script = script.format(["predict", "evaluate"], "print(*sys.modules)")
     done = subprocess.run([sys.executable, "-c", script, model, new], capture_output=True)
-    assert {b"Accuracy", b"nearnet.tabular.model"} <= set(done.stdout.split())
+    assert {b"Accuracy", b"nearnet.tabular.predictor"} <= set(done.stdout.split())
     assert b"sklearn" not in done.stdout.split()

@@ -57,7 +57,7 @@ def test_every_row_votes_though_only_a_sample_is_tuned_on(folder_of, small_sampl
     model = train(folder_of("t", table), class_weight="balanced").model
 
     assert model.classes_.tolist() == ["other", "rare", "same"]
-    assert model.fitted_.predictor.blend.class_weights[1] == pytest.approx(3001 / 3)
+    assert model.fitted_.task.class_weights[1] == pytest.approx(3001 / 3)
     nearest = model.explain(table, 1)
     assert nearest.rows.ravel().tolist() == list(range(3001))
     assert not nearest.distances.any()

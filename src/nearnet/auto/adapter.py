@@ -16,8 +16,8 @@ from nearnet.storage.shards import shards_of
 from nearnet.tables.frames import positions
 from nearnet.tables.phrases import quoted
 from nearnet.tables.schema.schema import Column, Schema, Typed
-from nearnet.tabular.fitted import Fitted
-from nearnet.tabular.model import Explanation, TableModel
+from nearnet.tabular.predictor import Explanation, TablePredictor
+from nearnet.tabular.state import TableState
 
 
 def adapt(model: Any) -> "Adapter":
@@ -26,7 +26,7 @@ def adapt(model: Any) -> "Adapter":
         return model
     if isinstance(model, str | PathLike):
         model = load_to_predict(model)
-    return TableAdapter(model) if isinstance(model, TableModel) else Adapter(model)
+    return TableAdapter(model) if isinstance(model, TablePredictor) else Adapter(model)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Adapter:
         return Schema(names, tuple(Column(name, "number") for name in names), ())
 
     @property
-    def state(self) -> Fitted | None:
+    def state(self) -> TableState | None:
         """All that a model of tables has learned. Other estimators have none."""
         return None
 
@@ -110,8 +110,8 @@ class TableAdapter(Adapter):
         self.model.schema_  # noqa: B018  (raises if the model is not fitted)
 
     @property
-    def state(self) -> Fitted:
-        state: Fitted = self.model.fitted_
+    def state(self) -> TableState:
+        state: TableState = self.model.fitted_
         return state
 
     @cached_property
@@ -128,7 +128,7 @@ class TableAdapter(Adapter):
         return self.answers_for_features(self.state.encoding.apply(typed))
 
     def answers_for_features(self, features: Array) -> Array:
-        return self.state.predictor.probabilities(features, self.model.n_jobs)
+        return self.state.ensemble.answers(features, self.model.n_jobs)
 
     def decide(self, answers: Array) -> Array:
         return np.asarray(self.model.decide(answers))

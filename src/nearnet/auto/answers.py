@@ -73,11 +73,17 @@ def _write_file(columns: Columns, output: str | PathLike[str] | None, steps: Ite
 def with_threshold(model: Any, positive: object, threshold: float | None) -> Any:
     """Return a copy of the model that predicts `positive` from another probability up."""
     state, changed = adapt(model).state, copy(model)
-    if state is None or len(state.classes) != 2:
+    if state is None or len(state.task.classes) != 2:
         raise NearnetError("`positive=` and `threshold=` need a trained table model of two classes")
-    code = state.positive if positive is None else match_labels([positive], state.classes).codes[0]
+    code = (
+        state.task.positive
+        if positive is None
+        else match_labels([positive], state.task.classes).codes[0]
+    )
     if code is None or code < 0:
-        raise NearnetError(f"say with `positive=` which of {listed(state.classes)} to look for")
-    threshold = state.threshold if threshold is None else threshold
-    changed.fitted_ = replace(state, positive=int(code), threshold=threshold)
+        raise NearnetError(
+            f"say with `positive=` which of {listed(state.task.classes)} to look for"
+        )
+    threshold = state.task.threshold if threshold is None else threshold
+    changed.fitted_ = state.with_task(replace(state.task, positive=int(code), threshold=threshold))
     return changed

@@ -4,7 +4,7 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.evaluation.splits import FOLDS
-from nearnet.tabular.examples import Table
+from nearnet.tabular.dataset import Table
 
 _ROWS_SAMPLED = 4000
 _FEWEST_ROWS = 30
@@ -14,10 +14,10 @@ _BEYOND_CHANCE = 5
 
 def leaking_columns(table: Table) -> dict[str, float]:
     """Return the columns that alone all but give the label away, with their accuracy."""
-    if len(table.codes) < _FEWEST_ROWS:
+    if len(table.targets) < _FEWEST_ROWS:
         return {}
-    table = table.take(np.random.default_rng(0).permutation(len(table.codes))[:_ROWS_SAMPLED])
-    codes, found = table.codes, {}
+    table = table.take(np.random.default_rng(0).permutation(len(table.targets))[:_ROWS_SAMPLED])
+    codes, found = table.targets, {}
     allowed = (len(codes) - np.bincount(codes).max()) / 25
     halves = slice(0, None, 2), slice(1, None, 2)
     columns = table.schema.numeric + table.schema.categorical

@@ -31,7 +31,7 @@ from nearnet.tables.io.reading import read_batches, read_cells
 from nearnet.tables.phrases import counted, quoted
 from nearnet.tables.schema.targets import match_labels
 from nearnet.tabular.classifier import TableClassifier
-from nearnet.tabular.examples import Deadline
+from nearnet.tabular.deadline import Deadline
 
 Place = str | PathLike[str]
 
@@ -190,7 +190,7 @@ def _score_on_test(
     # A table that cannot be scored should fail now, not after the fit.
     rows.sample.schema.locate(head.columns)
     if table.target in head.columns and head is test:
-        match_labels(head[table.target], rows.sample.classes)
+        match_labels(head[table.target], rows.sample.task.classes)
     suspects = rows.fit_all(model, deadline)
     workers = workers if head is not test or shards_of(model) else None
     evaluation = evaluate(model, test, None, study, options=options, workers=workers)

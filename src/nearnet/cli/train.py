@@ -157,7 +157,7 @@ def _show(result: "TrainingResult") -> None:
 def _mention_model(result: "TrainingResult", output: Path | None, is_sharded: bool) -> None:
     if output is None:
         notice("the model was not saved, since this folder is read-only; give -o")
-    elif result.model.fitted_.predictor.neighbours is None:
+    elif result.model.fitted_.neighbours is None:
         notice(f"saved the model as {output}")
     else:
         holder = f"the folder {output}.shards, which must stay beside it," if is_sharded else "it"

@@ -15,10 +15,18 @@ from nearnet.base.workers import Workers
 from nearnet.outofcore.local_sgd import RoundPlan, train_in_rounds
 from nearnet.outofcore.table import ShuffledTable
 from nearnet.tables.encoders.encoding import Encoding
-from nearnet.tabular.examples import Deadline, Examples
+from nearnet.tabular.dataset import Dataset
+from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.networks.bagging import Trainers
-from nearnet.tabular.networks.training import CHECKS, Member, Plan, Watch, Waves, new_model
-from nearnet.tabular.predictor import squash
+from nearnet.tabular.networks.network import smooth_clip
+from nearnet.tabular.networks.training import (
+    CHECKS,
+    BestCheckpoint,
+    CyclicSchedule,
+    Plan,
+    TrainedNetwork,
+    new_model,
+)
 
 # A run over n times this many rows has sqrt(n) replicas, so their number and steps both grow.
 ROWS_FOR_ONE_REPLICA = 2**19
@@ -45,10 +53,10 @@ class WholeTable:
     def rows(self) -> int:
         return len(self.ranks)
 
-    def folded(self, examples: Examples) -> Examples:
+    def folded(self, dataset: Dataset) -> Dataset:
         """Make each fold a stretch of ranks, so that a task can tell which rows to leave out."""
-        stops = [fold.stop for fold in self._folds(examples.folds.max() + 1)]
-        return examples._replace(folds=np.searchsorted(stops, self.sample, "right"))
+        stops = [fold.stop for fold in self._folds(dataset.folds.max() + 1)]
+        return dataset._replace(folds=np.searchsorted(stops, self.sample, "right"))
 
     def _folds(self, count: int) -> list[range]:
         even = [self.sample[len(self.sample) * fold // count] for fold in range(count)]
@@ -57,36 +65,34 @@ class WholeTable:
         is_even = len(set(np.searchsorted(self.sample, whole))) == count
         return [range(*ends) for ends in pairwise([*(whole if is_even else even), self.ranks.stop])]
 
-    def trainers(self, encoding: Encoding, examples: Examples) -> Trainers:
+    def trainers(self, encoding: Encoding, dataset: Dataset) -> Trainers:
         withheld = None
         if not np.array_equal(
-            encoding.apply(self.table.read([self.sample]).typed), examples.features
+            encoding.apply(self.table.read([self.sample]).typed), dataset.features
         ):
-            np.save(withheld := self.scratch / f"sample-{self.rows}.npy", examples.features)
-        return partial(
-            self._train, _Features(self.table, encoding, self.sample, withheld), examples
-        )
+            np.save(withheld := self.scratch / f"sample-{self.rows}.npy", dataset.features)
+        return partial(self._train, _Features(self.table, encoding, self.sample, withheld), dataset)
 
     def _train(
         self,
         features: "_Features",
-        examples: Examples,
+        dataset: Dataset,
         jobs: Sequence[tuple[int, Plan]],
         seeds: Array,
         deadline: Deadline,
         advance: Callable[[float], None],
-    ) -> list[Member]:
+    ) -> list[TrainedNetwork]:
         """Train each job's network without its fold, and keep the weights that did best there."""
-        folds = self._folds(examples.folds.max() + 1)
+        folds = self._folds(dataset.folds.max() + 1)
         first, last = self.ranks.start, self.ranks.stop
         spans = [(range(first, folds[f].start), range(folds[f].stop, last)) for f, _ in jobs]
-        planned, plans = _plan(spans, jobs[0][1], examples.features.shape[1], deadline)
+        planned, plans = _plan(spans, jobs[0][1], dataset.features.shape[1], deadline)
         models = [
-            new_model(examples, effort, planned * plan.steps_per_round, seed)
+            new_model(dataset, effort, planned * plan.steps_per_round, seed)
             for (_, effort), plan, seed in zip(jobs, plans, seeds, strict=True)
         ]
-        watches = [
-            Watch(model, examples, fold, np.random.default_rng(seed))
+        checkpoints = [
+            BestCheckpoint(model, dataset, fold, np.random.default_rng(seed))
             for model, (fold, _), seed in zip(models, jobs, seeds, strict=True)
         ]
         rounds, before = planned, deadline.left
@@ -97,16 +103,16 @@ class WholeTable:
                 rounds = min(planned, done + int(deadline.left / max(before - deadline.left, 1e-9)))
                 before = deadline.left
                 for model, plan in zip(models, plans, strict=True):
-                    model.optimizer.schedule = Waves(rounds * plan.steps_per_round)
+                    model.optimizer.schedule = CyclicSchedule(rounds * plan.steps_per_round)
             if done * CHECKS % rounds < CHECKS:
-                for watch, plan, loss in zip(watches, plans, losses, strict=True):
-                    watch.check(done * plan.epochs_per_round, loss, self.threads)
+                for best, plan, loss in zip(checkpoints, plans, losses, strict=True):
+                    best.check(done * plan.epochs_per_round, loss, self.threads)
             if done >= rounds:
                 break
         advance(len(jobs) * (1 - rounds / planned))
         if rounds * plans[0].epochs_per_round < 1:
             notice("the time limit ended the networks' training before they had met every row")
-        return [watch.best() for watch in watches]
+        return [best.restore() for best in checkpoints]
 
 
 def _plan(
@@ -142,4 +148,4 @@ class _Features:
             ranks = np.concatenate([np.arange(span.start, span.stop) for span in spans])
             places, beyond = np.divmod(ranks - self.sample.start, self.sample.step)
             features[beyond == 0] = np.load(self.withheld, "r")[places[beyond == 0]]
-        return squash(features), rows.codes
+        return smooth_clip(features), rows.task.network_targets(rows.targets)

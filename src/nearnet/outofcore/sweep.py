@@ -49,12 +49,12 @@ def sweep_shards(
     sample = table.read([table.sample(table.ranks)])
     encoding = standard_encoding(table.schema, sample.typed)
     shards = table.write_shards(table.ranks, encoding.apply, scratch, workers)
-    if len(sample.codes) < len(shards):
-        notice(f"scoring {len(sample.codes):,} sampled rows; all {len(shards):,} rows vote")
+    if len(sample.targets) < len(shards):
+        notice(f"scoring {len(sample.targets):,} sampled rows; all {len(shards):,} rows vote")
     ks = np.array(k)
     score = partial(_accuracies, shards, resolved, weights, n_jobs, ks)
     tested = test and score(encoding.apply(table.schema.replay(test[0])), test[1], False)[0]
-    train, leave_one_out = score(encoding.apply(sample.typed), sample.codes, True)
+    train, leave_one_out = score(encoding.apply(sample.typed), sample.targets, True)
     return Curve(ks, train, leave_one_out, tested)
 
 

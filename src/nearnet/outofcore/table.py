@@ -40,7 +40,8 @@ from nearnet.tables.schema.targets import (
     read_labels,
     typed_labels,
 )
-from nearnet.tabular.examples import Table
+from nearnet.tabular.dataset import Table
+from nearnet.tabular.tasks.classification import Classification
 
 _CODE_BITS = 2**16 - 1
 
@@ -110,7 +111,9 @@ class ShuffledTable:
         rows = self.stored.read(spans)
         typed = Typed.without_text(rows["numbers"].astype(np.float64), rows["codes"].copy())
         codes = (rows["key"] & _CODE_BITS).astype(np.int32)
-        return Table(self.schema, self.target, self.classes, typed, codes, rows["row"].copy(), None)
+        return Table(
+            self.schema, self.target, Classification(self.classes), typed, codes, rows["row"].copy()
+        )
 
     def sample(self, ranks: range, most: int | None = None) -> range:
         """Pick rows at even steps, which gives a row with many duplicates its true share."""
@@ -147,7 +150,7 @@ class ShuffledTable:
     ) -> Shard:
         number, ranks = numbered
         tables = (self.read([piece]) for piece in cut_up(ranks, self.sample_rows // 8))
-        pieces = ((place(table.typed), table.codes, table.positions) for table in tables)
+        pieces = ((place(table.typed), table.targets, table.positions) for table in tables)
         return write_shard(folder, number, *list(map(np.concatenate, zip(*pieces, strict=True))))
 
 

@@ -62,8 +62,11 @@ def _facts(
         "Data": f"{source}{': ' * bool(source)}{rows}, {columns}, {len(model.classes_):,} classes",
         "Model": adapt(model).describe(),
     }
-    if adapt(model).state and model.fitted_.threshold is not None:
-        label, chance = model.classes_[model.fitted_.positive], percent(model.fitted_.threshold)
+    if adapt(model).state and model.fitted_.task.threshold is not None:
+        label, chance = (
+            model.classes_[model.fitted_.task.positive],
+            percent(model.fitted_.task.threshold),
+        )
         facts["Threshold"] = f'answers "{label}" from a chance of {chance} up'
     if training:
         scored = counted(evaluation.scores.rows, "row")

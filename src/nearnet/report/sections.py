@@ -19,7 +19,7 @@ from nearnet.report.listings import Listing
 if TYPE_CHECKING:
     from nearnet.auto.training import TrainingResult
     from nearnet.tables.schema.schema import Schema
-    from nearnet.tabular.fitted import Fitted
+    from nearnet.tabular.state import TableState
 
 MOST_CLASSES_IN_ORDER = 26
 MOST_CLASSES_MIXED_UP_AT_A_GLANCE = 6
@@ -56,16 +56,16 @@ def class_sections(evaluation: Evaluation) -> Iterator[Section]:
         yield Section("Commonest confusions", "The largest of the orange cells.", mix_ups)
 
 
-def calibration_section(evaluation: Evaluation, fitted: "Fitted | None") -> Section:
+def calibration_section(evaluation: Evaluation, fitted: "TableState | None") -> Section:
     probabilities, truth = evaluation.probabilities, evaluation.truth
     if probabilities.shape[1] == 2:
-        code = 1 if fitted is None or fitted.positive is None else fitted.positive
+        code = 1 if fitted is None or fitted.task.positive is None else fitted.task.positive
         chances, happened = probabilities[:, code], truth == code
         subject = f'the chance that the model gave to "{evaluation.labels[code]}"'
     else:
         chances = probability_of(evaluation.predicted, probabilities)
         happened, subject = evaluation.predicted == truth, "the model's confidence in its answer"
-    is_weighted = fitted is not None and len(set(fitted.predictor.blend.class_weights)) > 1
+    is_weighted = fitted is not None and len(fitted.ensemble.blend.calibration.output_weights) > 0
     return Section(
         "Calibration",
         f"Rows are grouped by {subject}; a larger dot holds more rows. On the dashed line the "
@@ -115,10 +115,10 @@ def column_sections(evaluation: Evaluation, schema: "Schema") -> Iterator[Sectio
         )
 
 
-def tuning_sections(fitted: "Fitted") -> Iterator[Section]:
-    tuning, neighbours = fitted.tuning, fitted.predictor.neighbours
+def tuning_sections(fitted: "TableState") -> Iterator[Section]:
+    tuning, neighbours = fitted.tuning, fitted.neighbours
     if neighbours and len(tuning.k):
-        accuracies = {"leave-one-out": tuning.k_accuracy}
+        accuracies = {"leave-one-out": tuning.k_score}
         yield Section(
             "Accuracy against k",
             "The neighbours alone, with each training row left out in turn. k is chosen for the "
@@ -129,7 +129,7 @@ def tuning_sections(fitted: "Fitted") -> Iterator[Section]:
         )
     if len(tuning.epochs):
         losses = {"training": tuning.training_loss, "validation": tuning.validation_loss}
-        accuracies = {"validation": tuning.validation_accuracy}
+        accuracies = {"validation": tuning.validation_score}
         yield Section(
             "Learning curves",
             "The networks alone, as they trained. Each sets some rows aside for validation, and "

@@ -20,9 +20,10 @@ from nearnet.storage.shards import shards_of, with_shards
 from nearnet.tables.encoders.encoding import Encoding
 from nearnet.tables.schema.schema import Typed
 from nearnet.tabular.classifier import TableClassifier
-from nearnet.tabular.examples import Deadline, Table
-from nearnet.tabular.fitted import Fitted, row_prints
-from nearnet.tabular.predictor import Space
+from nearnet.tabular.dataset import Table
+from nearnet.tabular.deadline import Deadline
+from nearnet.tabular.neighbors.member import Space
+from nearnet.tabular.state import TableState, row_prints
 
 MOST_HELD_OUT = 20_000
 # Rows this few would teach the networks nothing new, so they are not trained again for them.
@@ -38,8 +39,7 @@ class RowsOnDisk:
     ) -> None:
         self.sizes, self._scratch, self._workers = folder.sizes, scratch, workers
         # From the whole table, since a sample may miss a rare class.
-        self._positive = model.positive_code(folder.classes, self.sizes)
-        self._class_weights = model.class_weights(folder.classes, self.sizes)
+        self._task = model.decision_rule(folder.classes, self.sizes)
         if len(self) < splits.FOLDS:
             raise NearnetError(f"{len(self)} labelled rows are too few to learn from in shards")
         seed = int(model.generator().integers(2**31))
@@ -54,7 +54,7 @@ class RowsOnDisk:
             self._keeps_duplicates = False
         if not self._keeps_duplicates:
             self._table = table.with_duplicates_split(workers)
-        self._last_fit: tuple[range, Fitted, tuple[Suspect, ...]] | None = None
+        self._last_fit: tuple[range, TableState, tuple[Suspect, ...]] | None = None
 
     def __len__(self) -> int:
         return int(self.sizes.sum())
@@ -83,16 +83,14 @@ class RowsOnDisk:
         if self._is_nearly_all(rows) and len(rows) < len(self):
             deadline = deadline.part(1.8)  # No second fit will follow, so this one has its time.
         whole = WholeTable(table, rows, ranks, self._scratch, self._workers, threads)
-        fit = tuned.fit_table(sample, deadline.part(0.9), whole)
-        predictor = tuned.fitted_.predictor
-        if (neighbours := predictor.neighbours) is not None:
-            place = partial(_place, tuned.fitted_.encoding, neighbours.space)
+        held_out = tuned.fit_table(sample, deadline.part(0.9), whole)
+        state = tuned.fitted_.with_task(self._task)
+        if (neighbours := state.neighbours) is not None:
+            place = partial(_place, state.encoding, neighbours.space)
             shards = table.write_shards(rows, place, self._scratch, self._workers)
-            neighbours = replace(neighbours, k=min(model.k or neighbours.k, len(rows)), rows=shards)
-        blend = replace(predictor.blend, class_weights=self._class_weights)
-        predictor = replace(predictor, neighbours=neighbours, blend=blend)
-        model.fitted_ = replace(tuned.fitted_, predictor=predictor, positive=self._positive)
-        self._last_fit = rows, model.fitted_, find_suspects(fit, sample, sample.positions + 1)
+            state = state.with_rows(shards, min(model.k or neighbours.k, len(rows)))
+        model.fitted_ = state
+        self._last_fit = rows, state, find_suspects(held_out, sample, sample.positions + 1)
 
     def fit_all(self, model: TableClassifier, deadline: Deadline) -> tuple[Suspect, ...]:
         table = self._table
@@ -103,7 +101,7 @@ class RowsOnDisk:
         share = min(1.0, _MOST_SEEN / len(self))
         model.fitted_ = replace(state, seen=_seen(table, share, self._workers), seen_share=share)
         others = table.ranks[: known.start] or table.ranks[known.stop :]
-        if others and (shards := shards_of(model)) and (neighbours := state.predictor.neighbours):
+        if others and (shards := shards_of(model)) and (neighbours := state.neighbours):
             place = partial(_place, state.encoding, neighbours.space)
             more = table.write_shards(others, place, self._scratch, self._workers)
             with_shards(model, replace(shards, shards=shards.shards + more.shards))
@@ -134,7 +132,7 @@ def _seen(table: ShuffledTable, share: float, workers: Workers) -> Array:
 
     def prints(ranks: range) -> Array:
         rows = table.read([ranks])
-        found = row_prints(rows.typed, rows.codes)
+        found = row_prints(rows.typed, rows.targets)
         return np.unique(found[found <= share * 2**64])
 
     found = workers.run("Noting the rows", prints, table.stored.parts())

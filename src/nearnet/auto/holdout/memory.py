@@ -17,7 +17,8 @@ from nearnet.tables.frames import as_text
 from nearnet.tables.phrases import quoted
 from nearnet.tables.schema.schema import LeftOut, Schema
 from nearnet.tabular.classifier import TableClassifier
-from nearnet.tabular.examples import Deadline, Table
+from nearnet.tabular.dataset import Table
+from nearnet.tabular.deadline import Deadline
 
 LAST_ROWS = "the file's last rows"
 
@@ -52,7 +53,7 @@ class RowsInMemory:
         )
         self.sample = table._replace(schema=replace(table.schema, left_out=left_out))
         self.duplicates = splits.numbered(splits.fingerprints(*table.typed))
-        self.sizes = np.bincount(table.codes)
+        self.sizes = np.bincount(table.targets)
         self._units = splits.units_of(self.duplicates, table.groups)
 
     def __len__(self) -> int:
@@ -66,7 +67,7 @@ class RowsInMemory:
             return None
         firsts = np.sort(np.unique(self._units, return_index=True)[1])
         sample = self.sample.take(firsts[-_ENOUGH_TO_SCORE * splits.FOLDS :])
-        if not order_matters(sample.codes, fit_encoding(sample.schema, sample.typed)[1]):
+        if not order_matters(sample.targets, fit_encoding(sample.schema, sample.typed)[1]):
             return None
         fold = splits.latest(np.arange(len(self), dtype=float), self._units)
         return Split(LAST_ROWS, [fold]) if len(fold[0]) >= len(self) / 2 else None
@@ -83,12 +84,12 @@ class RowsInMemory:
         model.fit_table(self.sample.take(rows), deadline)
 
     def fit_all(self, model: TableClassifier, deadline: Deadline) -> tuple[Suspect, ...]:
-        fit = model.fit_table(self.sample, deadline)
+        held_out = model.fit_table(self.sample, deadline)
         if self._roles.id is not None:
-            named = self._frame.height if fit.predictor.neighbours else 0
+            named = self._frame.height if model.fitted_.neighbours else 0
             ids = tuple(self.names(np.arange(named)).tolist())
             model.fitted_ = replace(model.fitted_, id_column=self._roles.id, ids=ids)
-        return find_suspects(fit, self.sample, self.names(self.sample.positions))
+        return find_suspects(held_out, self.sample, self.names(self.sample.positions))
 
     def _at_random(self) -> Split:
         rows, sizes, group = len(self), np.bincount(self._units), self._roles.group
@@ -99,7 +100,9 @@ class RowsInMemory:
         is_rare = len(self.sizes) == 2 and self.sizes.min() < 100
         crossed = rows <= SMALL_TABLE or is_lumpy or is_rare
         count = splits.FOLDS if crossed else max(splits.FOLDS, rows // _ENOUGH_TO_SCORE)
-        folds = splits.assign_folds(self.sample.codes, self._units, self._model.generator(), count)
+        folds = splits.assign_folds(
+            self.sample.targets, self._units, self._model.generator(), count
+        )
         chosen = range(folds.max() + 1 if crossed else 1)
         method = f"{len(chosen)}-fold cross-validation" if crossed else f"a random {1 / count:.0%}"
         if group is not None:

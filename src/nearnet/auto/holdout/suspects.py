@@ -6,8 +6,8 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.evaluation.scores import probability_of
-from nearnet.tabular.examples import Table
-from nearnet.tabular.fitting import Fit
+from nearnet.tabular.dataset import Table
+from nearnet.tabular.fitting import HeldOut
 
 MOST_SUSPECTS = 15
 
@@ -21,18 +21,18 @@ class Suspect(NamedTuple):
     confidence: float
 
 
-def find_suspects(fit: Fit, table: Table, names: Array) -> tuple[Suspect, ...]:
+def find_suspects(held_out: HeldOut, table: Table, names: Array) -> tuple[Suspect, ...]:
     """List the rows whose own class was least likely, where another was a clear favourite."""
-    codes, labels = table.codes[fit.rows], [str(label) for label in table.classes]
-    own, best = probability_of(codes, fit.held_out), fit.held_out.max(axis=1)
+    codes, labels = table.targets[held_out.rows], [str(label) for label in table.task.classes]
+    own, best = probability_of(codes, held_out.answers), held_out.answers.max(axis=1)
     # The only row of a class cannot be recognised while it is held out.
-    has_company = np.bincount(table.codes)[codes] > 1
+    has_company = np.bincount(table.targets)[codes] > 1
     doubtful = np.flatnonzero((best > 0.5) & (best > 4 * own) & has_company)
     return tuple(
         Suspect(
-            names.item(fit.rows[place]),
+            names.item(held_out.rows[place]),
             labels[codes[place]],
-            labels[fit.held_out[place].argmax()],
+            labels[held_out.answers[place].argmax()],
             float(best[place]),
         )
         for place in doubtful[np.argsort(own[doubtful], kind="stable")[:MOST_SUSPECTS]]

@@ -16,7 +16,8 @@ from nearnet.base.progress import track
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import parallel_map, thread_count
 from nearnet.tabular.classifier import TableClassifier
-from nearnet.tabular.examples import Deadline, Table
+from nearnet.tabular.dataset import Table
+from nearnet.tabular.deadline import Deadline
 
 # Up to this size, a fifth of the rows is too few to score on, and five fits are quick.
 SMALL_TABLE = 2000
@@ -66,8 +67,8 @@ class Trials:
     fits_left: int
 
     def score(self, rows: TrainingRows, split: Split, study: bool = False) -> Evaluation:
-        classes = rows.sample.classes
-        positive = self.model.positive_code(classes, rows.sizes)
+        classes = rows.sample.task.classes
+        positive = self.model.decision_rule(classes, rows.sizes).positive
         if min(len(known) for known, _ in split.folds) < 2:
             raise NearnetError(f"{len(rows):,} rows are too few both to learn and to score")
 
@@ -85,9 +86,9 @@ class Trials:
         threads = thread_count(self.model.n_jobs) if is_small else 1
         with track("Scoring on unseen rows", len(split.folds)) as advance:
             fitted = parallel_map(run, split.folds, threads)
-        trials = [Trial(model, unseen.typed, unseen.codes) for model, unseen in fitted]
+        trials = [Trial(model, unseen.typed, unseen.targets) for model, unseen in fitted]
         columns = [
-            (unseen.positions, unseen.codes, model.answers(unseen.typed), unseen.groups)
+            (unseen.positions, unseen.targets, model.answers(unseen.typed), unseen.groups)
             for model, unseen in fitted
         ]
         joined = [np.concatenate(column) for column in zip(*columns, strict=True)]
