@@ -1,13 +1,16 @@
+import hashlib
 import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import nearnet
+from nearnet.kernels.runtime import cache
 from nearnet.kernels.runtime.jit import kernel
 
 SOURCE = """
@@ -36,7 +39,13 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: data[::-1]])
+def names_a_lost_class(data):
+    return hashlib.sha256(content := b"cnearnet\nLost\n.").digest() + content
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[: len(data) // 2], lambda data: data[::-1], names_a_lost_class]
+)
 def test_a_damaged_file_is_compiled_again_and_replaced(folder, damage):
     assert [run_anew(), run_anew()] == [False, True]
     (path,) = folder.iterdir()
@@ -47,6 +56,59 @@ def test_a_damaged_file_is_compiled_again_and_replaced(folder, damage):
 def test_a_folder_that_cannot_be_written_only_means_compiling(folder):
     folder.write_text("a file, where the folder should be")
     assert [run_anew(), run_anew()] == [False, False]
+
+
+def test_a_folder_that_cannot_be_changed_is_still_read(folder, monkeypatch):
+    def refuse(*arguments):
+        raise PermissionError
+
+    run_anew()
+    os.utime(*folder.iterdir(), (0, 0))
+    monkeypatch.setattr(os, "utime", refuse)
+    assert run_anew()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_other_users_can_read_an_entry_but_not_write_it(folder):
+    run_anew()
+    assert [path.stat().st_mode & 0o777 for path in folder.iterdir()] == [0o644]
+
+
+def test_the_name_of_the_processor_is_no_part_of_the_key(folder, monkeypatch):
+    run_anew()
+    monkeypatch.setattr("numba.config.CPU_NAME", "another")
+    assert run_anew()
+    monkeypatch.setattr(cache, "LLVM_FEATURES", "+another")
+    assert not run_anew()
+
+
+def test_only_entries_that_nobody_uses_are_pruned(folder, monkeypatch):
+    def entry(letter, days, start="nearnet.kernel"):
+        (path := folder / f"{start}-{letter * 32}").touch()
+        os.utime(path, (then := time.time() - days * 24 * 3600, then))
+        return path
+
+    folder.mkdir()
+    paths = [entry("a", 2), entry("b", 29), entry("c", 31), entry("d", 99, "photo")]
+    run_anew()
+    assert [path.exists() for path in paths] == [True, True, False, True]
+    monkeypatch.setattr(cache, "_MAX_ENTRIES", 1)
+    cache._prune.__wrapped__(folder)
+    assert [path.exists() for path in paths] == [True, False, False, True]
+
+
+def test_using_an_entry_makes_it_young_again(folder):
+    run_anew()
+    os.utime(path := next(folder.iterdir()), (0, 0))
+    assert run_anew()
+    assert time.time() - path.stat().st_mtime < 3600
+
+
+def test_the_kernels_of_one_factory_are_told_apart(folder):
+    def scaling(factor):
+        return kernel(lambda x: factor * x)
+
+    assert [scaling(factor)(7) for factor in (2, 3, 2)] == [14, 21, 14]
 
 
 def test_an_edit_to_any_file_that_a_kernel_imports_is_noticed(folder, tmp_path):

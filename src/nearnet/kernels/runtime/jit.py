@@ -14,11 +14,20 @@ import numpy as np
 from numba.extending import overload_method
 
 from nearnet.kernels.runtime.cache import KernelCache
+from nearnet.kernels.runtime.numba_private import Compiler
 from nearnet.kernels.runtime.sources import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+OPTIONS = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": Compiler,
+}
+
+# Every kernel defined so far, by which `nearnet compile` can tell that it has missed none.
+KERNELS: list[Any] = []
 
 # Casts to 64 bits. An unsigned index is quicker, since it cannot count from the end.
 signed = cast(Callable[[Any], int], np.int64)
@@ -28,7 +37,8 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
-    dispatcher._cache = KernelCache(function)
+    KernelCache(function).attach_to(dispatcher)
+    KERNELS.append(dispatcher)
     return cast(Function, dispatcher)
 
 
