@@ -68,12 +68,12 @@ def _search(
 
         def search(n_jobs: int | None) -> np.ndarray:
             shards = Shards(Path(folder), files, columns, 10)
-            ballots = shards.ballots(asked, K, Metric("euclidean"), n_jobs)
-            return vote(ballots, K, "uniform", np.ones(10))
+            counts = shards.count(asked, K, Metric("euclidean"), n_jobs)
+            return vote(counts, K, "uniform", np.ones(10))
 
         with searching_on(workers):
             # The workers load their kernels.
-            Shards(Path(folder), files, columns, 10).ballots(asked[:2000], K, Metric("euclidean"))
+            Shards(Path(folder), files, columns, 10).count(asked[:2000], K, Metric("euclidean"))
             ours, shared = best_time(lambda: search(None))
         alone, from_shards = best_time(lambda: search(2))
     model = KNeighborsClassifier(K, n_jobs=2)

@@ -42,15 +42,26 @@ def nearest(matrix, k):
     return np.take_along_axis(matrix, order, axis=1), order
 
 
-def probabilities(matrix, codes, k, power=0, class_weights=1):
-    shares = np.zeros((len(matrix), codes.max() + 1))
-    for row, votes in zip(matrix, shares, strict=True):
+def votes(matrix, k, power=0):
+    """Each row's vote for each query."""
+    all_votes = np.zeros(matrix.shape)
+    for row, given in zip(matrix, all_votes, strict=True):
         (closest,), (order,) = nearest(row[None], k)
         exact = power > 0 and closest[0] == 0
         weights = (closest == 0) * 1.0 if exact else (closest / (closest[0] or 1)) ** -power
         tied = np.abs(row - closest[-1]) <= 1e-9 * closest[-1]
         closer = ~tied[order]
-        np.add.at(votes, codes[order[closer]], weights[closer])
-        np.add.at(votes, codes[tied], weights[~closer].sum() / tied.sum())
+        given[order[closer]] = weights[closer]
+        given[tied] = weights[~closer].sum() / tied.sum()
+    return all_votes
+
+
+def probabilities(matrix, codes, k, power=0, class_weights=1, row_weights=1):
+    shares = (votes(matrix, k, power) * row_weights) @ np.eye(codes.max() + 1)[codes]
     shares *= class_weights
     return shares / shares.sum(axis=1, keepdims=True)
+
+
+def means(matrix, values, k, power=0, row_weights=1):
+    weights = votes(matrix, k, power) * row_weights
+    return weights / weights.sum(axis=1, keepdims=True) @ values

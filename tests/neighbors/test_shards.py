@@ -10,7 +10,8 @@ from nearnet import KNeighborsClassifier
 from nearnet.base.errors import NearnetError
 from nearnet.base.workers import Workers, searching_on
 from nearnet.neighbors.search.metrics import Metric
-from nearnet.neighbors.shards import Shard, Shards, without_own, write_shard
+from nearnet.neighbors.shards import Shard, Shards, write_shard
+from nearnet.neighbors.vote.targets import Targets, without_own
 from nearnet.neighbors.vote.voting import vote
 
 EUCLIDEAN = Metric("euclidean")
@@ -44,13 +45,13 @@ def test_any_split_votes_as_one_machine(tmp_path_factory, seed, shards, slots, k
     whole = KNeighborsClassifier(k, metric=metric, weights=weights).fit(rows, codes)
 
     with searching_on(Workers(slots=slots)):
-        ballots = split.ballots(queries, k, Metric(metric))
+        counts = split.count(queries, k, Metric(metric))
         nearest = split.nearest(queries, k, Metric(metric))
-        left_out = without_own(split.ballots(rows, k + 1, Metric(metric)), codes, k)
-    assert np.array_equal(vote(ballots, k, weights, np.ones(3)), whole.predict_proba(queries))
+        left_out = without_own(split.count(rows, k + 1, Metric(metric)), Targets(codes), k)
+    assert np.array_equal(vote(counts, k, weights, np.ones(3)), whole.predict_proba(queries))
     assert np.array_equal(vote(left_out, k, weights, np.ones(3)), whole.predict_proba(None))
     assert np.array_equal(nearest[:2], whole.kneighbors(queries))
-    assert np.array_equal(nearest.codes, codes[nearest.numbers])
+    assert np.array_equal(nearest.targets, codes[nearest.numbers])
 
 
 @pytest.fixture
@@ -62,7 +63,7 @@ def shards(tmp_path):
 @pytest.mark.parametrize("place", [0, 2])
 @pytest.mark.parametrize("fault", ["missing", "changed", "cut short", "swapped"])
 def test_a_faulty_shard_is_named_even_after_a_search(shards, place, fault):
-    shards.ballots(np.zeros((1, 3)), 2, EUCLIDEAN)
+    shards.count(np.zeros((1, 3)), 2, EUCLIDEAN)
     path, other = (shards.folder / shards.shards[i].name for i in (place, 1))
     content = path.read_bytes()
     path.unlink()
@@ -70,23 +71,23 @@ def test_a_faulty_shard_is_named_even_after_a_search(shards, place, fault):
         faults = {"changed": content[:-1] + b"\x09", "cut short": content[:50]}
         path.write_bytes(faults.get(fault, other.read_bytes()))
     with pytest.raises(NearnetError, match=f"{path.name} (is missing|has changed)"):
-        shards.ballots(np.zeros((1, 3)), 2, EUCLIDEAN)
+        shards.count(np.zeros((1, 3)), 2, EUCLIDEAN)
 
 
 def test_no_kernel_sees_a_shard_that_the_manifest_misdescribes(shards):
     for wrong in (replace(shards, classes=2), replace(shards, width=4)):
         with pytest.raises(NearnetError, match="does not fit the model"):
-            wrong.ballots(np.zeros((1, wrong.width)), 2, EUCLIDEAN)
+            wrong.count(np.zeros((1, wrong.width)), 2, EUCLIDEAN)
     with pytest.raises(ValueError, match="is not a shard"):
         Shard(f"../{shards.shards[0].name}", 10)
 
 
 def test_too_large_a_k_names_the_row_count(shards):
     with pytest.raises(NearnetError, match="k is 31, but there are only 30 rows"):
-        shards.ballots(np.zeros((1, 3)), 31, EUCLIDEAN)
+        shards.count(np.zeros((1, 3)), 31, EUCLIDEAN)
 
 
 def test_a_manifest_travels_without_the_rows_last_read(shards):
     before = pickle.dumps(shards)
-    shards.ballots(np.zeros((1, 3)), 2, EUCLIDEAN)
+    shards.count(np.zeros((1, 3)), 2, EUCLIDEAN)
     assert pickle.dumps(shards) == before

@@ -9,7 +9,7 @@ from nearnet.base.labels import ClassWeight
 from nearnet.base.state import replacing_state
 from nearnet.base.types import Data
 from nearnet.neighbors.estimator import WEIGHT_CHOICES, NeighborsEstimator
-from nearnet.neighbors.vote.voting import Weights
+from nearnet.neighbors.vote.weighting import Weights
 
 
 class KNeighborsClassifier(NeighborsEstimator):

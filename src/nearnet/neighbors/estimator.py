@@ -22,8 +22,9 @@ from nearnet.neighbors.responder import Responders
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.ranking import Limit, Neighborhoods
 from nearnet.neighbors.search.searcher import Searcher
-from nearnet.neighbors.vote.class_counts import Electorate
-from nearnet.neighbors.vote.voting import Weights, vote, winners
+from nearnet.neighbors.vote.targets import Targets
+from nearnet.neighbors.vote.voting import vote, winners
+from nearnet.neighbors.vote.weighting import Weights
 
 WEIGHT_CHOICES = [StrOptions({"uniform", "distance"}), Interval(Real, 0, None, closed="left")]
 
@@ -37,7 +38,7 @@ class Output(NamedTuple):
     """One column of labels."""
 
     classes: Array
-    electorate: Electorate
+    targets: Targets
     class_weights: Array
 
 
@@ -107,7 +108,7 @@ class NeighborsEstimator(MultiOutputMixin, ClassifierMixin, BaseEstimator):
             )
         all_codes = self.codes_.reshape(len(self.codes_), -1).T
         return [
-            Output(classes, Electorate(codes), weigh_classes(weight, classes, np.bincount(codes)))
+            Output(classes, Targets(codes), weigh_classes(weight, classes, np.bincount(codes)))
             for classes, codes, weight in zip(all_classes, all_codes, given, strict=True)
         ]
 
@@ -203,13 +204,13 @@ class NeighborsEstimator(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         ]
 
         def consume(batch: Neighborhoods) -> None:
-            for (_, electorate, class_weights), result in zip(outputs, results, strict=True):
-                ballots = electorate.ballots(batch, k, leave_out=X is None)
+            for (_, targets, class_weights), result in zip(outputs, results, strict=True):
+                counts = targets.tally(batch, k, leave_out=X is None)
                 if probabilities:
-                    result[batch.queries] = vote(ballots, k, weights, class_weights)
+                    result[batch.queries] = vote(counts, k, weights, class_weights)
                 else:
                     result.put(
-                        batch.queries, winners(ballots, np.array([k]), weights, class_weights)
+                        batch.queries, winners(counts, np.array([k]), weights, class_weights)
                     )
 
         searcher.search(queries, Limit(k), consume)

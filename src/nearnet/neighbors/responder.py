@@ -9,15 +9,17 @@ from nearnet.neighbors.search.metrics import as_points
 from nearnet.neighbors.search.ranking import sort_by_distance
 from nearnet.neighbors.search.scan import DenseScan
 from nearnet.neighbors.search.searcher import Searcher
-from nearnet.neighbors.vote.class_counts import Electorate, tally
-from nearnet.neighbors.vote.voting import Weights, winners
+from nearnet.neighbors.vote.counts import tally
+from nearnet.neighbors.vote.targets import Targets
+from nearnet.neighbors.vote.voting import winners
+from nearnet.neighbors.vote.weighting import Weights
 
 
 class Responders:
     """Lends a plan to each caller in turn, and makes another when all are in use."""
 
-    def __init__(self, searcher: Searcher, electorate: Electorate, class_weights: Array) -> None:
-        self._searcher, self._electorate, self._class_weights = searcher, electorate, class_weights
+    def __init__(self, searcher: Searcher, targets: Targets, class_weights: Array) -> None:
+        self._searcher, self._targets, self._class_weights = searcher, targets, class_weights
         self._idle: dict[tuple[int, Weights], list[_Responder]] = {}
 
     def answer(self, query: Data, k: int, weights: Weights, probabilities: bool) -> Array | None:
@@ -34,7 +36,7 @@ class Responders:
         try:
             responder = idle.pop()
         except IndexError:
-            responder = _Responder(method, self._electorate, k, weights, self._class_weights)
+            responder = _Responder(method, self._targets, k, weights, self._class_weights)
         answer = responder.answer(query, probabilities)
         idle.append(responder)
         return answer
@@ -46,7 +48,7 @@ class _Responder:
     def __init__(
         self,
         method: DenseScan | Screen,
-        electorate: Electorate,
+        targets: Targets,
         k: int,
         weights: Weights,
         class_weights: Array,
@@ -56,11 +58,18 @@ class _Responder:
         points = as_points(self._query, method.formula, run=self._search)
         found = method.find(points, k, self._search)
         self._starts = found.starts
-        voters = electorate.voters(method.duplicates)
-        ballots = tally(sort_by_distance(found, self._vote), voters, k, run=self._vote)
-        shares = np.empty((1, 1, len(class_weights)))
-        chosen = winners(ballots, np.array([k]), weights, class_weights, shares, self._vote)
-        self._shares, self._chosen = shares[0], chosen[0]
+        voters = targets.row_counts(method.duplicates)
+        counts = tally(sort_by_distance(found, self._vote), voters, k, run=self._vote)
+        shares = np.empty((1, len(class_weights)))
+        chosen = winners(
+            counts,
+            np.array([k]),
+            weights,
+            class_weights,
+            (shares, np.zeros(1, np.int32)),
+            self._vote,
+        )
+        self._shares, self._chosen = shares, chosen[0]
 
     def answer(self, query: Array, probabilities: bool) -> Array | None:
         self._query[:] = query
@@ -69,5 +78,6 @@ class _Responder:
         self._search.take()
         if not self._starts[1]:
             return None
+        self._shares.fill(0)
         self._vote.take()
         return np.array(self._shares if probabilities else self._chosen)

@@ -16,8 +16,9 @@ from nearnet.base.types import Array, Data
 from nearnet.neighbors.classifier import KNeighborsClassifier
 from nearnet.neighbors.estimator import NeighborsEstimator
 from nearnet.neighbors.sweep import accuracies, check_ks
-from nearnet.neighbors.vote.class_counts import Ballots
-from nearnet.neighbors.vote.voting import Weights, vote, winners
+from nearnet.neighbors.vote.counts import NeighborCounts
+from nearnet.neighbors.vote.voting import vote, winners
+from nearnet.neighbors.vote.weighting import Weights
 
 
 class KNeighborsClassifierCV(NeighborsEstimator):
@@ -119,14 +120,14 @@ class KNeighborsClassifierCV(NeighborsEstimator):
             ways = [(weights, True) for weights in weightings]
             return accuracies(self, None, self.codes_, ks, ways).ravel()
         outputs = self._outputs()
-        ballots = [output.electorate.count(self._searcher(), None, ks[-1]) for output in outputs]
-        y = self._labels([output.electorate.codes for output in outputs])
+        counts = [output.targets.count(self._searcher(), None, ks[-1]) for output in outputs]
+        y = self._labels([output.targets.values for output in outputs])
         scorer = check_scoring(self, self.scoring or "accuracy")
         if weighted:
             # Plain accuracy would pick k=1, where class weights have no effect.
-            row_weights = [output.class_weights[output.electorate.codes] for output in outputs]
+            row_weights = [output.class_weights[output.targets.values] for output in outputs]
             scorer = partial(scorer, sample_weight=np.prod(row_weights, axis=0))
-        choices = (_LeftOut(self, ballots, k, weights) for weights in weightings for k in ks)
+        choices = (_LeftOut(self, counts, k, weights) for weights in weightings for k in ks)
         return np.array([scorer(choice, self.rows_, y) for choice in choices], float)
 
 
@@ -134,9 +135,9 @@ class _LeftOut(ClassifierMixin, BaseEstimator):
     """What a scorer sees: a classifier whose answers are those with each row left out."""
 
     def __init__(
-        self, model: NeighborsEstimator, ballots: list[Ballots], k: int, weights: Weights
+        self, model: NeighborsEstimator, counts: list[NeighborCounts], k: int, weights: Weights
     ) -> None:
-        self.model, self.ballots, self.k, self.weights = model, ballots, k, weights
+        self.model, self.counts, self.k, self.weights = model, counts, k, weights
         self.classes_ = model.classes_
 
     def predict(self, X: Data) -> Array:
@@ -148,6 +149,6 @@ class _LeftOut(ClassifierMixin, BaseEstimator):
 
     def _ask(self, count: Callable[..., Array], k: Any) -> list[Array]:
         return [
-            count(ballots, k, self.weights, output.class_weights)
-            for ballots, output in zip(self.ballots, self.model._outputs(), strict=True)
+            count(counts, k, self.weights, output.class_weights)
+            for counts, output in zip(self.counts, self.model._outputs(), strict=True)
         ]

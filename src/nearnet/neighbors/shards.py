@@ -1,7 +1,7 @@
 """Exact search over rows that lie in many files.
 
-Each shard is searched by the usual `Searcher`. Its ballots reach as far as the rows that tie with
-its own k-th, which is never nearer than the k-th of all. So the merged ballots miss no tied row.
+Each shard is searched by the usual `Searcher`. Its counts reach as far as the rows that tie with
+its own k-th, which is never nearer than the k-th of all. So the merged counts miss no tied row.
 """
 
 import hashlib
@@ -26,7 +26,8 @@ from nearnet.base.workers import search_workers
 from nearnet.kernels.runtime.threads import blocks
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.searcher import Searcher
-from nearnet.neighbors.vote.class_counts import Ballots, Electorate, join_ballots, merge_ballots
+from nearnet.neighbors.vote.counts import NeighborCounts, join_counts, merge_counts
+from nearnet.neighbors.vote.targets import Targets
 
 Answer = TypeVar("Answer")
 
@@ -50,11 +51,27 @@ class Shard:
             raise ValueError(f"{self.name!r} with {self.rows} rows is not a shard")
 
 
-def write_shard(folder: Path, place: int, rows: Array, codes: Array, numbers: Array) -> Shard:
-    """Write rows with their class codes and their numbers in the whole table."""
+def write_shard(
+    folder: Path,
+    place: int,
+    rows: Array,
+    targets: Array,
+    numbers: Array,
+    weights: Array | None = None,
+) -> Shard:
+    """Write rows with their numbers in the whole table, and their class codes or float targets.
+
+    Either every shard of a model has `weights`, which must be positive, or none has.
+    """
     # In this order, a shard breaks ties as the whole table would.
     order = np.argsort(numbers)
-    arrays = {"rows": rows, "codes": codes.astype(np.int32), "numbers": numbers.astype(np.int64)}
+    arrays = {"rows": rows, "numbers": numbers.astype(np.int64)}
+    if targets.dtype.kind == "f":
+        arrays["values"] = targets.astype(np.float64)
+    else:
+        arrays["codes"] = targets.astype(np.int32)
+    if weights is not None:
+        arrays["weights"] = weights.astype(np.float64)
     content = safetensors.numpy.save({name: one.take(order, 0) for name, one in arrays.items()})
     shard = Shard(f"shard-{place:05}-{xxh3_64(content).hexdigest()}.safetensors", len(rows))
     with replacing(folder / shard.name) as scratch:
@@ -67,12 +84,12 @@ class Nearest(NamedTuple):
 
     distances: Array
     numbers: Array
-    codes: Array
+    targets: Array
 
 
 class _Opened(NamedTuple):
     searcher: Searcher
-    codes: Array
+    targets: Targets
     numbers: Array
 
 
@@ -80,7 +97,8 @@ class _Opened(NamedTuple):
 class Shards:
     """The manifest of rows of `width` columns, whose class codes are under `classes`.
 
-    A search reads one shard at a time, unless `searching_on` has named workers to share it.
+    With 0 classes, the targets are numbers. A search reads one shard at a time, unless
+    `searching_on` has named workers to share it.
     """
 
     folder: Path
@@ -91,10 +109,12 @@ class Shards:
     def __len__(self) -> int:
         return sum(shard.rows for shard in self.shards)
 
-    def ballots(self, queries: Array, k: int, metric: Metric, n_jobs: int | None = None) -> Ballots:
-        """Count the neighbours of the queries by class, as one search of all rows would."""
-        parts = self._search(_Search(_ballots, merge_ballots, k, metric, n_jobs), queries)
-        return join_ballots([(np.arange(part.start, part.stop), found) for part, found in parts])
+    def count(
+        self, queries: Array, k: int, metric: Metric, n_jobs: int | None = None
+    ) -> NeighborCounts:
+        """Count the neighbours of the queries, as one search of all rows would."""
+        parts = self._search(_Search(_count, merge_counts, k, metric, n_jobs), queries)
+        return join_counts([(np.arange(part.start, part.stop), found) for part, found in parts])
 
     def nearest(self, queries: Array, n: int, metric: Metric, n_jobs: int | None = None) -> Nearest:
         parts = self._search(_Search(_nearest, _merge_nearest, n, metric, n_jobs), queries)
@@ -140,32 +160,35 @@ class Shards:
             last_key, opened = vars(self).pop("_last", (None, None))
             if last_key != key:
                 del opened
-                rows, codes, numbers = self._read(shard)
-                opened = _Opened(Searcher(rows, search.metric, search.n_jobs), codes, numbers)
+                rows, targets, numbers = self._read(shard)
+                opened = _Opened(Searcher(rows, search.metric, search.n_jobs), targets, numbers)
         except FileNotFoundError:
             raise self._fault(shard, "is missing") from None
         vars(self)["_last"] = key, opened
         return opened  # type: ignore[no-any-return]
 
-    def _read(self, shard: Shard) -> tuple[Array, Array, Array]:
+    def _read(self, shard: Shard) -> tuple[Array, Targets, Array]:
         path = self.folder / shard.name
         with path.open("rb") as file:
             checksum = hashlib.file_digest(file, xxh3_64).hexdigest()
         if not shard.name.endswith(f"-{checksum}.safetensors"):
             raise self._fault(shard, "has changed since training")
         arrays = safetensors.numpy.load_file(path)
-        rows, codes, numbers = (
-            arrays.get(key, np.empty(0)) for key in ("rows", "codes", "numbers")
-        )
+        names = "rows", "codes" if self.classes else "values", "numbers"
+        rows, targets, numbers = (arrays.get(name, np.empty(0)) for name in names)
+        weights = arrays.get("weights")
         if not (
             (rows.shape, rows.dtype.kind) == ((shard.rows, self.width), "f")
-            and (codes.dtype.name, numbers.dtype.name) == ("int32", "int64")
-            and codes.shape == numbers.shape == (shard.rows,)
-            and 0 <= codes.min() <= codes.max() < self.classes
+            and targets.shape == numbers.shape == (shard.rows,)
+            and numbers.dtype == np.int64
+            and targets.dtype == (np.int32 if self.classes else np.float64)
+            and (not self.classes or 0 <= targets.min() <= targets.max() < self.classes)
+            and (weights is None or (weights.shape == targets.shape and weights.min() > 0))
             and is_finite(rows)
+            and np.isfinite(targets).all()
         ):
             raise self._fault(shard, "does not fit the model")
-        return rows, codes, numbers
+        return rows, Targets(targets, weights), numbers
 
     def _fault(self, shard: Shard, fault: str) -> NearnetError:
         return NearnetError(
@@ -201,27 +224,16 @@ def _best_grid(shards: int, queries: int, slots: int) -> tuple[int, int]:
     return min(grids, key=lambda grid: -(-shards // grid[0]) * (_OPENING_COST + queries / grid[1]))
 
 
-def _ballots(shard: _Opened, queries: Array, k: int) -> Ballots:
-    return Electorate(shard.codes).count(shard.searcher, queries, k)
+def _count(shard: _Opened, queries: Array, k: int) -> NeighborCounts:
+    return shard.targets.count(shard.searcher, queries, k)
 
 
 def _nearest(shard: _Opened, queries: Array, n: int) -> Nearest:
     distances, places = shard.searcher.nearest(queries, n)
-    return Nearest(distances, shard.numbers[places], shard.codes[places])
+    return Nearest(distances, shard.numbers[places], shard.targets.values[places])
 
 
 def _merge_nearest(found: Sequence[Nearest], n: int) -> Nearest:
     joined = Nearest(*map(np.hstack, zip(*found, strict=True)))
     order = np.lexsort((joined.numbers, joined.distances))[:, :n]
     return Nearest(*(np.take_along_axis(field, order, 1) for field in joined))
-
-
-def without_own(ballots: Ballots, codes: Array, k: int, copies: Array | int = 1) -> Ballots:
-    """Take each query's own row, of class `codes`, out of ballots searched for more than k."""
-    owners = np.arange(len(codes)).repeat(np.diff(ballots.starts))
-    alike = np.flatnonzero(ballots.codes[: len(owners)] == codes[owners])
-    # No row is nearer to a query than itself, so it is in the first entry of its class.
-    own = alike[np.unique(owners[alike], return_index=True)[1]]
-    counts = ballots.counts.copy()
-    counts[own] -= np.broadcast_to(copies, len(codes))[owners[own]]
-    return merge_ballots([ballots._replace(counts=counts)], k)

@@ -13,7 +13,8 @@ from nearnet.evaluation.plots import Destination, accuracy_against_k
 from nearnet.neighbors.classifier import KNeighborsClassifier
 from nearnet.neighbors.estimator import NeighborsEstimator
 from nearnet.neighbors.search.ranking import Limit, Neighborhoods
-from nearnet.neighbors.vote.voting import Weights, winners
+from nearnet.neighbors.vote.voting import winners
+from nearnet.neighbors.vote.weighting import Weights
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -114,12 +115,12 @@ def accuracies(
     def consume(batch: Neighborhoods) -> None:
         right = np.ones((len(ways), len(batch.queries), len(ks)), bool)
         columns = truth[batch.queries].reshape(len(batch.queries), -1).T
-        for codes, (_, electorate, class_weights) in zip(columns, model._outputs(), strict=True):
+        for codes, (_, targets, class_weights) in zip(columns, model._outputs(), strict=True):
             for way, (weights, leave_out) in enumerate(ways):
                 possible = ks[ks + leave_out <= searcher.row_count]
                 if len(possible):
-                    ballots = electorate.ballots(batch, possible[-1], leave_out)
-                    chosen = winners(ballots, possible, weights, class_weights)
+                    counts = targets.tally(batch, possible[-1], leave_out)
+                    chosen = winners(counts, possible, weights, class_weights)
                     right[way, :, : len(possible)] &= chosen == codes[:, None]
         totals.append(right.sum(axis=1))
 

@@ -21,7 +21,8 @@ from nearnet.neighbors.search.filter.index import Index
 from nearnet.neighbors.search.filter.integer_leaves import IntegerLeaves
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.searcher import Searcher
-from nearnet.neighbors.vote.class_counts import Electorate, merge_ballots
+from nearnet.neighbors.vote.counts import merge_counts
+from nearnet.neighbors.vote.targets import Targets
 from nearnet.neighbors.vote.voting import vote
 from tests.neighbors import oracle
 
@@ -88,9 +89,9 @@ def assert_matches(searcher, queries, matrix, codes, k):
     found, expected = searcher.nearest(queries, k), oracle.nearest(matrix, k)
     np.testing.assert_array_equal(found[0], expected[0])
     np.testing.assert_array_equal(found[1], expected[1])
-    ballots = Electorate(codes).count(searcher, queries, k)
+    counts = Targets(codes).count(searcher, queries, k)
     for power, smaller in ((0, k), (1, (k + 1) // 2)):
-        shares = vote(ballots, smaller, power, np.ones(codes.max() + 1))
+        shares = vote(counts, smaller, power, np.ones(codes.max() + 1))
         expected = oracle.probabilities(matrix, codes, smaller, power)
         np.testing.assert_allclose(shares, expected, rtol=1e-11, atol=1e-15)
 
@@ -139,16 +140,16 @@ def test_sparse_rows_give_the_same_bits(name, problem):
 @given(problems(), st.integers(1, 5))
 def test_any_order_and_sharding_gives_the_same_bits(problem, shard_count):
     rows, codes, queries, k = problem
-    whole = Electorate(codes).count(searcher_for(rows, Metric("euclidean"), "float"), queries, k)
+    whole = Targets(codes).count(searcher_for(rows, Metric("euclidean"), "float"), queries, k)
     order = np.random.default_rng(k).permutation(len(rows))
     shards = [
-        Electorate(codes[part]).count(
+        Targets(codes[part]).count(
             Searcher(rows[part], Metric("euclidean"), 1), queries, min(k, len(part))
         )
         for part in np.array_split(order, min(shard_count, len(rows)))
     ]
     for weights in ("uniform", "distance", lambda distances: np.arange(k, 0, -1)):
-        merged = vote(merge_ballots(shards, k), k, weights, np.ones(4))
+        merged = vote(merge_counts(shards, k), k, weights, np.ones(4))
         np.testing.assert_array_equal(merged, vote(whole, k, weights, np.ones(4)))
 
 
