@@ -37,17 +37,17 @@ def tied_search(folder, sizes):
 def test_any_split_gives_one_machines_probabilities(workers, tmp_path, sizes, k, weights):
     shards, rows, codes, queries = tied_search(tmp_path, sizes)
     with searching_on(workers):
-        ballots = shards.ballots(queries, k, Metric("euclidean"))
+        neighbors = shards.count(queries, k, Metric("euclidean"))
     expected = KNeighborsClassifier(k, weights=weights).fit(rows, codes).predict_proba(queries)
-    assert np.array_equal(vote(ballots, k, weights, np.ones(3)), expected)
+    assert np.array_equal(vote(neighbors, k, weights, np.ones(3)), expected)
 
 
 def test_a_search_outlives_a_worker(killing, tmp_path):
     shards, rows, codes, queries = tied_search(tmp_path, [100] * 6)
     with searching_on(killing("_search_tile")):
-        ballots = shards.ballots(queries, 7, Metric("euclidean"))
+        neighbors = shards.count(queries, 7, Metric("euclidean"))
     expected = KNeighborsClassifier(7).fit(rows, codes).predict_proba(queries)
-    assert np.array_equal(vote(ballots, 7, "uniform", np.ones(3)), expected)
+    assert np.array_equal(vote(neighbors, 7, "uniform", np.ones(3)), expected)
 
 
 def test_neither_a_death_nor_the_files_change_the_model(killing, folder_of, tied):

@@ -15,9 +15,11 @@ from nearnet.base.workers import Workers
 from nearnet.kernels.runtime.threads import blocks
 from nearnet.neighbors.classifier import KNeighborsClassifier
 from nearnet.neighbors.search.metrics import Metric
-from nearnet.neighbors.shards import Shards, without_own
+from nearnet.neighbors.shards import Shards
 from nearnet.neighbors.sweep import Curve
-from nearnet.neighbors.vote.voting import Weights, winners
+from nearnet.neighbors.vote.targets import Targets, without_own
+from nearnet.neighbors.vote.voting import winners
+from nearnet.neighbors.vote.weighting import Weights
 from nearnet.outofcore.table import SampledFolder, shuffle_table
 from nearnet.tables.encoders.encoding import standard_encoding
 from nearnet.tables.phrases import quoted
@@ -71,9 +73,9 @@ def _accuracies(
     """Score each k in one search; and again with each query left out, if they are own rows."""
     right, k = np.zeros((1 + are_own, len(ks))), int(ks[-1])
     for part in blocks(len(queries), max(1, _NEIGHBOURS_AT_ONCE // k)):
-        ways = [shards.ballots(queries[part], k + are_own, metric, n_jobs)]
-        ways += [without_own(ways[0], truth[part], k)] if are_own else []
-        for total, ballots in zip(right, ways, strict=True):
-            chosen = winners(ballots, ks, weights, np.ones(shards.classes))
+        ways = [shards.count(queries[part], k + are_own, metric, n_jobs)]
+        ways += [without_own(ways[0], Targets(truth[part]), k)] if are_own else []
+        for total, neighbors in zip(right, ways, strict=True):
+            chosen = winners(neighbors, ks, weights, np.ones(shards.classes))
             total += (chosen == truth[part, np.newaxis]).sum(axis=0)
     return right / len(truth)

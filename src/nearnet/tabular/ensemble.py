@@ -87,11 +87,11 @@ class Ensemble:
             mixed += share * member.answers(features, threads)
         if near is None:
             return blend.calibration.finish(blend.calibration.apply(mixed), features)
-        ballots = near.ballots(features, n_jobs)
-        mixed += blend.neighbour_share * task.vote(ballots, near.k, near.power)
+        neighbors = near.count(features, n_jobs)
+        mixed += blend.neighbour_share * task.vote(neighbors, near.k, near.power)
         answers = blend.calibration.apply(mixed)
         if weight := blend.duplicate_weight:
-            totals, counts = task.duplicate_totals(ballots)
+            totals, counts = task.duplicate_totals(neighbors)
             answers = (answers + weight * totals) / (1 + weight * counts[:, np.newaxis])
         return blend.calibration.finish(answers, features)
 

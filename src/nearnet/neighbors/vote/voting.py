@@ -13,6 +13,7 @@ from nearnet.kernels.runtime.jit import inline, kernel, signed, unsigned
 from nearnet.kernels.runtime.steps import Run, at_once
 from nearnet.neighbors.search.ranking import tie_window
 from nearnet.neighbors.vote.counts import NO_ROWS, NeighborCounts
+from nearnet.neighbors.vote.weighting import _POWERS as _POWERS
 from nearnet.neighbors.vote.weighting import Weights, row_weight, rows_within, weigh, weight_of
 
 # Classes within this share of the top vote are level with it.

@@ -11,7 +11,8 @@ from nearnet.kernels.runtime.threads import blocks
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.searcher import Searcher
 from nearnet.neighbors.shards import Shards
-from nearnet.neighbors.vote.class_counts import Ballots, Electorate
+from nearnet.neighbors.vote.counts import NeighborCounts
+from nearnet.neighbors.vote.targets import Targets
 from nearnet.tables.phrases import counted
 from nearnet.tabular.networks.network import smooth_clip
 
@@ -70,9 +71,11 @@ class Rows:
     def width(self) -> int:
         return int(self.points.shape[1])
 
-    def ballots(self, queries: Array, k: int, metric: Metric, n_jobs: int | None = None) -> Ballots:
-        electorate: Electorate = vars(self).setdefault("_electorate", Electorate(self.targets))
-        return electorate.count(self._searcher(metric, n_jobs), queries, k)
+    def count(
+        self, queries: Array, k: int, metric: Metric, n_jobs: int | None = None
+    ) -> NeighborCounts:
+        targets: Targets = vars(self).setdefault("_counted", Targets(self.targets))
+        return targets.count(self._searcher(metric, n_jobs), queries, k)
 
     def nearest(
         self, queries: Array, n: int, metric: Metric, n_jobs: int | None = None
@@ -105,9 +108,9 @@ class Neighbours:
         if self.rows.width != self.space.width or self.k < 1 or self.power < 0:
             raise ValueError("the neighbours' rows, space and vote do not fit together")
 
-    def ballots(self, features: Array, n_jobs: int | None = None) -> Ballots:
+    def count(self, features: Array, n_jobs: int | None = None) -> NeighborCounts:
         metric = Metric(self.space.metric)
-        return self.rows.ballots(self.space.place(features), self.k, metric, n_jobs)
+        return self.rows.count(self.space.place(features), self.k, metric, n_jobs)
 
     def nearest(self, features: Array, n: int, n_jobs: int | None) -> tuple[Array, Array, Array]:
         return self.rows.nearest(self.space.place(features), n, Metric(self.space.metric), n_jobs)

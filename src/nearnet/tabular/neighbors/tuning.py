@@ -9,7 +9,8 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import parallel_map
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.searcher import Searcher
-from nearnet.neighbors.vote.class_counts import Ballots, Electorate, join_ballots
+from nearnet.neighbors.vote.counts import NeighborCounts, join_counts
+from nearnet.neighbors.vote.targets import Targets
 from nearnet.tables.encoders.encoding import Encoding
 from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.deadline import Deadline
@@ -65,25 +66,25 @@ def tune_neighbours(
     tried = np.sort(random.permutation(len(asked))[:_ROWS_TRIED])
     unseen = distinct.take(tried)
 
-    best: tuple[float, Candidate, Ballots, int, float] | None = None
+    best: tuple[float, Candidate, NeighborCounts, int, float] | None = None
     with track("Tuning the neighbours", None):
         for candidate in candidates(distinct, encoding, deadline.part(0.5), random, threads):
-            ballots = _left_out(candidate, distinct, tried, largest, threads)
+            neighbors = _left_out(candidate, distinct, tried, largest, threads)
             factor = _HEAD_START if len(candidate.trials) > 1 else 1
             for power in POWERS:
                 for one in reversed(ks):
-                    error = factor * unseen.error(task.vote(ballots, one, power))
+                    error = factor * unseen.error(task.vote(neighbors, one, power))
                     if best is None or error < best[0]:
-                        best = error, candidate, ballots, one, power
+                        best = error, candidate, neighbors, one, power
             if not deadline.left:
                 break
         assert best is not None
-        _, candidate, ballots, chosen, power = best
+        _, candidate, neighbors, chosen, power = best
         every_k = np.arange(1, largest + 1)
-        by_row = task.scores_by_k(ballots, unseen.targets, every_k, power)
+        by_row = task.scores_by_k(neighbors, unseen.targets, every_k, power)
         if len(tried) < len(asked):
-            ballots = _left_out(candidate, distinct, np.arange(len(asked)), chosen, threads)
-    votes = task.vote(ballots, chosen, power)[places]
+            neighbors = _left_out(candidate, distinct, np.arange(len(asked)), chosen, threads)
+    votes = task.vote(neighbors, chosen, power)[places]
     k = k or min(chosen * times, len(dataset.targets))
     return Choice(
         candidate.space, k, power, votes, every_k * times, np.average(by_row, 0, unseen.weights)
@@ -96,19 +97,21 @@ def _most_neighbours(dataset: Dataset) -> int:
     return len(dataset.targets) - left_out
 
 
-def _left_out(candidate: Candidate, dataset: Dataset, rows: Array, k: int, threads: int) -> Ballots:
-    """Return the ballots of the `rows`, each without itself or, if there are groups, its fold."""
+def _left_out(
+    candidate: Candidate, dataset: Dataset, rows: Array, k: int, threads: int
+) -> NeighborCounts:
+    """Count the neighbours of the `rows`, each without itself or, given groups, its fold."""
     trials, folds, targets = candidate.trials, dataset.folds, dataset.targets
     turns = folds[rows] % len(trials) if dataset.groups is None else folds[rows]
 
-    def search(turn: int) -> tuple[Array, Ballots]:
+    def search(turn: int) -> tuple[Array, NeighborCounts]:
         space, own = trials[turn % len(trials)], np.flatnonzero(turns == turn)
         points, metric = space.place(dataset.features), Metric(space.metric)
         if dataset.groups is None:
-            return own, Electorate(targets).count(
+            return own, Targets(targets).count(
                 Searcher(points, metric, threads), None, k, rows[own]
             )
         searcher = Searcher(points[folds != turn], metric, threads)
-        return own, Electorate(targets[folds != turn]).count(searcher, points[rows[own]], k)
+        return own, Targets(targets[folds != turn]).count(searcher, points[rows[own]], k)
 
-    return join_ballots(parallel_map(search, np.unique(turns).tolist(), min(threads, 2)))
+    return join_counts(parallel_map(search, np.unique(turns).tolist(), min(threads, 2)))

@@ -10,7 +10,7 @@ from nearnet import nn
 from nearnet.base.types import Array
 from nearnet.evaluation.scores import log_losses, probability_of
 from nearnet.neighbors.shards import Shards
-from nearnet.neighbors.vote.class_counts import Ballots
+from nearnet.neighbors.vote.counts import NeighborCounts
 from nearnet.neighbors.vote.voting import vote, winners
 from nearnet.nn.losses import Loss
 from nearnet.tables.encoders.categories import class_targets
@@ -67,18 +67,20 @@ class Classification(Task):
     def similarities(self, targets: Array, others: Array) -> Array:
         return np.asarray(targets[:, np.newaxis] == others)
 
-    def vote(self, ballots: Ballots, k: int, power: float) -> Array:
-        return vote(ballots, k, power, np.ones(self.outputs))
+    def vote(self, neighbors: NeighborCounts, k: int, power: float) -> Array:
+        return vote(neighbors, k, power, np.ones(self.outputs))
 
-    def scores_by_k(self, ballots: Ballots, targets: Array, ks: Array, power: float) -> Array:
-        chosen = winners(ballots, ks, power, np.ones(self.outputs))
+    def scores_by_k(
+        self, neighbors: NeighborCounts, targets: Array, ks: Array, power: float
+    ) -> Array:
+        chosen = winners(neighbors, ks, power, np.ones(self.outputs))
         return np.asarray(chosen == targets[:, np.newaxis])
 
-    def duplicate_totals(self, ballots: Ballots) -> tuple[Array, Array]:
-        exact = np.flatnonzero(ballots.distances[: ballots.starts[-1]] == 0)
-        totals = np.zeros((len(ballots.starts) - 1, self.outputs))
-        queries = np.searchsorted(ballots.starts, exact, side="right") - 1
-        totals[queries, ballots.codes[exact]] = ballots.counts[exact]
+    def duplicate_totals(self, neighbors: NeighborCounts) -> tuple[Array, Array]:
+        exact = np.flatnonzero(neighbors.distances[: neighbors.starts[-1]] == 0)
+        totals = np.zeros((len(neighbors.starts) - 1, self.outputs))
+        queries = np.searchsorted(neighbors.starts, exact, side="right") - 1
+        totals[queries, neighbors.codes[exact]] = neighbors.counts[exact]
         return totals, totals.sum(axis=1)
 
     def loss(self, targets: Array) -> Loss:

@@ -11,7 +11,7 @@ from typing import ClassVar, Protocol
 
 from nearnet.base.types import Array
 from nearnet.neighbors.shards import Shards
-from nearnet.neighbors.vote.class_counts import Ballots
+from nearnet.neighbors.vote.counts import NeighborCounts
 from nearnet.nn.losses import Loss
 from nearnet.tabular.neighbors.member import Rows
 
@@ -52,15 +52,17 @@ class Task(ABC):
         """Return how well each of the `targets` agrees with each of the `others`, from 0 to 1."""
 
     @abstractmethod
-    def vote(self, ballots: Ballots, k: int, power: float) -> Array:
+    def vote(self, neighbors: NeighborCounts, k: int, power: float) -> Array:
         """Return the answers of the k nearest rows, each weighted by distance ** -`power`."""
 
     @abstractmethod
-    def scores_by_k(self, ballots: Ballots, targets: Array, ks: Array, power: float) -> Array:
+    def scores_by_k(
+        self, neighbors: NeighborCounts, targets: Array, ks: Array, power: float
+    ) -> Array:
         """Return what `row_scores` would give the vote at each k, as (rows, ks)."""
 
     @abstractmethod
-    def duplicate_totals(self, ballots: Ballots) -> tuple[Array, Array]:
+    def duplicate_totals(self, neighbors: NeighborCounts) -> tuple[Array, Array]:
         """Return the sum of the answers that the rows at distance 0 stand for, and their number."""
 
     @abstractmethod
