@@ -82,7 +82,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 
     write_tensors(tmp_path / "file", SMALL)
     monkeypatch.setattr(safetensors.numpy, "save_file", fill_the_disk)
-    with pytest.raises(NearnetError, match="No space left"):
+    with pytest.raises(NearnetError, match="disk is full"):
         write_tensors(tmp_path / "file", {"other": GRID})
     [left] = tmp_path.iterdir()
     assert_same(read_tensors(left)[1], SMALL)

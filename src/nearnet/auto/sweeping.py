@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from nearnet.auto.sources import LabelledTable, is_path, open_labelled, working
 from nearnet.base.errors import NearnetError, notice
+from nearnet.base.files import scratch_beside
 from nearnet.base.types import Array, Data
 from nearnet.base.workers import Workers
 from nearnet.neighbors.sweep import Curve, sweep_k
 from nearnet.outofcore.folder import draw_sample, is_parquet, partition_folder
 from nearnet.outofcore.sweep import sweep_shards
-from nearnet.storage.shards import scratch_in
 from nearnet.tables.encoders.encoding import standard_features
 from nearnet.tables.frames import as_frame, find_column
 from nearnet.tables.io.options import Options
@@ -50,7 +51,7 @@ def sweep_table(
     with working(workers, n_jobs) as pool:
         tests = [] if test is None else [_test_rows(test, table, classes, pool)]
         if table.folder:
-            with scratch_in(scratch) as folder:
+            with scratch_beside(Path(scratch).expanduser() / "nearnet-sweep") as folder:
                 place = table.folder, columns or {}, folder, pool
                 return sweep_shards(*place, ks, *tests, **parameters), rows
     frames, truths = zip((known, codes[codes >= 0]), *tests, strict=True)

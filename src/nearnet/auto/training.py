@@ -18,13 +18,15 @@ from nearnet.auto.holdout.suspects import Suspect
 from nearnet.auto.holdout.trials import TrainingRows, Trials
 from nearnet.auto.sources import LabelledTable, is_folder, is_path, open_labelled, working
 from nearnet.base.errors import NearnetError, NearnetWarning, notice
+from nearnet.base.files import scratch_beside
 from nearnet.base.sklearn_private import check_parameters
 from nearnet.base.types import Data
 from nearnet.base.workers import Workers
 from nearnet.evaluation.scores import Scores
 from nearnet.evaluation.splits import too_few_distinct
 from nearnet.outofcore.folder import is_parquet
-from nearnet.storage.shards import save_with_shards, scratch_in, shards_of
+from nearnet.storage.model_file import save_with_shards
+from nearnet.storage.shards import shards_of
 from nearnet.tables.frames import as_frame, find_column
 from nearnet.tables.io.options import Options
 from nearnet.tables.io.reading import read_batches, read_cells
@@ -135,7 +137,7 @@ def _training_rows(
     if table.folder is None or output is None:
         yield RowsInMemory(table.frame, table.target, model, roles)
     else:
-        with working(workers, model.n_jobs) as pool, scratch_in(Path(output).parent) as scratch:
+        with working(workers, model.n_jobs) as pool, scratch_beside(output) as scratch:
             yield RowsOnDisk(table.folder, model, scratch, pool)
 
 

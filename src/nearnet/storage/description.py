@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.state import snapshot
 from nearnet.base.types import Array
 from nearnet.storage.container import DTYPES
 from nearnet.storage.schema import KINDS
@@ -133,6 +134,8 @@ class _Writer:
         kind = next((kind for kind in KINDS.values() if kind.holds(type(value))), None)
         if kind is None:
             raise refusal(place, value)
+        # Another thread may be fitting it again.
+        value = snapshot(value) if hasattr(value, "get_params") else value
         record = kind.record_class().of(value) if kind.stands_for else value
         parts = {stored: getattr(record, name) for stored, name in kind.attributes.items()}
         return {"kind": kind.name, "fields": dict(zip(parts, each(parts.items()), strict=True))}

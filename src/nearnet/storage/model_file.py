@@ -1,15 +1,18 @@
 """Saving and loading models, with no pickle. docs/model-file.md gives the format."""
 
-from dataclasses import is_dataclass
+import sys
+from dataclasses import is_dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.types import Array
 from nearnet.storage import format_1
 from nearnet.storage.building import UnknownKindError, build
 from nearnet.storage.container import damaged, read_tensors, write_tensors
 from nearnet.storage.description import flatten, read_description, refusal
+from nearnet.storage.shards import replacing_shards, shard_folder, shards_of, with_shards
 
 # What a constructor or a check raises when it is handed values that no release wrote.
 _FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
@@ -23,13 +26,20 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     """
     if not _is_model(model):
         raise refusal("this model", model)
-    tensors = flatten(model, folder := Path(path).resolve().parent)
-    # Better to hear of a fault now, while the model is at hand, than on loading it.
     try:
-        build(read_description(tensors, folder))
-    except _FAULTS as error:
-        raise NearnetError(f"cannot save this {type(model).__name__}: {error}") from error
-    write_tensors(path, tensors)
+        with replacing_shards(model, path) as model:
+            tensors = flatten(model, folder := Path(path).resolve().parent)
+            _check_loadable(tensors, folder, type(model).__name__)
+            write_tensors(path, tensors)
+    except OSError as error:
+        raise NearnetError(f"cannot write {path}: {error.strerror}") from error
+
+
+def save_with_shards(model: Any, path: str | PathLike[str]) -> None:
+    """Save a model, and have it use the file's shards from now on, since its own are scratch."""
+    save(model, path)
+    if shards := shards_of(model):
+        with_shards(model, replace(shards, folder=shard_folder(path)))
 
 
 def load(path: str | PathLike[str], mmap: bool = False) -> Any:
@@ -42,7 +52,16 @@ def load(path: str | PathLike[str], mmap: bool = False) -> Any:
 
 def load_to_predict(path: str | PathLike[str]) -> Any:
     """Like `load` with `mmap`, but give only the predicting half of a table model, and sooner."""
-    return _load(path, mmap=True, to_predict=True)
+    # On Windows a mapped file could not be replaced by a newer model.
+    return _load(path, mmap=sys.platform != "win32", to_predict=True)
+
+
+def _check_loadable(tensors: dict[str, Array], folder: Path, name: str) -> None:
+    """Better to hear of a fault now, while the model is at hand, than on loading it."""
+    try:
+        build(read_description(tensors, folder))
+    except _FAULTS as error:
+        raise NearnetError(f"cannot save this {name}: {error}") from error
 
 
 def _load(path: str | PathLike[str], mmap: bool, to_predict: bool) -> Any:

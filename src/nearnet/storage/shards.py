@@ -1,46 +1,28 @@
 """A model's shards on disk: `MODEL.shards`, a folder beside the model file that lists them."""
 
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.files import replacing
 from nearnet.neighbors.shards import SHARD_NAME, Shards
-from nearnet.storage.model_file import save
-from nearnet.tabular.predictor import TablePredictor
 
 
 def shards_of(model: Any) -> Shards | None:
     """Return the manifest of a model whose training rows lie in shards."""
-    neighbours = isinstance(model, TablePredictor) and model.fitted_.neighbours
+    neighbours = getattr(getattr(model, "fitted_", None), "neighbours", None)
     return neighbours.rows if neighbours and isinstance(neighbours.rows, Shards) else None
 
 
-def with_shards(model: TablePredictor, shards: Shards) -> None:
+def with_shards(model: Any, shards: Shards) -> None:
     """Put these shards in place of the rows that the model's neighbours hold."""
     model.fitted_ = model.fitted_.with_rows(shards)
-
-
-@contextmanager
-def scratch_in(folder: str | PathLike[str]) -> Iterator[Path]:
-    """Give a hidden folder for the workers to write in, which is gone after the block."""
-    scratch = Path(folder).expanduser().resolve() / f".nearnet-{secrets.token_hex(6)}.partial"
-    try:
-        scratch.mkdir()
-    except OSError as error:
-        raise NearnetError(f"cannot write working files in {folder}: {error.strerror}") from None
-    try:
-        yield scratch
-    finally:
-        # A task that is still running may add a file, until its folder has another name.
-        with suppress(OSError):
-            scratch = scratch.rename(scratch.with_suffix(".old"))
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def shard_folder(path: str | PathLike[str]) -> Path:
@@ -48,21 +30,39 @@ def shard_folder(path: str | PathLike[str]) -> Path:
     return model_file.with_name(f"{model_file.name}.shards")
 
 
-def save_with_shards(model: TablePredictor, path: str | PathLike[str]) -> None:
-    """Move the model's shards beside `path`, save it there, and only then drop any old shards.
+@contextmanager
+def replacing_shards(model: Any, path: str | PathLike[str]) -> Iterator[Any]:
+    """Give the model to save as `path`, with any shards beside it. Then drop the old model's.
 
-    Shards are named by their content, so a failure at any point leaves an earlier model whole.
+    Each file has shards of its own, so that replacing one model never harms another. Shards are
+    named by their content, so a failure at any point leaves the old model whole.
     """
-    folder, names = shard_folder(path), set()
-    if (shards := shards_of(model)) is not None:
-        folder.mkdir(exist_ok=True)
-        names = {shard.name for shard in shards.shards}
-        for name in names:
-            shutil.move(shards.folder / name, folder / name)
-        with_shards(model, replace(shards, folder=folder))
-    save(model, path)
-    for old in folder.glob("*"):
-        if SHARD_NAME.fullmatch(old.name) and old.name not in names:
-            old.unlink()
-    with suppress(OSError):
-        folder.rmdir()
+    folder, shards = shard_folder(path), shards_of(model)
+    needed = {shard.name for shard in shards.shards} if shards else set()
+    kept = {old.name for old in folder.glob("shard-*")}
+    try:
+        if shards:
+            if Path(path).exists() and not Path(path).is_file():
+                raise NearnetError(f"cannot write {path}: shards need a file to lie beside")
+            shards.check_present()
+            folder.mkdir(exist_ok=True)
+            if folder != shards.folder:
+                for name in needed:
+                    _link_or_copy(shards.folder / name, folder / name)
+            with_shards(model := copy(model), replace(shards, folder=folder))
+        yield model
+        kept = needed
+    finally:
+        for old in folder.glob("shard-*"):
+            if SHARD_NAME.fullmatch(old.name) and old.name not in kept:
+                old.unlink(missing_ok=True)
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    with replacing(target) as scratch:
+        try:
+            scratch.hardlink_to(source)
+        except OSError:
+            shutil.copyfile(source, scratch)

@@ -1,6 +1,6 @@
 """A folder of answers, with one Parquet file for each file of the input."""
 
-import secrets
+import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +12,7 @@ import polars as pl
 
 from nearnet.auto.queries import FolderQueries, Step
 from nearnet.base.errors import NearnetError
+from nearnet.base.files import scratch_beside
 from nearnet.outofcore.folder import File
 from nearnet.tables.io.writing import write_batches
 
@@ -31,8 +32,8 @@ def write_folder(
             if not file.rows:
                 pl.read_parquet(example, n_rows=0, glob=False).write_parquet(writer.path_for(file))
         # A worker that was killed while writing leaves a part of a file behind.
-        for stray in set(scratch.rglob(".*.partial*")) - set(map(writer.path_for, files)):
-            stray.unlink(missing_ok=True)
+        for stray in list(scratch.rglob(".*.partial")):
+            shutil.rmtree(stray, ignore_errors=True)
 
 
 @dataclass(frozen=True)
@@ -64,23 +65,22 @@ def _replacing_answers(output: Path, source: Path) -> Iterator[Path]:
         raise NearnetError(f"{output} and the input {source} overlap; write elsewhere")
     if not target.parent.is_dir():
         raise NearnetError(f"cannot write {output}: the folder above it does not exist")
-    if Path.cwd().is_relative_to(target) or target.is_mount():
+    if Path.cwd().is_relative_to(target) or os.path.ismount(target):
         raise NearnetError(f"cannot replace {output}, as it is in use; name a new folder in it")
     _check_replaceable(target)
-    new, old = (target.with_name(f".{secrets.token_hex(6)}.partial") for _ in range(2))
-    new.mkdir()
-    try:
+    with scratch_beside(target) as scratch:
+        new, old = scratch / "new", scratch / "old"
+        new.mkdir()
         yield new
         _check_replaceable(target)
-        if target.exists():
-            shutil.copymode(target, new)
-            target.rename(old)
-        new.rename(target)
-    finally:
-        if old.exists() and not target.exists():
-            old.rename(target)
-        for folder in (new, old):
-            shutil.rmtree(folder, ignore_errors=True)
+        try:
+            if target.exists():
+                shutil.copymode(target, new)
+                target.rename(old)
+            new.rename(target)
+        finally:
+            if old.exists() and not target.exists():
+                old.rename(target)
 
 
 def _check_replaceable(folder: Path) -> None:
