@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.nn.mlp.perceptron import draw_weights
+from nearnet.nn.mlp.weights import draw_weights
 
 
 @dataclass

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from nearnet.neighbors.selection import KNeighborsClassifierCV
     from nearnet.neighbors.sweep import sweep_k
     from nearnet.nn.mlp.classifier import MLPClassifier
+    from nearnet.nn.mlp.regressor import MLPRegressor
     from nearnet.onnx.export import export_onnx
     from nearnet.storage.model_file import load, save
     from nearnet.tables.io.reading import read_table
@@ -20,6 +21,7 @@ __all__ = [
     "KNeighborsClassifier",
     "KNeighborsClassifierCV",
     "MLPClassifier",
+    "MLPRegressor",
     "TableClassifier",
     "export_onnx",
     "load",
@@ -34,6 +36,7 @@ _HOMES = {
     "KNeighborsClassifier": "neighbors.classifier",
     "KNeighborsClassifierCV": "neighbors.selection",
     "MLPClassifier": "nn.mlp.classifier",
+    "MLPRegressor": "nn.mlp.regressor",
     "TableClassifier": "tabular.classifier",
     "export_onnx": "onnx.export",
     "load": "storage.model_file",

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
+from sklearn import metrics
 
 from nearnet import nn
 from nearnet.base.errors import NearnetError
@@ -49,10 +50,53 @@ def test_huge_logits_give_the_exact_loss_and_a_finite_gradient(dtype):
     assert binary.backward().tolist() == [[1]]
 
 
+@given(widths, st.sampled_from([0, 0.1]))
+def test_probabilities_as_labels_weigh_each_label(classes, smoothing):
+    random = np.random.default_rng(0)
+    logits, targets = random.normal(size=(5, classes + 1)), random.dirichlet([1] * (classes + 1), 5)
+    loss, logs = nn.CrossEntropy(smoothing), special.log_softmax(logits, axis=1)
+    smooth = targets * (1 - smoothing) + smoothing / (classes + 1)
+    assert_close(loss.forward(logits, targets), -(smooth * logs).sum() / 5, float)
+    assert_close(loss.backward(), (np.exp(logs) - smooth) / 5, float)
+    with pytest.raises(NearnetError, match="sum to 1"):
+        loss.forward(logits, 2 * targets)
+
+
+@pytest.mark.parametrize("columns", [1, 3, 26])
+def test_losses_for_numbers_are_scikit_learns(columns):
+    random = np.random.default_rng(0)
+    outputs, weights = random.normal(size=(11, columns)), random.random(11)
+    y = random.poisson(1, outputs.shape)
+    flat, options = (y.ravel(), outputs.ravel()), {"sample_weight": weights.repeat(columns)}
+    for loss, mean in [
+        (nn.SquaredError(), metrics.mean_squared_error(*flat, **options) / 2),
+        (nn.Quantile(0.9), metrics.mean_pinball_loss(*flat, alpha=0.9, **options)),
+        (nn.Poisson(), metrics.mean_poisson_deviance(flat[0], np.exp(flat[1]), **options) / 2),
+    ]:
+        assert_close(loss.forward(outputs, y, weights), columns * mean, float)
+
+
+def test_several_quantiles_of_one_target_are_learned():
+    y = np.random.default_rng(0).random(2000)
+    model = nn.Model([nn.Linear(1, 3)], nn.Quantile([0.1, 0.5, 0.9]), nn.Adam(0.003), 0)
+    history = model.fit(np.zeros((2000, 1)), y, epochs=40, batch_size=100)
+    np.testing.assert_allclose(model.predict([[0]]), [[0.1, 0.5, 0.9]], atol=0.03)
+    assert not history.accuracy
+
+
+@pytest.mark.parametrize("y", [[np.nan, 0], [1e300, 0], ["a", "b"], [0], np.zeros((2, 2))])
+def test_targets_that_are_not_numbers_for_the_outputs_are_refused(y):
+    with pytest.raises(NearnetError, match="targets"):
+        nn.SquaredError().forward(np.zeros((2, 1), np.float32), y)
+
+
 def test_gradients_agree_with_finite_differences():
     logits = np.random.default_rng(0).normal(size=(3, 3))
     assert nn.check_gradients(nn.CrossEntropy(0.2), logits, [0, 2, 2]) < 1e-7
     assert nn.check_gradients(nn.BinaryCrossEntropy(), logits, np.eye(3)) < 1e-7
+    assert nn.check_gradients(nn.CrossEntropy(0.2), logits, nn.softmax(logits.T)) < 1e-7
+    for loss in nn.SquaredError(), nn.Quantile(0.2), nn.Poisson():
+        assert nn.check_gradients(loss, logits, 2 * np.eye(3)) < 1e-7
 
 
 @pytest.mark.parametrize("labels", [[0, 3], [-1, 0], [0.5, 1], ["a", "b"], [0], [np.nan, 0]])

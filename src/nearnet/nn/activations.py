@@ -1,11 +1,11 @@
-"""Layers that bend each value on its own: y = f(x), so the gradient for x is grad * f'(x)."""
+"""Layers that map each value on its own: y = f(x), so the gradient for x is grad * f'(x)."""
 
 from nearnet.base.types import Array
-from nearnet.kernels.ops.elementwise import elementwise
 from nearnet.kernels.runtime.jit import inline
 from nearnet.kernels.simd.exponential import exp, expm1
 from nearnet.kernels.simd.vectors import Vector, absolute, maximum, where
 from nearnet.nn.layers import Layer
+from nearnet.nn.ops import elementwise, replayable
 
 
 class Activation(Layer):
@@ -27,6 +27,7 @@ class Activation(Layer):
         return self.gradient(self.saved, grad)
 
 
+@replayable
 class ReLU(Activation):
     """y = max(0, x)"""
 
@@ -41,12 +42,14 @@ class ReLU(Activation):
         return where(y > 0, grad, 0)
 
 
+@replayable
 class Tanh(Activation):
     """y = tanh(x), from -1 to 1"""
 
     @staticmethod
     @elementwise
     def function(x: Vector) -> Vector:
+        # This is (1 - e**-2x) / (1 + e**-2x), arranged so that the exponential cannot overflow.
         small = expm1(-2 * absolute(x))
         return where(x < 0, small, -small) / (small + 2)
 
@@ -63,6 +66,7 @@ def sigmoid(x: Vector) -> Vector:
     return where(x < 0, small, 1) / (small + 1)
 
 
+@replayable
 class Sigmoid(Activation):
     """y = 1 / (1 + e**-x), from 0 to 1"""
 
@@ -77,6 +81,7 @@ class Sigmoid(Activation):
         return grad * y * (1 - y)
 
 
+@replayable
 class SiLU(Activation):
     """y = x * sigmoid(x), a smooth ReLU. Its slope cannot be told from y, so it saves x."""
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
 from nearnet.nn.model import Model
-from nearnet.nn.parameters import parameters_of
+from nearnet.nn.parameters import is_layer, parameters_of, parts_of
 
 _NUDGE = 1e-6
 _MOST_ENTRIES = 200
@@ -44,9 +44,10 @@ def check_gradients(
             named[f"{name} of layer {position} ({type(layer).__name__})"] = parameter
 
     def objective() -> float:
-        out, same_chances = x.copy(), np.random.default_rng(1)
+        out, same_draws = x.copy(), np.random.default_rng(1)
+        for layer in filter(is_layer, parts_of(layers)):
+            layer.random, layer.training, layer.is_first = same_draws, True, False
         for layer in layers:
-            layer.random, layer.training, layer.is_first = same_chances, True, False
             out = layer.forward(out)
         return float(loss.forward(out, y))
 

@@ -34,21 +34,24 @@ def accuracy(logits: ArrayLike, labels: ArrayLike, sample_weight: ArrayLike | No
 
 @dataclass
 class History:
-    """For each logged epoch, the mean loss during it and the training accuracy after it."""
+    """For each logged epoch, the mean loss during it and, for classes, the accuracy after it."""
 
     epochs: list[int] = field(default_factory=list)
     loss: list[float] = field(default_factory=list)
     accuracy: list[float] = field(default_factory=list)
 
-    def log(self, epoch: int, loss: float, accuracy: float, verbose: bool = False) -> None:
+    def log(self, epoch: int, loss: float, accuracy: float | None, verbose: bool = False) -> None:
         self.epochs.append(epoch)
         self.loss.append(loss)
-        self.accuracy.append(accuracy)
+        line = f"epoch {epoch:>5}  loss {loss:.4f}"
+        if accuracy is not None:
+            self.accuracy.append(accuracy)
+            line += f"  accuracy {accuracy:.3f}"
         if verbose:
-            print(f"epoch {epoch:>5}  loss {loss:.4f}  accuracy {accuracy:.3f}")
+            print(line)
 
     def plot(self, path: str | PathLike[str] | None = None) -> "Figure":
-        """Draw both curves, and save them if there is a path."""
+        """Draw the curves, and save them if there is a path."""
         from nearnet.evaluation.plots import learning_curves
 
         curves = {"training": self.loss}, {"training": self.accuracy}

@@ -1,4 +1,4 @@
-"""Layers with weights or chance in them.
+"""Layers with weights or randomness in them.
 
 `forward(x)` maps a batch of rows to a batch of rows. `backward(grad)` is given the loss's gradient
 for that output. It sets the gradient of each parameter, and returns the gradient for `x`.
@@ -11,13 +11,9 @@ import numpy as np
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
-from nearnet.kernels.ops.elementwise import as_floats, elementwise
-from nearnet.kernels.ops.matmul import matmul
 from nearnet.kernels.ops.random import random_mask
-from nearnet.kernels.ops.rows import SparseRows, is_sparse, sum_rows
-from nearnet.kernels.ops.sparse import sparse_gradient, sparse_product
-from nearnet.kernels.simd.vectors import Vector
-from nearnet.nn.parameters import Parameter, parameters_of
+from nearnet.nn.ops import as_batch, matmul, multiply, replayable, sum_rows
+from nearnet.nn.parameters import Parameter, describe, parameters_of
 
 INITS = ("he", "glorot", "uniform", "zeros")
 
@@ -42,10 +38,14 @@ class Layer:
     def parameters(self) -> list[Parameter]:
         return parameters_of(self)
 
+    def __repr__(self) -> str:
+        return describe(self)
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "saved": None}
 
 
+@replayable
 class Linear(Layer):
     """y = x @ weight + bias, where weight is (n_in, n_out). `x` may be a sparse matrix.
 
@@ -64,26 +64,23 @@ class Linear(Layer):
         self.bias = Parameter(partial(_draw, bias_init, (n_out,))) if bias else None
 
     def forward(self, x: Data) -> Array:
-        bias = None if self.bias is None else self.bias.value
-        if is_sparse(x):
-            x = SparseRows(x.tocsr(), np.arange(x.shape[0]))
-        self.saved = x
-        if isinstance(x, SparseRows):
-            return sparse_product(x, self.weight.value, bias)
-        return matmul(np.asarray(x), self.weight.value, bias=bias)
+        self.saved = x = as_batch(x)
+        return matmul(x, self.weight.value, bias=self.bias.value if self.bias else None)
 
     def backward(self, grad: Array) -> Array:
-        x, grad = self.saved, np.asarray(grad, self.weight.value.dtype)
-        if isinstance(x, SparseRows):
-            sparse_gradient(x, grad, self.weight.grad)
-        else:
-            matmul(np.asarray(x).T, grad, self.weight.grad, gradient=self.weight.grad)
-        if self.bias is not None:
-            sum_rows(grad, self.bias.grad)
-        # Nothing needs the gradient for the data, and it would be a third of this layer's work.
-        return grad[:, :0] if self.is_first else matmul(grad, self.weight.value.T)
+        x = self.saved
+        matmul(x.T, grad, out=self.weight.grad)
+        if self.bias:
+            sum_rows(grad, out=self.bias.grad)
+        if self.is_first:
+            return grad[:, :0]  # Nothing needs the gradient for the data.
+        return matmul(grad, self.weight.value.T)
+
+    def __repr__(self) -> str:
+        return describe(self, bias=bool(self.bias))
 
 
+@replayable
 class Scale(Layer):
     """y = x * weight, with one weight for each column, starting at 1."""
 
@@ -93,15 +90,17 @@ class Scale(Layer):
 
     def forward(self, x: Array) -> Array:
         self.saved = x
-        return multiply(x, np.broadcast_to(self.weight.value, np.shape(x)))
+        return multiply(x, self.weight.value)
 
     def backward(self, grad: Array) -> Array:
-        sum_rows(multiply(grad, self.saved), self.weight.grad)
-        return multiply(grad, np.broadcast_to(self.weight.value, grad.shape))
+        x = self.saved
+        sum_rows(multiply(grad, x), out=self.weight.grad)
+        return multiply(grad, self.weight.value)
 
 
+@replayable
 class Dropout(Layer):
-    """In training, zero each value with chance `p`, and scale the rest up to keep the mean."""
+    """In training, zero each value with probability `p`, and scale the rest to keep the mean."""
 
     def __init__(self, p: float = 0.5) -> None:
         if not 0 <= p < 1:
@@ -112,17 +111,13 @@ class Dropout(Layer):
         self.saved = None
         if not self.training or self.p == 0:
             return x
-        x, keep = as_floats(x), 1 - self.p
-        self.saved = random_mask(np.random.default_rng(self.random), x, keep, 1 / keep)
-        return multiply(x, self.saved)
+        keep = 1 - self.p
+        self.saved = mask = random_mask(np.random.default_rng(self.random), x, keep, 1 / keep)
+        return multiply(x, mask)
 
     def backward(self, grad: Array) -> Array:
-        return grad if self.saved is None else multiply(grad, self.saved)
-
-
-@elementwise
-def multiply(a: Vector, b: Vector) -> Vector:
-    return a * b
+        mask = self.saved
+        return grad if mask is None else multiply(grad, mask)
 
 
 def _draw(init: str, shape: tuple[int, ...], random: np.random.Generator) -> Array:

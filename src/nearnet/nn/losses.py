@@ -1,76 +1,89 @@
-"""Losses. `forward(logits, labels)` gives the mean over rows, and `backward()` its gradient.
+"""Losses. `forward(outputs, targets)` gives the mean over rows, and `backward()` its gradient.
 
-Both work from logits, never from rounded probabilities, so no logit is too large for them.
+Each `rule` is written for one output, and gives that output's part of the row's loss, and the
+gradient. Classes are scored from logits, not from rounded probabilities, so none is too large.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.inputs import check_row_weights
 from nearnet.base.types import Array
-from nearnet.kernels.graph.operations import (
-    new_array,
-    new_padded_array,
-    operation,
-    with_contiguous_rows,
-)
-from nearnet.kernels.ops.elementwise import as_floats
-from nearnet.kernels.ops.rows import lane_numbers, load_part, store_part
 from nearnet.kernels.simd.exponential import exp, log1p
-from nearnet.kernels.simd.vectors import (
-    absolute,
-    lanes_in,
-    largest,
-    load,
-    maximum,
-    splat,
-    store,
-    total,
-    where,
-)
+from nearnet.kernels.simd.vectors import Vector, absolute, maximum, where
 from nearnet.nn.activations import Sigmoid, sigmoid
+from nearnet.nn.engine.loss_kernels import (
+    LossKernel,
+    as_outputs,
+    elementwise_loss,
+    shares_of,
+    softmax,
+    softmax_loss,
+)
+from nearnet.nn.ops import replayable
+from nearnet.nn.parameters import describe
 
 
 class Loss:
     """The base of the built-in losses. Each row counts by its share of the batch's weight."""
 
+    rule: LossKernel
     saved: Any = None
 
     def forward(
-        self, logits: ArrayLike, labels: ArrayLike, sample_weight: ArrayLike | None = None
+        self, outputs: ArrayLike, targets: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
-        logits = _as_logits(logits)
-        rows, dtype = len(logits), logits.dtype
-        targets = self.targets(labels, logits.shape, dtype)
-        if sample_weight is None:
-            shares = np.full(rows, 1 / rows, dtype)
-        else:
-            shares = shares_of(check_weights(sample_weight, rows)).astype(dtype)
+        outputs = as_outputs(outputs)
+        rows, dtype = len(outputs), outputs.dtype
+        targets = self.targets(targets, outputs.shape, dtype)
+        weights = np.ones(rows) if sample_weight is None else check_row_weights(sample_weight, rows)
         losses = np.empty(rows, dtype)
-        self.measure(logits, targets, shares, losses)
+        self.measure(outputs, targets, shares_of(weights).astype(dtype), losses)
         return float(losses.sum(dtype=np.float64))
 
-    def targets(self, labels: ArrayLike, shape: tuple[int, ...], dtype: Any) -> Array:
-        """Check labels against the shape of the logits, and make them a matrix of floats."""
-        raise NotImplementedError
-
-    def measure(self, logits: Array, targets: Array, shares: Array, losses: Array) -> None:
-        """Write each row's loss times its share, and save what `backward` needs."""
-        raise NotImplementedError
-
     def backward(self) -> Array:
-        raise NotImplementedError
+        grad: Array = self.saved
+        return grad
+
+    def measure(self, outputs: Array, targets: Array, shares: Array, losses: Array) -> None:
+        """Write each row's loss times its share into `losses`, and save the gradient."""
+        self.saved = self.rule(outputs, *self.arguments(targets), shares=shares, losses=losses)
+
+    def targets(self, values: ArrayLike, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Check the user's targets against the outputs' shape, and make them a matrix of floats."""
+        values = np.asarray(values)
+        values = values[:, np.newaxis] if values.ndim == 1 else values
+        if values.shape != shape:
+            raise NearnetError(f"targets of shape {values.shape} do not fit outputs of {shape}")
+        if values.dtype.kind not in "biuf" or not np.abs(values).max() <= np.finfo(dtype).max:
+            raise NearnetError(f"targets must be numbers that are finite in {np.dtype(dtype)}")
+        return values.astype(dtype, order="C")
+
+    def arguments(self, targets: Array) -> Sequence[Any]:
+        """What the rule takes after the output. Each is a number, a row or a matrix."""
+        return [targets]
+
+    def predict(self, outputs: Array) -> Array:
+        """The answers that these outputs stand for, in the form of the targets."""
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+    def __repr__(self) -> str:
+        return describe(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "saved": None}
 
 
+@replayable
 class CrossEntropy(Loss):
-    """-log softmax(logits)[label], for labels 0, 1, 2 and so on.
+    """-log p[label], where p = softmax(logits), for labels 0, 1, 2 and so on.
 
-    `smoothing` takes that much of the target from the label, and spreads it over all classes.
+    The target is 1 at the label and 0 elsewhere. `smoothing` takes that much of it from the label,
+    and spreads it over all classes. In place of labels, rows of probabilities may be the targets.
     """
 
     def __init__(self, smoothing: float = 0.0) -> None:
@@ -78,8 +91,21 @@ class CrossEntropy(Loss):
             raise NearnetError(f"smoothing must be from 0 to 1, not {smoothing}")
         self.smoothing = smoothing
 
-    def targets(self, labels: ArrayLike, shape: tuple[int, ...], dtype: Any) -> Array:
-        labels = np.asarray(labels)
+    @staticmethod
+    @softmax_loss
+    def rule(p: Vector, log_p: Vector, target: Vector) -> Vector:
+        loss = -target * log_p
+        grad = p - target
+        return loss, grad
+
+    def targets(self, values: ArrayLike, shape: tuple[int, ...], dtype: Any) -> Array:
+        labels = np.asarray(values)
+        if labels.shape == shape and shape[1] > 1:
+            targets = super().targets(labels, shape, dtype)
+            sums = targets.sum(axis=1, keepdims=True)
+            if targets.min() < 0 or np.abs(sums - 1).max() > 1e-3:
+                raise NearnetError("labels given as a matrix must be probabilities that sum to 1")
+            return np.asarray(targets / sums)
         if labels.shape != shape[:1]:
             raise NearnetError(f"{shape[0]} rows need one label each, not the shape {labels.shape}")
         kind = labels.dtype.kind
@@ -88,172 +114,107 @@ class CrossEntropy(Loss):
             raise NearnetError(f"labels must be whole numbers from 0 to {shape[1] - 1}")
         return labels.astype(dtype)[:, np.newaxis]
 
-    def measure(self, logits: Array, targets: Array, shares: Array, losses: Array) -> None:
-        smoothing = np.array([self.smoothing], logits.dtype)
-        tops, powers, sums = _exponentiate(logits)
-        _cross_entropy(smoothing, logits, tops, sums, targets, shares, losses)
-        self.saved = logits.shape, (smoothing, powers, sums, targets, shares)
+    def arguments(self, targets: Array) -> Sequence[Any]:
+        return targets, self.smoothing
 
-    def backward(self) -> Array:
-        shape, arrays = self.saved
-        grad = new_array(shape, arrays[0].dtype)
-        _cross_entropy_gradient(*arrays, grad)
-        return grad
+    def predict(self, outputs: Array) -> Array:
+        return np.asarray(outputs.argmax(axis=1))
 
     def probabilities(self, logits: Array) -> Array:
         return softmax(logits)
 
 
-@operation(whole=["smoothing"])
-def _cross_entropy(
-    smoothing: Array,
-    logits: Array,
-    tops: Array,
-    sums: Array,
-    labels: Array,
-    shares: Array,
-    losses: Array,
-) -> None:
-    """loss = log(sum(e**logits)) - sum(target * logits)"""
-    for row in range(len(logits)):
-        aimed_at = logits[row, int(labels[row, 0])]
-        if smoothing[0]:
-            parts = load_part(logits, row, 0, 0.0)
-            for start in range(lanes_in(logits, 1), logits.shape[1], lanes_in(logits, 1)):
-                parts += load_part(logits, row, start, 0.0)
-            mean = total(parts) / logits.dtype.type(logits.shape[1])
-            aimed_at += smoothing[0] * (mean - aimed_at)
-        losses[row] = shares[row] * (np.log(sums[row]) + (tops[row] - aimed_at))
-
-
-@operation(whole=["smoothing"])
-def _cross_entropy_gradient(
-    smoothing: Array, powers: Array, sums: Array, labels: Array, shares: Array, grad: Array
-) -> None:
-    """grad = softmax(logits) - target"""
-    lanes, number = lanes_in(grad, 1), grad.dtype.type
-    spread, peak = number(smoothing[0] / grad.shape[1]), number(1 - smoothing[0])
-    for row in range(len(grad)):
-        label, share, scale = labels[row, 0], shares[row], number(1) / sums[row]
-        for start in range(0, grad.shape[1], lanes):
-            error = load(powers, (row, start), lanes) * scale - spread
-            error -= where(lane_numbers(error) + start == label, splat(peak, lanes), 0)
-            store_part(grad, row, start, error * share)
-
-
+@replayable
 class BinaryCrossEntropy(Loss):
     """The loss of a yes-or-no answer for each logit, summed along the row. Labels are 0 or 1."""
 
-    def targets(self, labels: ArrayLike, shape: tuple[int, ...], dtype: Any) -> Array:
-        labels = np.asarray(labels)
-        labels = labels[:, np.newaxis] if labels.ndim == 1 else labels
-        if labels.shape != shape:
-            raise NearnetError(f"labels of shape {labels.shape} do not fit logits of shape {shape}")
-        if not (labels.dtype.kind in "biuf" and labels.min() >= 0 and labels.max() <= 1):
+    @staticmethod
+    @elementwise_loss
+    def rule(logit: Vector, target: Vector) -> Vector:
+        # This is log(1 + e**logit) - target * logit, arranged so that nothing overflows.
+        loss = maximum(0, logit) - target * logit + log1p(exp(-absolute(logit)))
+        grad = sigmoid(logit) - target
+        return loss, grad
+
+    def targets(self, values: ArrayLike, shape: tuple[int, ...], dtype: Any) -> Array:
+        labels = super().targets(values, shape, dtype)
+        if labels.min() < 0 or labels.max() > 1:
             raise NearnetError("labels must be from 0 to 1")
-        return labels.astype(dtype, order="C")
+        return labels
 
-    def measure(self, logits: Array, targets: Array, shares: Array, losses: Array) -> None:
-        self.saved = logits, targets, shares
-        _binary_cross_entropy(*self.saved, losses)
-
-    def backward(self) -> Array:
-        grad = new_array(self.saved[0].shape, self.saved[0].dtype)
-        _binary_cross_entropy_gradient(*self.saved, grad)
-        return grad
+    def predict(self, outputs: Array) -> Array:
+        return super().predict((outputs > 0).astype(int))
 
     def probabilities(self, logits: Array) -> Array:
         return Sigmoid.function(logits)
 
 
-@operation()
-def _binary_cross_entropy(logits: Array, labels: Array, shares: Array, losses: Array) -> None:
-    """loss = log(1 + e**logit) - label * logit"""
-    for row in range(len(logits)):
-        loss = 0.0
-        for start in range(0, logits.shape[1], lanes_in(logits, 1)):
-            # Padding that is a sure and right "no" adds nothing.
-            logit, label = load_part(logits, row, start, -1e3), load_part(labels, row, start, 0.0)
-            loss += total(maximum(0, logit) - label * logit + log1p(exp(-absolute(logit))))
-        losses[row] = shares[row] * loss
+@replayable
+class SquaredError(Loss):
+    """Half the squared error, summed along the row. The output that does best is the mean."""
+
+    @staticmethod
+    @elementwise_loss
+    def rule(output: Vector, target: Vector) -> Vector:
+        error = output - target
+        loss = error * error / 2
+        grad = error
+        return loss, grad
 
 
-@operation()
-def _binary_cross_entropy_gradient(
-    logits: Array, labels: Array, shares: Array, grad: Array
-) -> None:
-    """grad = sigmoid(logit) - label"""
-    for row in range(len(logits)):
-        for start in range(0, logits.shape[1], lanes_in(logits, 1)):
-            error = sigmoid(load_part(logits, row, start, 0.0)) - load_part(labels, row, start, 0.0)
-            store_part(grad, row, start, error * shares[row])
+@replayable
+class Quantile(Loss):
+    """The pinball loss. The output that does best has the share `q` of the targets below it.
+
+    Given several `q`, the model has an output for each, and they may share one column of targets.
+    """
+
+    def __init__(self, q: float | Sequence[float] = 0.5) -> None:
+        if np.ndim(q) > 1 or not np.size(q) or not 0 < np.min(q) <= np.max(q) < 1:
+            raise NearnetError(f"a quantile must lie between 0 and 1, not {q}")
+        self.q = np.asarray(q, float).tolist()
+
+    @staticmethod
+    @elementwise_loss
+    def rule(output: Vector, target: Vector, q: Vector) -> Vector:
+        error = output - target
+        loss = where(error > 0, (1 - q) * error, -q * error)
+        grad = where(error > 0, 1 - q, -q)
+        return loss, grad
+
+    def targets(self, values: ArrayLike, shape: tuple[int, ...], dtype: Any) -> Array:
+        if np.ndim(self.q) and len(self.q) != shape[1]:
+            raise NearnetError(f"{len(self.q)} quantiles do not fit {shape[1]} outputs")
+        if np.ndim(self.q) and np.shape(values) in [shape[:1], (shape[0], 1)]:
+            values = np.broadcast_to(np.reshape(values, (-1, 1)), shape)
+        return super().targets(values, shape, dtype)
+
+    def arguments(self, targets: Array) -> Sequence[Any]:
+        return targets, self.q
 
 
-def softmax(logits: ArrayLike) -> Array:
-    """Turn each row of logits into probabilities that sum to 1."""
-    logits = as_floats(logits)
-    if logits.ndim != 2:
-        return softmax(logits.reshape(-1, logits.shape[-1])).reshape(logits.shape)
-    out = new_array(logits.shape, logits.dtype)
-    _softmax(*_exponentiate(_as_logits(logits))[1:], out)
-    return out
+@replayable
+class Poisson(Loss):
+    """Half the Poisson deviance, for counts and amounts. The output is the mean's logarithm."""
 
+    @staticmethod
+    @elementwise_loss
+    def rule(output: Vector, target: Vector, least: Vector) -> Vector:
+        small = exp(-absolute(output))
+        mean = where(output > 0, 1 / small, small)  # e**output
+        loss = mean - target * output - least
+        grad = mean - target
+        return loss, grad
 
-@operation()
-def _softmax(powers: Array, sums: Array, out: Array) -> None:
-    lanes = lanes_in(out, 1)
-    for row in range(len(out)):
-        for start in range(0, out.shape[1], lanes):
-            store_part(out, row, start, load(powers, (row, start), lanes) / sums[row])
+    def targets(self, values: ArrayLike, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Beside the targets stands the least that `mean - target * output` can be for each."""
+        counts = super().targets(values, shape, dtype)
+        if counts.min() < 0:
+            raise NearnetError("the Poisson loss needs targets that are not negative")
+        return np.hstack([counts, counts - counts * np.log(np.where(counts > 0, counts, 1))])
 
+    def arguments(self, targets: Array) -> Sequence[Any]:
+        return np.hsplit(targets, 2)
 
-def _exponentiate(logits: Array) -> tuple[Array, Array, Array]:
-    """Each row's top logit, its powers e**(logits - top), which cannot overflow, and their sum."""
-    tops, sums = np.empty(len(logits), logits.dtype), np.empty(len(logits), logits.dtype)
-    powers = new_padded_array(logits.shape, logits.dtype)
-    _find_powers(logits, tops, powers, sums)
-    return tops, powers, sums
-
-
-@operation()
-def _find_powers(logits: Array, tops: Array, powers: Array, sums: Array) -> None:
-    """Three short loops, because the processor can then work on several rows at once."""
-    lanes = lanes_in(logits, 1)
-    for row in range(len(logits)):
-        highest = load_part(logits, row, 0, -np.inf)
-        for start in range(lanes, logits.shape[1], lanes):
-            highest = maximum(highest, load_part(logits, row, start, -np.inf))
-        tops[row] = largest(highest)
-    for row in range(len(logits)):
-        for start in range(0, logits.shape[1], lanes):
-            store(powers, (row, start), exp(load_part(logits, row, start, -np.inf) - tops[row]))
-    for row in range(len(logits)):
-        parts = load(powers, (row, 0), lanes)
-        for start in range(lanes, logits.shape[1], lanes):
-            parts += load(powers, (row, start), lanes)
-        sums[row] = total(parts)
-
-
-def _as_logits(values: ArrayLike) -> Array:
-    logits = as_floats(values)
-    if logits.ndim != 2 or not logits.size:
-        raise NearnetError(f"logits must have the shape (rows, classes), not {logits.shape}")
-    return with_contiguous_rows(logits, logits.dtype)
-
-
-def check_weights(sample_weight: ArrayLike, rows: int) -> Array:
-    weights = np.asarray(sample_weight, np.float64)
-    if weights.shape != (rows,):
-        raise NearnetError(
-            f"sample_weight has the shape {weights.shape}, but there are {rows} rows"
-        )
-    if not (weights.min() >= 0 and weights.max() < np.inf):
-        raise NearnetError("sample_weight must be finite and not negative")
-    return weights
-
-
-def shares_of(weights: Array) -> Array:
-    """Scale each batch's weights, along the last axis, to sum to 1, unless they are all 0."""
-    totals = weights.sum(axis=-1, keepdims=True)
-    shares: Array = weights / np.where(totals > 0, totals, 1)
-    return shares
+    def predict(self, outputs: Array) -> Array:
+        return super().predict(np.exp(outputs))

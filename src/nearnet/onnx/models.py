@@ -1,4 +1,4 @@
-"""The whole graph of each kind of model: its inputs, `label` and `probabilities`."""
+"""The graph of each kind of model: its inputs, and `label` and `probabilities` or `prediction`."""
 
 import json
 from typing import Any
@@ -47,8 +47,11 @@ def _neighbours(graph: Graph, model: Any, include_rows: bool) -> bytes:
 
 def _perceptron(graph: Graph, model: Any, include_rows: bool) -> bytes:
     check_fitted(model, "coefs_")
-    perceptron, classes = model._perceptron(), model.classes_
-    logits = forward(perceptron.layers, graph.input("X", perceptron.dtype, model.n_features_in_))
+    stack = model._layers()
+    logits = forward(stack.layers, graph.input("X", stack.dtype, model.n_features_in_))
+    if not hasattr(model, "classes_"):
+        return _finish_outputs(graph, model, model._loss(), logits, model.n_outputs_)
+    classes = model.classes_
     if model._is_multilabel():
         return _finish(graph, model, classes, logits > 0, logits.op("Sigmoid"))
     if model.n_outputs_ == 1 and len(classes) == 2:
@@ -62,6 +65,8 @@ def _layers(graph: Graph, model: nn.Model, include_rows: bool) -> bytes:
     logits, loss = forward(model.layers, X), type(model.loss)
     if not shapes:
         raise refusal("a model with no weights", "its width is unknown")
+    if not model._predicts_classes():
+        return _finish_outputs(graph, model, model.loss, logits, shapes[-1][-1])
     classes = np.arange(shapes[-1][-1])
     if loss is nn.BinaryCrossEntropy:
         return _finish(graph, model, classes, logits > 0, logits.op("Sigmoid"))
@@ -83,6 +88,7 @@ _WRITERS = {
     "KNeighborsClassifier": _neighbours,
     "KNeighborsClassifierCV": _neighbours,
     "MLPClassifier": _perceptron,
+    "MLPRegressor": _perceptron,
     "Model": _layers,
     "TableClassifier": _table,
 }
@@ -108,10 +114,28 @@ def _finish(graph: Graph, model: Any, classes: Array, chosen: Value, probabiliti
         label = chosen.astype(np.int64), width
     else:
         label = graph.constant(labels).take(chosen), []
-    metadata = {"classes": json.dumps(labels.tolist())}
-    if hasattr(model, "feature_names_in_"):
-        metadata["columns"] = json.dumps(model.feature_names_in_.tolist())
+    metadata = {"classes": json.dumps(labels.tolist()), **_columns(model)}
     return graph.serialised({"label": label, "probabilities": (probabilities, width)}, metadata)
+
+
+def _finish_numbers(graph: Graph, model: Any, values: Value, count: int) -> bytes:
+    """`values` has `count` columns. As from `predict`, one alone comes out as a vector."""
+    if count == 1:
+        values = values.op("Squeeze", np.array([1]))
+    return graph.serialised({"prediction": (values, [count] if count > 1 else [])}, _columns(model))
+
+
+def _finish_outputs(graph: Graph, model: Any, loss: Any, outputs: Value, count: int) -> bytes:
+    if type(loss) is nn.Poisson:
+        outputs = outputs.op("Exp")
+    elif type(loss).predict is not nn.Loss.predict:
+        raise refusal(f"the loss {type(loss).__name__}", "it has its own rule for predictions")
+    return _finish_numbers(graph, model, outputs, count)
+
+
+def _columns(model: Any) -> dict[str, str]:
+    names = getattr(model, "feature_names_in_", None)
+    return {} if names is None else {"columns": json.dumps(names.tolist())}
 
 
 def _as_labels(classes: Array) -> Array:

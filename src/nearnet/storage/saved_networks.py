@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from inspect import signature
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from nearnet import nn
+from nearnet.base.state import snapshot
 from nearnet.base.types import Array
-from nearnet.nn.losses import Loss
+from nearnet.nn.mlp.base import BasePerceptron
 from nearnet.nn.mlp.classifier import MLPClassifier
+from nearnet.nn.mlp.regressor import MLPRegressor
 from nearnet.storage.building import construct
 from nearnet.storage.checks import check_fitted, check_floats, check_names, require
 from nearnet.storage.description import refusal
@@ -25,30 +27,51 @@ class SavedPerceptron:
     fitted: dict[str, Any]
     solver: dict[str, Any]
 
+    kind: ClassVar[type[BasePerceptron]]
+
     @classmethod
-    def of(cls, model: MLPClassifier) -> Self:
+    def of(cls, model: BasePerceptron) -> Self:
+        model = snapshot(model)
         check_fitted(model, "coefs_")
         fitted = {name: value for name, value in vars(model).items() if _is_fitted_name(name)}
-        return cls(model.get_params(deep=False), fitted, getattr(model, "_solver_state", {}))
+        return cls(model.get_params(deep=False), fitted, dict(getattr(model, "_solver_state", {})))
 
     def restore(self) -> Any:
         require(all(map(_is_fitted_name, self.fitted)), "an attribute has a private name")
-        model = construct(MLPClassifier, self.parameters)
+        model = construct(self.kind, self.parameters)
         vars(model).update(self.fitted, _solver_state=self.solver)
-        width, classes = int(self.fitted["n_features_in_"]), len(model.classes_)
+        width = int(self.fitted["n_features_in_"])
         check_names(self.fitted.get("feature_names_in_"), width)
         for weight, bias in zip(model.coefs_, model.intercepts_, strict=True):
             check_floats(weight, "coefs_", width, None)
             check_floats(bias, "intercepts_", width := weight.shape[1])
+        require(
+            model.coefs_ and width == model.n_outputs_, "the last layer does not fit the outputs"
+        )
+        return model
+
+
+class SavedMLPClassifier(SavedPerceptron):
+    kind = MLPClassifier
+
+    def restore(self) -> Any:
+        model = super().restore()
+        width, classes = model.n_outputs_, len(model.classes_)
         fits = {
             "softmax": width == classes,
             "logistic": width == classes or width == 1 >= classes - 1,
         }
-        require(
-            model.coefs_ and model.classes_.ndim == 1 and width == model.n_outputs_,
-            "the last layer does not fit the outputs",
-        )
-        require(fits[model.out_activation_], "the last layer does not fit the classes")
+        is_sound = model.classes_.ndim == 1 and fits[model.out_activation_]
+        require(is_sound, "the last layer does not fit the classes")
+        return model
+
+
+class SavedMLPRegressor(SavedPerceptron):
+    kind = MLPRegressor
+
+    def restore(self) -> Any:
+        model = super().restore()
+        require(model.out_activation_ in ("identity", "exp"), "the output's activation is unknown")
         return model
 
 
@@ -134,7 +157,7 @@ class SavedModel:
         optimizer = self.optimizer.build(nn.Optimizer)
         if self.schedule:
             optimizer.schedule = self.schedule.build((nn.CosineDecay, nn.InverseScaling))
-        model = nn.Model(layers, self.loss.build(Loss), optimizer, self.random, self.dtype)
+        model = nn.Model(layers, self.loss.build(nn.Loss), optimizer, self.random, self.dtype)
         require(self.steps >= 0, "the count of steps is negative")
         optimizer.steps, memories = self.steps, _memories(model)
         for layer, saved in zip(layers, self.layers, strict=True):
@@ -149,4 +172,4 @@ def _parameters(part: Any) -> dict[str, nn.Parameter]:
 
 
 def _memories(model: nn.Model) -> Memories:
-    return {parameter: memory for parameter, (_, _, *memory) in model.optimizer._parts}
+    return {parameter: memory for parameter, (_, _, *memory) in model.optimizer.parts}

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 from nearnet import nn
-from nearnet.nn.engine.micro_batches import count_lanes
+from nearnet.nn.engine.micro_batches import count_micro_batches
 
 RANDOM = np.random.default_rng(0)
 X, y, WEIGHTS = RANDOM.normal(size=(3100, 9)), RANDOM.integers(3, size=3100), RANDOM.random(3100)
@@ -15,14 +15,15 @@ def new_model():
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize(("batch", "lanes"), [(201, 2), (1001, 4), (3100, 16)])
-def test_lanes_add_up_to_the_batch_on_any_number_of_threads(form, batch, lanes):
+@pytest.mark.parametrize(("batch", "count"), [(201, 2), (1001, 4), (3100, 16)])
+def test_micro_batches_add_up_to_the_batch_on_any_number_of_threads(form, batch, count):
     def train(**options):
         model = new_model()
         losses = nn.Trainer(model, form(X), y, WEIGHTS, batch_size=batch, **options).run(2)
         return np.concatenate([model.weights, losses])
 
-    assert count_lanes(new_model(), batch) == lanes
+    model = new_model()
+    assert count_micro_batches(model.parameters, model.weights.size, batch) == count
     alone = train()
     np.testing.assert_allclose(alone, train(replay=False), atol=1e-12)
     for threads in 2, 3:

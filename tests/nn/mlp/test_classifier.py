@@ -50,8 +50,10 @@ def assert_alike(ours, theirs, X, tolerance=1e-9):
             assert found == pytest.approx(expected, abs=tolerance), name
         else:
             np.testing.assert_equal(found, expected, name)
-    for chances in ours.predict_proba(X), np.exp(ours.predict_log_proba(X)):
-        np.testing.assert_allclose(chances, theirs.predict_proba(X), atol=tolerance, strict=True)
+    for probabilities in ours.predict_proba(X), np.exp(ours.predict_log_proba(X)):
+        np.testing.assert_allclose(
+            probabilities, theirs.predict_proba(X), atol=tolerance, strict=True
+        )
     np.testing.assert_array_equal(ours.predict(X), theirs.predict(X), strict=True)
 
 

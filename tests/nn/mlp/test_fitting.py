@@ -1,20 +1,21 @@
 """What MLPClassifier adds, and how it fails."""
 
-import _thread
 import gc
-import threading
-import time
+import itertools
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.metrics import f1_score, log_loss, recall_score
 
 from nearnet import MLPClassifier
 from nearnet.base.errors import NearnetError
+from nearnet.nn import Model, Trainer
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -113,18 +114,20 @@ def test_divergence_is_an_error_that_keeps_the_earlier_weights(solver):
 
 
 @pytest.mark.parametrize("options", [{}, {"early_stopping": True}, {"solver": "lbfgs"}])
-def test_ctrl_c_leaves_a_usable_model(options):
+def test_ctrl_c_leaves_a_usable_model(options, monkeypatch):
     model = MLPClassifier((64, 64), tol=0, n_iter_no_change=np.inf, random_state=0, **options)
-    rows, labels = np.tile(X, (30, 1)), np.tile(y, 30)
+    run_steps, calls = Trainer.run_steps, itertools.count()
 
-    def interrupt():
-        while len(getattr(model, "loss_curve_", ())) < 5:
-            time.sleep(0.001)
-        _thread.interrupt_main()
+    # A real signal would be ignored in a shell's background job.
+    def interrupted(*arguments):
+        result = run_steps(*arguments)
+        if next(calls) == 12:
+            raise KeyboardInterrupt
+        return result
 
-    threading.Thread(target=interrupt, daemon=True).start()
+    monkeypatch.setattr(Trainer, "run_steps", interrupted)
     with pytest.warns(UserWarning, match="interrupted"):
-        model.set_params(max_iter=10**6).fit(rows, labels)
+        model.set_params(max_iter=10**6).fit(np.tile(X, (10, 1)), np.tile(y, 10))
     assert model.score(X, y) > 0.5
     assert np.isfinite(model.set_params(warm_start=True, max_iter=1).fit(X, y).loss_)
 
@@ -170,3 +173,52 @@ def test_values_beyond_a_float32_model_are_refused(form):
     assert model.predict_proba(form(X)).dtype == np.float32
     with pytest.raises(NearnetError, match="too large for float32"):
         model.predict(form(X * 1e60))
+
+
+def test_other_threads_see_a_whole_model_and_disturb_no_training(monkeypatch):
+    def train(model, look):
+        model.partial_fit(X, y, classes=[0, 1, 2])
+        before, backward = model.predict_proba(X), Model.backward
+
+        def looking(self, grad):
+            with ThreadPoolExecutor(1) as other:
+                np.testing.assert_array_equal(other.submit(model.predict_proba, X).result(), before)
+            backward(self, grad)
+
+        with monkeypatch.context() as patch:
+            if look:
+                patch.setattr(Model, "backward", looking)
+            weights = model.partial_fit(X, y).coefs_
+            before = model.predict_proba(X)
+            model.fit(X[:, :3], y > 0)
+        return weights
+
+    model = MLPClassifier(max_iter=2, dropout=0.1, random_state=0)
+    np.testing.assert_equal(train(clone(model), look=True), train(model, look=False))
+
+
+def test_a_partial_fit_that_fails_changes_nothing():
+    models = [MLPClassifier(random_state=0).partial_fit(X, y, classes=[0, 1, 2]) for _ in range(2)]
+    with pytest.raises(NearnetError, match="diverged"):
+        models[0].set_params(learning_rate_init=1e12).partial_fit(X, y)
+    models[0].set_params(learning_rate_init=0.001)
+    np.testing.assert_equal(*(model.partial_fit(X, y).__getstate__() for model in models))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda model: model.coefs_.pop(),
+        lambda model: model.coefs_.__setitem__(0, np.ones((3, 100))),
+        lambda model: model.coefs_.__setitem__(1, np.ones(100)),
+        lambda model: model.intercepts_.__setitem__(0, np.ones(1)),
+        lambda model: (model.coefs_.pop(), model.intercepts_.pop()),
+    ],
+)
+def test_weights_edited_out_of_shape_are_an_error(edit):
+    model = MLPClassifier().partial_fit(X, y, classes=[0, 1, 2])
+    model.predict(X)
+    edit(model)
+    for call in lambda: model.predict(X), lambda: model.partial_fit(X, y):
+        with pytest.raises(NearnetError):
+            call()

@@ -15,7 +15,7 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels.graph.operations import Call, address_of
-from nearnet.kernels.graph.replay import COUNTER_SPACING, WORDS, replay
+from nearnet.kernels.graph.replay import COUNTER_SPACING, WORDS, run_steps
 from nearnet.kernels.runtime.threads import parallel_map
 
 # A task's share stays in the core's own cache from one call to the next.
@@ -31,21 +31,26 @@ _Spans = list[tuple[int, int]]
 
 
 class Step(NamedTuple):
-    """Noted `calls`, to be cut into tasks. Each of the `lanes` is one more first-stage task."""
+    """Traced `calls`, to be cut into tasks. Each micro-batch is one more first-stage task.
+
+    A call that is given one of the `gradients` belongs to the second stage. Its rows are that
+    parameter's, and parameters that meet in one call are updated by the same tasks.
+    """
 
     calls: list[Call]
-    lanes: Sequence[list[Call]] = ()
+    gradients: Sequence[Array] = ()
+    micro_batches: Sequence[list[Call]] = ()
 
 
-class Tape:
+class CapturedGraph:
     """One or more kinds of step, ready to be replayed.
 
-    `feeds` are the arrays that change from step to step: where a noted call was given part of
+    `feeds` are the arrays that change from step to step: where a traced call was given part of
     `feed[0]`, step `n` of a replay gets the same part of `feed[n]`.
     """
 
     def __init__(self, kinds: Sequence[Step], feeds: Sequence[Array], threads: int = 1) -> None:
-        # The table holds bare addresses, so the tape must keep the arrays alive.
+        # The table holds bare addresses, so the graph must keep the arrays alive.
         self._kinds, self._feeds, self._threads = kinds, feeds, threads
         spans = [(address_of(feed), feed.strides[0]) for feed in feeds]
         shares = [share for step in kinds for share in _share_out(step, spans, threads)]
@@ -55,12 +60,12 @@ class Tape:
         lines = bytearray().join(chain.from_iterable(tasks))
         self._calls = np.frombuffer(lines, np.int64).reshape(-1, 2, WORDS)
 
-    def play(self, steps: Array, alone: bool = False) -> None:
+    def replay(self, steps: Array, alone: bool = False) -> None:
         """Run a step of each kind that the int64 array `steps` lists, in order."""
         counters = np.zeros((len(self._first_calls), COUNTER_SPACING), np.int64)
         tables = self._calls, self._first_calls, self._first_tasks, steps, counters
         workers = 1 if alone else self._threads
-        parallel_map(lambda thread: replay(*tables, thread, self._threads), range(workers), workers)
+        parallel_map(lambda own: run_steps(*tables, own, self._threads), range(workers), workers)
 
 
 class _Encoded:
@@ -68,9 +73,10 @@ class _Encoded:
 
     def __init__(self, call: Call, spans: _Spans) -> None:
         words = [call.operation.compiled(call.arrays).address]
-        self.line, self.cuts = _BLANK_LINE[:], []
+        self.line, self.cuts, self.addresses = _BLANK_LINE[:], [], set()
         for position, argument in enumerate(call.arrays):
             address, place = address_of(argument), len(words) + 4
+            self.addresses.add(address)
             words += 0, 0, argument.size, argument.itemsize, address
             words += argument.shape + argument.strides
             for start, stride in spans:
@@ -80,7 +86,7 @@ class _Encoded:
                 self.rows = len(argument)
                 self.cuts.append((place, argument.strides[0]))
         if len(words) > WORDS:
-            raise ValueError("this operation takes more arrays than a tape has room for")
+            raise ValueError("this operation takes more arrays than a captured graph has room for")
         self.line[: len(words)] = array("q", words)
 
     def on_rows(self, start: int, stop: int) -> "array[int]":
@@ -95,14 +101,12 @@ class _Encoded:
 def _share_out(step: Step, spans: _Spans, threads: int) -> list[list[_Task]]:
     """List each thread's tasks in the first stage, and then each thread's in the second."""
     shares: list[list[_Task]] = [[] for _ in range(2 * threads)]
-    for number, lane in enumerate(step.lanes):
-        shares[number % threads].append([_Encoded(call, spans).line for call in lane])
-    groups: dict[int | None, list[_Encoded]] = {}
-    for call in step.calls:
-        key = None if call.gradient is None else address_of(call.gradient)
-        groups.setdefault(key, []).append(_Encoded(call, spans))
+    for number, calls in enumerate(step.micro_batches):
+        shares[number % threads].append([_Encoded(call, spans).line for call in calls])
     turn = 0
-    for key, group in groups.items():
+    for key, group in _group([_Encoded(call, spans) for call in step.calls], step).items():
+        if any(call.rows != group[0].rows for call in group):
+            raise ValueError("calls that are replayed together must have the same number of rows")
         stage = 0 if key is None else threads
         if group[0].rows == 1:
             shares[stage + turn % threads].append([call.line for call in group])
@@ -111,6 +115,19 @@ def _share_out(step: Step, spans: _Spans, threads: int) -> list[list[_Task]]:
             for thread, start, stop in _cut(group[0].rows, threads):
                 shares[stage + thread].append([call.on_rows(start, stop) for call in group])
     return shares
+
+
+def _group(calls: list[_Encoded], step: Step) -> dict[int | None, list[_Encoded]]:
+    """Sort calls by the gradient that they work on, if any, and keep their order."""
+    leaders = {address: address for address in map(address_of, step.gradients)}
+    for call in calls:
+        if len(met := {leaders[address] for address in call.addresses & leaders.keys()}) > 1:
+            leaders = {one: min(met) if old in met else old for one, old in leaders.items()}
+    groups: dict[int | None, list[_Encoded]] = {}
+    for call in calls:
+        key = next((leaders[address] for address in call.addresses & leaders.keys()), None)
+        groups.setdefault(key, []).append(call)
+    return groups
 
 
 def _cut(rows: int, threads: int) -> Iterator[tuple[int, int, int]]:

@@ -1,7 +1,7 @@
-"""Kernels that run at once, or are noted down to be run many times without Python.
+"""Kernels that run at once, or are traced so that they can be replayed without Python.
 
-An operation takes only arrays, and treats each of their rows on its own. So a tape (see `tape.py`)
-may cut a noted call into blocks of rows, for any number of threads, and the result stays the same.
+An operation takes only arrays, and treats each of their rows on its own. So a captured graph may
+cut a traced call into blocks of rows, for any number of threads, and the result stays the same.
 """
 
 import inspect
@@ -24,7 +24,6 @@ CACHE_LINE = 64
 class Call(NamedTuple):
     operation: "Operation"
     arrays: tuple[Array, ...]
-    gradient: Array | None
 
 
 class Compiled(NamedTuple):
@@ -34,7 +33,7 @@ class Compiled(NamedTuple):
     address: int
 
 
-_noted: ContextVar[list[Call] | None] = ContextVar("noted", default=None)
+_traced: ContextVar[list[Call] | None] = ContextVar("traced", default=None)
 
 
 class Operation:
@@ -50,17 +49,13 @@ class Operation:
         self._dispatcher: Any = kernel(function)
         self._versions: dict[tuple[Any, ...], Compiled] = {}
 
-    def __call__(self, *arrays: Array, gradient: Array | None = None) -> None:
-        """Run the kernel, or note the call.
-
-        A call that writes or reads a parameter's gradient names it. Its rows are then the
-        parameter's, and it needs the whole batch to have passed through the network first.
-        """
-        calls = _noted.get()
+    def __call__(self, *arrays: Array) -> None:
+        """Run the kernel or, while tracing, record the call."""
+        calls = _traced.get()
         if calls is None:
             self.compiled(arrays).entry_point(*self._grouped(arrays, tuple))
         else:
-            calls.append(Call(self, arrays, gradient))
+            calls.append(Call(self, arrays))
 
     def compiled(self, arrays: tuple[Array, ...]) -> Compiled:
         key = tuple([array.dtype for array in arrays])
@@ -85,19 +80,19 @@ def operation(*, whole: Sequence[str] = ()) -> Callable[[Callable[..., None]], O
 
 
 @contextmanager
-def noting() -> Iterator[list[Call]]:
+def tracing() -> Iterator[list[Call]]:
     """Collect this thread's calls of operations, in place of running them."""
     calls: list[Call] = []
-    token = _noted.set(calls)
+    token = _traced.set(calls)
     try:
         yield calls
     finally:
-        _noted.reset(token)
+        _traced.reset(token)
 
 
 def new_array(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Make room for an operation's result. Laying it out with care pays only on a tape."""
-    if _noted.get() is None:
+    """Make room for an operation's result. Laying it out with care pays only in a replay."""
+    if _traced.get() is None:
         return np.empty(shape, dtype)
     (rows, columns), line = shape, CACHE_LINE // dtype.itemsize
     # Rows a power of two apart would compete for a few of the cache's sets.

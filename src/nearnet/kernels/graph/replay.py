@@ -23,7 +23,7 @@ _FLUSH_SUBNORMALS = 0x8040
 
 
 @kernel
-def replay(
+def run_steps(
     calls: Array,
     first_calls: Array,
     first_tasks: Array,

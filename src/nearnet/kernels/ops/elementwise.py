@@ -76,17 +76,21 @@ def in_place(rule: Rule, n_inputs: int) -> Operation:
         constants = _repeat_each(numbers, n_numbers, matrices)
         for row in range(rows):
             for start in range(0, columns - rest, lanes):
-                inputs = _load_each(matrices, (row, start), None, n_inputs)
+                inputs = load_each(matrices, (row, start), None, n_inputs)
                 _store_each(matrices, (row, start), None, compiled_rule(*inputs, *constants))
             if rest:
                 end = row, columns - rest
-                inputs = _load_each(matrices, end, rest, n_inputs)
+                inputs = load_each(matrices, end, rest, n_inputs)
                 _store_each(matrices, end, rest, compiled_rule(*inputs, *constants))
         restore_subnormals(mode)
 
-    # The cache knows a kernel by its name and its module.
-    apply.__module__, apply.__qualname__ = rule.__module__, rule.__qualname__
-    return Operation(apply, whole=["numbers"])
+    return Operation(named_after(rule, apply), whole=["numbers"])
+
+
+def named_after(rule: Rule, kernel: Callable[..., None]) -> Callable[..., None]:
+    """Give a kernel that is built around a rule that rule's name, by which the cache knows it."""
+    kernel.__module__, kernel.__qualname__ = rule.__module__, rule.__qualname__
+    return kernel
 
 
 @primitive
@@ -120,7 +124,7 @@ def _places(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Re
 
 
 @primitive
-def _load_each(typer: Any, matrices: Any, index: Any, lanes: Any, count: Any) -> Any:
+def load_each(typer: Any, matrices: Any, index: Any, lanes: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         registers, pointers, mask = _places(context, builder, signature, values)
         vectors = [registers.load(pointer, 0, mask) for pointer in pointers[: count.literal_value]]

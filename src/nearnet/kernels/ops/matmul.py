@@ -21,14 +21,7 @@ _PANEL_DEPTH = 256
 _ROWS_PER_PASS = 384
 
 
-def matmul(
-    a: Array,
-    b: Array,
-    out: Array | None = None,
-    *,
-    bias: Array | None = None,
-    gradient: Array | None = None,
-) -> Array:
+def matmul(a: Array, b: Array, out: Array | None = None, *, bias: Array | None = None) -> Array:
     """Return `a @ b + bias`, in the float type of `b`, without holding the GIL.
 
     Either matrix may be a transposed view. `out` must have contiguous rows.
@@ -43,7 +36,7 @@ def matmul(
     if bias is not None and bias.shape != shape[1:]:
         raise ValueError(f"a bias of shape {bias.shape} does not fit {shape[1]} columns")
     bias = out[:1, :0] if bias is None else with_contiguous_rows(bias, dtype)[np.newaxis]
-    _multiply(_rows_or_columns(a, dtype), _rows_or_columns(b, dtype), bias, out, gradient=gradient)
+    _multiply(_rows_or_columns(a, dtype), _rows_or_columns(b, dtype), bias, out)
     return out
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels.graph.operations import new_array, operation
+from nearnet.kernels.ops.elementwise import as_floats
 from nearnet.kernels.ops.rows import lane_numbers, store_part
 from nearnet.kernels.runtime.jit import inline, kernel
 from nearnet.kernels.simd.vectors import Vector, lanes_in, splat, where
@@ -33,13 +34,16 @@ def shuffle_into(rows: Array, keys: Array, orders: Array) -> None:
             orders[line, other] = rows[position]
 
 
-def random_mask(random: np.random.Generator, like: Array, chance: float, value: float) -> Array:
-    """An array like this matrix, with `value` at that chance and 0 elsewhere.
+def random_mask(
+    random: np.random.Generator, like: Array, probability: float, value: float
+) -> Array:
+    """An array like this matrix, with `value` at that probability, and 0 elsewhere.
 
-    On a tape it is drawn afresh at each step, since each row's key moves on when it is used.
+    In a replay it is drawn afresh at each step, since each row's key moves on when it is used.
     """
+    like = as_floats(like)
     mask = new_array(like.shape, like.dtype)
-    _fill_mask(np.array([chance, value]), draw_keys(random, len(like)), mask)
+    _fill_mask(np.array([probability, value]), draw_keys(random, len(like)), mask)
     return mask
 
 

@@ -67,10 +67,15 @@ def store_some(array: Array, index: Any, part: Vector, count: int) -> None:
 
 
 class SparseRows(NamedTuple):
-    """Some rows of a CSR matrix, which are read where they lie."""
+    """Some rows of a checked CSR matrix, which are read where they lie."""
 
     matrix: Data
     rows: Array
+    is_transposed: bool = False
+
+    @property
+    def T(self) -> "SparseRows":
+        return SparseRows(self.matrix, self.rows, not self.is_transposed)
 
 
 def is_sparse(X: Data) -> bool:
@@ -78,7 +83,7 @@ def is_sparse(X: Data) -> bool:
     return hasattr(X, "tocsr")
 
 
-def take_rows(X: Data, rows: Array) -> Data:
+def gather_rows(X: Data, rows: Array) -> Data:
     """`X[rows]`, for a float matrix with contiguous rows or a CSR matrix. Rows are not checked."""
     if is_sparse(X):
         return SparseRows(X, rows)
@@ -101,7 +106,7 @@ def sum_rows(terms: Array, out: Array) -> None:
     """Set `out`, the gradient of a parameter that every row shares, to `terms.sum(axis=0)`."""
     if terms.shape[1:] != out.shape:
         raise ValueError(f"a gradient of shape {terms.shape} does not fit this layer's output")
-    _sum_rows(with_contiguous_rows(terms, out.dtype), out[np.newaxis], gradient=out)
+    _sum_rows(with_contiguous_rows(terms, out.dtype), out[np.newaxis])
 
 
 @operation(whole=["terms"])

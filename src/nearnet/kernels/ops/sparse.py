@@ -41,7 +41,7 @@ def sparse_gradient(x: SparseRows, grad: Array, out: Array) -> None:
     if grad.shape != (len(x.rows), out.shape[1]):
         raise ValueError(f"a gradient of shape {grad.shape} does not fit this layer's output")
     grad, features = with_contiguous_rows(grad, out.dtype), np.arange(len(out))
-    _sparse_gradient(*_parts(x.matrix, out.dtype), x.rows, grad, features, out, gradient=out)
+    _sparse_gradient(*_parts(x.matrix, out.dtype), x.rows, grad, features, out)
 
 
 def _parts(matrix: Data, dtype: Any) -> tuple[Array, Array, Array]:

@@ -6,20 +6,22 @@ from typing import Any
 import numpy as np
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.inputs import check_sparse
 from nearnet.base.types import Array, Data
-from nearnet.kernels.graph.captured import Step, Tape
-from nearnet.kernels.graph.operations import noting, with_contiguous_rows
+from nearnet.kernels.graph.captured import CapturedGraph, Step
+from nearnet.kernels.graph.operations import tracing, with_contiguous_rows
 from nearnet.kernels.ops.elementwise import as_floats
 from nearnet.kernels.ops.rows import SparseRows, copy_rows_at, is_sparse
 from nearnet.kernels.runtime.threads import blocks, parallel_map
-from nearnet.nn.layers import Linear
-from nearnet.nn.parameters import parameters_of
+from nearnet.nn.layers import Layer, Linear
+from nearnet.nn.ops import REPLAYABLE
+from nearnet.nn.parameters import is_layer, parameters_of
 
 Finish = Callable[[Array], Array]
 
-_BLOCK_ROWS, _ROWS_WITHOUT_TAPE = 192, 1024
-# The multiply-adds that repay waking a thread, that repay a tape, and that Ctrl-C can wait for.
-_THREAD_WORK, _TAPE_WORK, _MOST_WORK = 3e6, 3e7, 2e9
+_BLOCK_ROWS, _ROWS_WITHOUT_GRAPH = 192, 1024
+# The multiply-adds that repay waking a thread, that repay tracing, and that Ctrl-C can wait for.
+_THREAD_WORK, _GRAPH_WORK, _MOST_WORK = 3e6, 3e7, 2e9
 _MOST_NUMBERS = 2**20
 
 
@@ -30,74 +32,105 @@ def infer(
     threads: int = 1,
     finish: Finish | None = None,
 ) -> Array:
-    """Return `finish(logits)`, where `finish` treats each row on its own."""
-    X = X.tocsr() if is_sparse(X) else np.asarray(X)
+    """Return `finish(outputs)`, where `finish` treats each row on its own.
+
+    The layers are left as they are, so other threads may be predicting or training with them.
+    """
+    X = _as_csr(X) if is_sparse(X) else np.asarray(X)
     finish = finish or np.asarray
-    for layer in layers:
-        layer.training = False
     if X.ndim != 2 or X.shape[0] <= 2 * _BLOCK_ROWS:
         return finish(_forward(layers, as_rows(X, layers, dtype)))
 
-    logits = _forward(layers, as_rows(X[:1], layers, dtype))
-    first = finish(logits)
+    outputs = _forward(layers, as_rows(X[:1], layers, dtype))
+    first = finish(outputs)
     out = np.empty((X.shape[0], *first.shape[1:]), first.dtype)
     work = 100 + sum(parameter.value.size for parameter in parameters_of(layers))
     width = X.nnz / X.shape[0] if is_sparse(X) else X.shape[1]
     if is_sparse(X) and isinstance(layers[0], Linear):
         work -= int(max(0, X.shape[1] - 4 * width)) * layers[0].n_out
-    most = min(_MOST_WORK / work, _MOST_NUMBERS / (logits.shape[1] + width / 4))
+    most = min(_MOST_WORK / work, _MOST_NUMBERS / (outputs.shape[1] + width / 4))
     rows = min(most, max(_THREAD_WORK / work, X.shape[0] / threads))
-    built_in = are_built_in(layers)
+    is_compiled = are_replayable(layers)
 
     def run(piece: slice) -> None:
         x = as_rows(X[piece], layers, dtype)
-        if built_in and x.shape[0] > max(3 * _BLOCK_ROWS, _TAPE_WORK / work):
-            out[piece] = finish(_replay(layers, x, logits))
+        if is_compiled and x.shape[0] > max(3 * _BLOCK_ROWS, _GRAPH_WORK / work):
+            out[piece] = finish(_replay(layers, x, outputs))
         else:
-            for part in blocks(x.shape[0], _ROWS_WITHOUT_TAPE):
+            for part in blocks(x.shape[0], _ROWS_WITHOUT_GRAPH):
                 out[piece][part] = finish(_forward(layers, x[part]))
 
-    parallel_map(run, blocks(X.shape[0], int(rows) + 1), threads if built_in else 1)
-    if built_in:
-        forget(layers)
+    parallel_map(run, blocks(X.shape[0], int(rows) + 1), threads if is_compiled else 1)
     return out
 
 
 def _replay(layers: Sequence[Any], X: Data, like: Array) -> Array:
-    """Note the calls for the first block, and replay them on each of the others."""
+    """Trace the calls for the first block, and replay them on each of the others."""
     count, rest = divmod(X.shape[0], _BLOCK_ROWS)
-    logits = np.empty((X.shape[0], like.shape[1]), like.dtype)
+    outputs = np.empty((X.shape[0], like.shape[1]), like.dtype)
     source = np.arange(X.shape[0]) if is_sparse(X) else np.ascontiguousarray(X)
     feeds = [
-        a[: count * _BLOCK_ROWS].reshape(count, _BLOCK_ROWS, *a.shape[1:]) for a in (source, logits)
+        a[: count * _BLOCK_ROWS].reshape(count, _BLOCK_ROWS, *a.shape[1:])
+        for a in (source, outputs)
     ]
-    with noting() as calls:
+    with tracing() as calls:
         block = _forward(layers, SparseRows(X, feeds[0][0]) if is_sparse(X) else feeds[0][0])
         copy_rows_at(block, np.arange(_BLOCK_ROWS), feeds[1][0])
-    Tape([Step(calls)], feeds).play(np.zeros(count, np.int64))
+    CapturedGraph([Step(calls)], feeds).replay(np.zeros(count, np.int64))
     if rest:
-        logits[-rest:] = _forward(layers, X[-rest:])
-    return logits
+        outputs[-rest:] = _forward(layers, X[-rest:])
+    return outputs
 
 
 def _forward(layers: Sequence[Any], x: Data) -> Array:
-    for layer in layers:
-        x = layer.forward(x)
+    try:
+        for layer in layers:
+            x = _at_rest(layer).forward(x)
+    except ValueError as error:
+        raise naming(layer, layers, error) from error.__cause__
     return np.asarray(x)
 
 
-def forget(parts: Iterable[Any]) -> None:
-    """Drop what `forward` saved, which may keep all of the caller's rows in memory."""
-    for part in parts:
-        part.saved = None
+def _at_rest(layer: Any) -> Any:
+    """Copy a layer, and those inside it, out of training mode. The parameters are shared."""
+    if type(layer) not in REPLAYABLE:
+        return _copy_nested(layer, {})
+    copy = object.__new__(type(layer))
+    copy.__dict__ = {**vars(layer), "training": False}
+    return copy
 
 
-def are_built_in(parts: Iterable[Any]) -> bool:
-    """Tell whether these do all their work through operations, so that a tape can stand for them.
+def _copy_nested(part: Any, copies: dict[int, Any]) -> Any:
+    if type(part) in (list, tuple) and any(map(is_layer, part)):
+        return type(part)(_copy_nested(one, copies) for one in part)
+    if type(part) is dict and any(map(is_layer, part.values())):
+        return {name: _copy_nested(one, copies) for name, one in part.items()}
+    if not is_layer(part):
+        return part
+    if id(part) not in copies:
+        copies[id(part)] = copy = object.__new__(type(part))
+        values = vars(part).copy()
+        copy.__dict__ = {name: _copy_nested(one, copies) for name, one in values.items()}
+        copy.training = False
+    return copies[id(part)]
 
-    A user's class may use NumPy, even if it inherits from one of ours.
-    """
-    return all(type(part).__module__.startswith("nearnet.") for part in parts)
+
+def naming(layer: Any, layers: Sequence[Any], error: ValueError) -> ValueError:
+    """Add to a complaint about shapes which layer made it."""
+    if type(error) is not ValueError:
+        return error
+    place = [one is layer for one in layers].index(True)
+    name = repr(layer) if isinstance(layer, Layer) else type(layer).__name__
+    return NearnetError(f"layer {place}, {name}: {error}").with_traceback(error.__traceback__)
+
+
+def are_replayable(parts: Iterable[Any]) -> bool:
+    return all(type(part) in REPLAYABLE for part in parts)
+
+
+def _as_csr(X: Data) -> Data:
+    check_sparse(X)
+    return X.tocsr()
 
 
 def as_rows(X: Data, layers: Sequence[Any], dtype: Any) -> Data:
@@ -105,9 +138,9 @@ def as_rows(X: Data, layers: Sequence[Any], dtype: Any) -> Data:
     if isinstance(X, SparseRows):
         return X
     if is_sparse(X):
-        if not isinstance(layers[0], Linear) and are_built_in(layers[:1]):
+        if not isinstance(layers[0], Linear) and are_replayable(layers[:1]):
             raise NearnetError("sparse rows need a Linear layer first")
-        return _cast(X.tocsr(), dtype or as_floats(X.dtype.type(0)).dtype)
+        return _cast(_as_csr(X), dtype or as_floats(X.dtype.type(0)).dtype)
     X = np.asarray(X)
     if X.ndim != 2 or not X.size:
         raise NearnetError(f"X must have the shape (rows, columns), not {X.shape}")

@@ -1,28 +1,28 @@
 """Epochs of `Model.step`, without the Python.
 
-The calls that one step makes are noted once, on a tape, and replayed for every batch. What changes
-from step to step is written beforehand into the tape's feeds. A model with a user's own layer, loss
-or optimizer takes the same batches through `Model.step` itself.
+The calls that one step makes are traced once into a captured graph, which is replayed for every
+batch. What changes from step to step is written beforehand into the graph's feeds. A model with a
+part that is not `replayable` takes the same batches through `Model.step` itself.
 """
 
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.inputs import check_row_weights
 from nearnet.base.types import Array, Data
-from nearnet.kernels.graph.captured import Step, Tape
-from nearnet.kernels.graph.operations import noting
+from nearnet.kernels.graph.captured import CapturedGraph, Step
+from nearnet.kernels.graph.operations import tracing
 from nearnet.kernels.ops.random import draw_keys, shuffle_into
-from nearnet.kernels.ops.rows import take_rows
+from nearnet.kernels.ops.rows import gather_rows
 from nearnet.kernels.runtime.threads import blocks
-from nearnet.nn.engine.inference import are_built_in, forget
-from nearnet.nn.engine.micro_batches import count_lanes, note_lanes, step_work
-from nearnet.nn.losses import check_weights, shares_of
-
-if TYPE_CHECKING:
-    from nearnet.nn.model import Model
+from nearnet.nn.engine.inference import are_replayable
+from nearnet.nn.engine.loss_kernels import as_outputs, shares_of
+from nearnet.nn.engine.micro_batches import count_micro_batches, step_work, trace_micro_batches
+from nearnet.nn.engine.updates import Optimizer
+from nearnet.nn.parameters import Parameter, parameters_of
 
 # Work is counted in multiply-adds. One replay is short enough for Ctrl-C to be felt at once.
 _WORK_PER_REPLAY = 4e9
@@ -34,6 +34,22 @@ _ROWS_PER_THREAD = 12
 _LARGEST_WEIGHT = 1e7
 
 
+class Trainable(Protocol):
+    """What a trainer needs of `nn.Model`."""
+
+    layers: list[Any]
+    loss: Any
+    optimizer: Optimizer
+    parameters: list[Parameter]
+    weights: Array
+    random: np.random.Generator
+
+    def prepare(self, X: Data, is_checked: bool = False) -> Data: ...
+    def forward(self, X: Data, training: bool = False) -> Array: ...
+    def backward(self, grad: Array) -> None: ...
+    def step(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float: ...
+
+
 class DivergenceError(NearnetError):
     """The weights have grown without bound."""
 
@@ -43,7 +59,7 @@ def check_divergence(loss: float, weights: Array) -> None:
     if not (abs(loss) < np.inf and np.abs(weights).max(initial=0) < _LARGEST_WEIGHT):
         raise DivergenceError(
             "Training diverged. Lower the learning rate (lr, or learning_rate_init), "
-            "and scale the columns of X if they hold large values."
+            "and scale the columns of X, or a numeric y, if they hold large values."
         )
 
 
@@ -51,13 +67,13 @@ class Trainer:
     """Runs epochs of a model over some `rows` of X (all, by default), in batches.
 
     X is not copied if it has contiguous rows of the model's float type. The weights come out the
-    same for any number of `threads`. `replay=False` saves making a tape for only a few steps,
-    and `is_finite=True` saves checking X again.
+    same for any number of `threads`. `replay=False` saves capturing a graph for only a few steps,
+    and `is_checked=True` saves checking X again.
     """
 
     def __init__(
         self,
-        model: "Model",
+        model: Trainable,
         X: Data,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
@@ -67,16 +83,16 @@ class Trainer:
         shuffle: bool = True,
         threads: int = 1,
         replay: bool = True,
-        is_finite: bool = False,
+        is_checked: bool = False,
     ) -> None:
-        self.model, self._X, self._y = model, model.prepare(X, is_finite), np.asarray(y)
+        self.model, self._X, self._y = model, model.prepare(X, is_checked), np.asarray(y)
         count = self._X.shape[0]
         if self._y.shape[:1] != (count,):
             raise NearnetError(f"X has {count} rows, but y has the shape {self._y.shape}")
         if batch_size is not None and batch_size < 1:
             raise NearnetError(f"batch_size must be at least 1, not {batch_size}")
-        self._weights = None if sample_weight is None else check_weights(sample_weight, count)
-        self.rows = np.arange(count) if rows is None else np.arange(count)[np.asarray(rows)]
+        self._weights = None if sample_weight is None else check_row_weights(sample_weight, count)
+        self._rows = np.arange(count) if rows is None else np.arange(count)[np.asarray(rows)]
         if not len(self.rows):
             raise NearnetError("there are no rows to train on")
         self.batch_size = min(batch_size or count, len(self.rows))
@@ -85,17 +101,29 @@ class Trainer:
         self._sizes = np.full(self.steps_per_epoch, self.batch_size)
         self._sizes[-1] -= self.steps_per_epoch * self.batch_size - len(self.rows)
 
-        self._work = work = step_work(model, self.batch_size)
+        self._work = work = step_work(model.weights.size, self.batch_size)
         steps = min(_WORK_PER_REPLAY / work, _ROWS_PER_REPLAY / self.batch_size, _STEPS_PER_REPLAY)
         self._capacity = max(1, int(steps))
         # So many epochs take about one replay, and are as quick to run as any more at once.
         self.epochs_at_once = max(1, self._capacity // self.steps_per_epoch)
-        self._tape = None
-        if replay and are_built_in([*model.layers, model.loss, model.optimizer]):
+        self._graph = None
+        if replay and are_replayable([*model.layers, model.loss, model.optimizer]):
             useful = min(work / _WORK_PER_THREAD, max(self.batch_size / _ROWS_PER_THREAD, 2))
-            if (lanes := count_lanes(model, self.batch_size)) > 1:
-                useful = lanes
-            self._tape = self._record(int(max(1, min(threads, useful))))
+            if (micro_batches := self._count_micro_batches(self.batch_size)) > 1:
+                useful = micro_batches
+            self._graph = self._capture(int(max(1, min(threads, useful))))
+
+    @property
+    def rows(self) -> Array:
+        """The rows of X that an epoch takes. Between epochs, as many others may replace them."""
+        return self._rows
+
+    @rows.setter
+    def rows(self, rows: ArrayLike) -> None:
+        rows = np.asarray(rows, np.int64)
+        if rows.shape != self._rows.shape or rows.min() < 0 or rows.max() >= len(self._y):
+            raise NearnetError(f"rows must be {len(self._rows)} numbers under {len(self._y)}")
+        self._rows = rows
 
     def run(self, epochs: int = 1) -> Array:
         """Train, and return each epoch's mean loss."""
@@ -123,7 +151,7 @@ class Trainer:
             weights = weights.reshape(batches.shape)
             totals = weights.sum(axis=1)
         losses = np.empty(len(batches))
-        if self._tape is None:
+        if self._graph is None:
             for step, size in enumerate(sizes):
                 rows = batches[step, :size]
                 row_weights = None if weights is None else weights[step, :size]
@@ -135,48 +163,55 @@ class Trainer:
                 self._settings[steps] = self.model.optimizer.plan(totals[part])
                 if weights is not None:
                     self._shares[steps] = shares_of(weights[part])
-                losses[part] = self._play(self._tape, sizes[part])
+                losses[part] = self._replay(self._graph, sizes[part])
         return losses.reshape(epochs, -1), totals.reshape(epochs, -1)
 
-    def _play(self, tape: Tape, sizes: Array) -> Array:
+    def _replay(self, graph: CapturedGraph, sizes: Array) -> Array:
         """Take the steps that the feeds describe, and return their losses."""
         row_losses, penalties = self._losses[: len(sizes)], self._penalties[: len(sizes)]
         row_losses.fill(0)
         kinds = (sizes < self.batch_size).astype(np.int64)
-        tape.play(kinds, alone=len(kinds) * self._work < _WORK_TO_WAKE_THREADS)
+        graph.replay(kinds, alone=len(kinds) * self._work < _WORK_TO_WAKE_THREADS)
         losses: Array = row_losses.sum(axis=1, dtype=np.float64) + penalties.sum(axis=1)
         return losses
 
-    def _record(self, threads: int) -> Tape:
-        """Make the feeds, and a tape of two kinds of step: a full batch, and an epoch's last."""
+    def _capture(self, threads: int) -> CapturedGraph:
+        """Make the feeds, and a graph of two kinds of step: a full batch, and an epoch's last."""
         optimizer, dtype, steps = self.model.optimizer, self.model.weights.dtype, self._capacity
+        if parameters_of(self.model.layers) != self.model.parameters:
+            raise NearnetError("the layers have other parameters than before: make a new Model")
         self._batches = np.empty((steps, self.batch_size), np.int64)
         self._shares, self._losses = np.empty((2, steps, self.batch_size), dtype)
         self._settings = np.empty((steps, *optimizer.plan(np.empty(0)).shape[1:]))
         self._penalties = np.empty((steps, optimizer.penalty_count))
         self._targets: Array | None = None
-        kinds = [self._note_step(size) for size in dict.fromkeys(self._sizes[[0, -1]].tolist())]
+        kinds = [self._trace_step(size) for size in dict.fromkeys(self._sizes[[0, -1]].tolist())]
         feeds = self._batches, self._shares, self._losses, self._settings, self._penalties
-        return Tape(kinds, feeds, threads)
+        return CapturedGraph(kinds, feeds, threads)
 
-    def _note_step(self, size: int) -> Step:
-        model, lanes = self.model, count_lanes(self.model, size)
+    def _trace_step(self, size: int) -> Step:
+        model = self.model
         shares = self._shares[0, :size]
         if self._weights is None:
             shares = np.full(size, 1 / size, shares.dtype)
 
-        def note_passes(part: slice) -> None:
+        def passes(part: slice) -> None:
             rows = self._batches[0, part]
-            logits = model.forward(take_rows(self._X, rows), training=True)
+            outputs = as_outputs(model.forward(gather_rows(self._X, rows), training=True))
             if self._targets is None:
-                shape = len(self._y), logits.shape[1]
-                self._targets = model.loss.targets(self._y, shape, logits.dtype)
-            targets = take_rows(self._targets, rows)
-            model.loss.measure(logits, targets, shares[part], self._losses[0, part])
+                shape = len(self._y), outputs.shape[1]
+                self._targets = model.loss.targets(self._y, shape, outputs.dtype)
+            targets = gather_rows(self._targets, rows)
+            model.loss.measure(outputs, targets, shares[part], self._losses[0, part])
             model.backward(model.loss.backward())
 
-        with noting() as calls:
-            lane_calls = note_lanes(model.parameters, blocks(size, -(-size // lanes)), note_passes)
+        parts = blocks(size, -(-size // self._count_micro_batches(size)))
+        with tracing() as calls:
+            micro_batches = trace_micro_batches(model.parameters, parts, passes)
             model.optimizer.apply(self._settings[0], self._penalties[0])
-        forget([*model.layers, model.loss])
-        return Step(calls, lane_calls)
+        for part in *model.layers, model.loss:
+            part.saved = None  # It may keep all of the caller's rows in memory.
+        return Step(calls, [parameter.grad for parameter in model.parameters], micro_batches)
+
+    def _count_micro_batches(self, rows: int) -> int:
+        return count_micro_batches(self.model.parameters, self.model.weights.size, rows)

@@ -1,1 +1,1 @@
-"""The parts of `MLPClassifier` that give `nn` the behaviour of scikit-learn's estimator."""
+"""`MLPClassifier` and `MLPRegressor`: scikit-learn's estimators, trained through `nn`."""

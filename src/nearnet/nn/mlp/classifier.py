@@ -1,88 +1,51 @@
 """scikit-learn's `MLPClassifier`, trained through `nn`."""
 
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils._param_validation import Interval, Options, StrOptions
+from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from nearnet.base.errors import NearnetError
-from nearnet.base.inputs import check_rows
-from nearnet.base.labels import ClassWeight
+from nearnet.base.labels import (
+    ClassWeight,
+    check_labels,
+    encode_labels,
+    find_labels,
+    weigh_classes,
+)
+from nearnet.base.sklearn_private import StrOptions
+from nearnet.base.state import replacing_state
 from nearnet.base.types import Array, Data
-from nearnet.kernels.runtime.threads import thread_count
 from nearnet.nn.activations import Sigmoid
-from nearnet.nn.engine.inference import Finish, infer
-from nearnet.nn.losses import softmax
-from nearnet.nn.mlp.fitting import fit
-from nearnet.nn.mlp.perceptron import ACTIVATIONS, Perceptron
-
-_COUNT = Interval(Integral, 1, None, closed="left")
-_POSITIVE = Interval(Real, 0, None, closed="neither")
-_NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
-_FRACTION = Interval(Real, 0, 1, closed="left")
+from nearnet.nn.engine.loss_kernels import softmax
+from nearnet.nn.history import accuracy
+from nearnet.nn.losses import BinaryCrossEntropy, CrossEntropy, Loss
+from nearnet.nn.mlp.base import BasePerceptron, is_stochastic
+from nearnet.nn.mlp.dataset import Dataset
 
 
-def _is_stochastic(mlp: "MLPClassifier") -> bool:
-    if mlp.solver == "lbfgs":
-        raise AttributeError("partial_fit needs solver='adam' or 'sgd', not 'lbfgs'")
-    return True
-
-
-class MLPClassifier(ClassifierMixin, BaseEstimator):
+class MLPClassifier(ClassifierMixin, BasePerceptron):
     """A multilayer perceptron with scikit-learn's parameters, defaults and fitted attributes.
 
     It adds these parameters:
 
     class_weight : "balanced", a dict from class to weight, or None.
-    dropout : the chance that training zeroes a hidden unit.
+    dropout : the probability that training zeroes a hidden unit.
     scoring : what early stopping watches: None (accuracy), "loss", or any scikit-learn scorer.
     n_jobs : threads; None is every core that may be used. It never changes the weights.
 
     `fit` also takes validation rows of one's own, and sets `validation_loss_curve_`.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "hidden_layer_sizes": ["array-like", _COUNT],
-        "activation": [StrOptions(set(ACTIVATIONS))],
-        "solver": [StrOptions({"lbfgs", "sgd", "adam"})],
-        "alpha": [_NOT_NEGATIVE],
-        "batch_size": [StrOptions({"auto"}), _COUNT],
-        "learning_rate": [StrOptions({"constant", "invscaling", "adaptive"})],
-        "learning_rate_init": [_POSITIVE],
-        "power_t": [_NOT_NEGATIVE],
-        "max_iter": [_COUNT],
-        "shuffle": ["boolean"],
-        "random_state": ["random_state"],
-        "tol": [_NOT_NEGATIVE],
-        "verbose": ["verbose"],
-        "warm_start": ["boolean"],
-        "momentum": [Interval(Real, 0, 1, closed="both")],
-        "nesterovs_momentum": ["boolean"],
-        "early_stopping": ["boolean"],
-        "validation_fraction": [_FRACTION],
-        "beta_1": [_FRACTION],
-        "beta_2": [_FRACTION],
-        "epsilon": [_POSITIVE],
-        "n_iter_no_change": [_COUNT, Options(Real, {np.inf})],
-        "max_fun": [_COUNT],
-        "class_weight": [StrOptions({"balanced"}), dict, None],
-        "dropout": [_FRACTION],
-        "scoring": [str, callable, None],
-        "n_jobs": [Integral, None],
-    }
-
     loss = "log_loss"
-
-    coefs_: list[Array]
-    intercepts_: list[Array]
+    class_weight: ClassWeight
     classes_: Array
-    n_outputs_: int
-    out_activation_: str
-    _cache: Perceptron | None = None
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BasePerceptron._parameter_constraints,
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+    }
 
     def __init__(
         self,
@@ -115,86 +78,32 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
         scoring: Any = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.solver = solver
-        self.alpha = alpha
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.learning_rate_init = learning_rate_init
-        self.power_t = power_t
-        self.max_iter = max_iter
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.tol = tol
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.momentum = momentum
-        self.nesterovs_momentum = nesterovs_momentum
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.beta_1 = beta_1
-        self.beta_2 = beta_2
-        self.epsilon = epsilon
-        self.n_iter_no_change = n_iter_no_change
-        self.max_fun = max_fun
-        self.class_weight = class_weight
-        self.dropout = dropout
-        self.scoring = scoring
-        self.n_jobs = n_jobs
+        self._set_arguments(locals())
 
-    def fit(
-        self,
-        X: Data,
-        y: Data,
-        sample_weight: Data = None,
-        *,
-        X_val: Data = None,
-        y_val: Data = None,
-        sample_weight_val: Data = None,
-    ) -> Self:
-        """Train. `X_val` is scored after each epoch; early stopping then holds no rows out."""
-        self._validate_params()
-        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
-            raise NearnetError("a validation set needs both X_val and y_val")
-        validation = None if X_val is None else (X_val, y_val, sample_weight_val)
-        fit(self, X, y, sample_weight, validation=validation)
-        return self
-
-    @available_if(_is_stochastic)  # type: ignore[untyped-decorator]
+    @available_if(is_stochastic)  # type: ignore[untyped-decorator]
     def partial_fit(
         self, X: Data, y: Data, sample_weight: Data = None, classes: Data = None
     ) -> Self:
         """Train for one epoch on these rows. The first call must list all the classes."""
-        if not self.__sklearn_is_fitted__():
-            self._validate_params()
-        if self.early_stopping:
-            raise NearnetError("partial_fit does not support early_stopping=True")
         if self.class_weight == "balanced":
             raise NearnetError("partial_fit cannot count the classes: give class_weight as a dict")
-        classes = None if classes is None else np.unique(list(classes))
-        fit(self, X, y, sample_weight, classes=classes, incremental=True)
+        with replacing_state(self) as draft:
+            draft._expect_classes(classes)
+            draft._partial_fit(X, y, sample_weight)
         return self
 
     def predict(self, X: Data) -> Array:
-        return self._infer(X, self._decide)
+        return self._infer(X, MLPClassifier._decide)
 
     def predict_proba(self, X: Data) -> Array:
         """One column for each class or, with several labels a row, for each label."""
-        return self._infer(X, self._probabilities)
+        return self._infer(X, MLPClassifier._probabilities)
 
     def predict_log_proba(self, X: Data) -> Array:
         probabilities = self.predict_proba(X)
         with np.errstate(divide="ignore"):
             np.log(probabilities, out=probabilities)
         return probabilities
-
-    def _infer(self, X: Data, finish: Finish) -> Array:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        X, perceptron = check_rows(self, X, reset=False), self._perceptron()
-        threads = thread_count(self.n_jobs) if X.shape[0] > 1 else 1
-        return infer(perceptron.layers, X, perceptron.dtype, threads, finish)
 
     def _decide(self, logits: Array) -> Array:
         if self._is_multilabel():
@@ -216,20 +125,98 @@ class MLPClassifier(ClassifierMixin, BaseEstimator):
     def _is_multilabel(self) -> bool:
         return self.out_activation_ == "logistic" and self.n_outputs_ > 1
 
-    def _perceptron(self) -> Perceptron:
-        parts = self.coefs_, self.intercepts_, self.activation, self.dropout
-        if self._cache is None or not self._cache.stands_for(*parts):
-            self._cache = Perceptron(*parts)
-        return self._cache
+    def _expect_classes(self, classes: Data) -> None:
+        is_fitted = self.__sklearn_is_fitted__()
+        if classes is not None:
+            classes = np.unique(list(classes))
+            known = getattr(self, "classes_", classes) if is_fitted else classes
+            if not np.array_equal(known, classes):
+                raise NearnetError(
+                    f"`classes={classes!r}` is not the same as on last call to partial_fit, "
+                    f"was: {known!r}"
+                )
+            self.classes_ = classes
+        elif not is_fitted:
+            raise NearnetError("classes must be passed on the first call to partial_fit.")
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_cache"}
+    def _learn_targets(self, y: Data, rows: int, fresh: bool, incremental: bool) -> Array:
+        y = check_labels(y, rows)
+        found, targets = _find_classes(y)
+        if fresh:
+            self.classes_ = self.classes_ if incremental else found
+            count = len(self.classes_)
+            self.n_outputs_ = count if y.ndim == 2 or count > 2 else 1
+            self.out_activation_ = "logistic" if y.ndim == 2 or count <= 2 else "softmax"
+        elif not incremental and set(found) != set(self.classes_):
+            raise NearnetError(
+                "warm_start can only be used where `y` has the same classes as in the previous "
+                f"call to fit. Previously got {self.classes_}, `y` has {found}"
+            )
+        return targets if found is self.classes_ else self._match(found, targets, "y")
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coefs_")
+    def _encode(self, y: Data, rows: int, name: str) -> Array:
+        return self._match(*_find_classes(check_labels(y, rows)), name)
+
+    def _match(self, found: Array, targets: Array, name: str) -> Array:
+        """Turn codes among the classes `found` into codes among `classes_`."""
+        is_multilabel = self._is_multilabel()
+        if targets.shape[1:] != ((self.n_outputs_,) if is_multilabel else ()):
+            expected = f"{self.n_outputs_} columns" if is_multilabel else "one label a row"
+            raise NearnetError(
+                f"`{name}` has the shape {targets.shape}, but the model has {expected}"
+            )
+        if is_multilabel:
+            return targets
+        codes = find_labels(found.tolist(), self.classes_)
+        if codes.min() < 0:
+            raise NearnetError(
+                f"`{name}` has classes not in `self.classes_`. "
+                f"`self.classes_` has {self.classes_}. '{name}' has {found}."
+            )
+        return np.asarray(codes[targets])
+
+    def _decode(self, targets: Array) -> Array:
+        return targets.astype(int) if targets.ndim == 2 else self.classes_[targets]
+
+    def _loss(self) -> Loss:
+        return CrossEntropy() if self.out_activation_ == "softmax" else BinaryCrossEntropy()
+
+    def _default_score(self, outputs: Array, held: Dataset) -> float:
+        return accuracy(outputs, held.targets, held.weights)
+
+    def _class_weights(self, targets: Array) -> Array | None:
+        if self.class_weight is None:
+            return None
+        if targets.ndim == 2:
+            raise NearnetError(
+                "class_weight needs one label a row; for multilabel use sample_weight"
+            )
+        sizes = np.bincount(targets, minlength=len(self.classes_))
+        return weigh_classes(self.class_weight, self.classes_, sizes)
+
+    def _strata(self, targets: Array) -> Array | None:
+        """Two classes are always stratified, and more if there is room for each on both sides."""
+        if targets.ndim == 2:
+            return None
+        sizes, fraction = np.bincount(targets), self.validation_fraction
+        has_room = sizes.min() > 1 and min(fraction, 1 - fraction) * len(targets) >= len(sizes) + 1
+        if len(self.classes_) == 2 and sizes.min() == 1:
+            raise NearnetError(
+                "Early stopping cannot hold rows out: The least populated class in y has only 1 "
+                f"member, which is too few. It is {self.classes_[sizes.argmin()]}."
+            )
+        return targets if has_room or len(self.classes_) == 2 else None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _find_classes(y: Array) -> tuple[Array, Array]:
+    """Return the classes and the targets. A matrix's classes are the numbers of its columns."""
+    if y.ndim == 1:
+        return encode_labels(y)
+    if y.dtype.kind not in "biuf" or not ((y == 0) | (y == 1)).all():
+        raise NearnetError("y may have several columns only if they hold 0 and 1 (multilabel)")
+    return np.arange(y.shape[1]), y.astype(bool)

@@ -12,14 +12,17 @@ from nearnet.base.progress import track
 from nearnet.base.types import Array
 from nearnet.kernels.simd.vectors import Vector, fma
 from nearnet.nn.engine.trainer import DivergenceError, Trainer
-from nearnet.nn.mlp.examples import Examples
+from nearnet.nn.engine.updates import Optimizer, update_rule
+from nearnet.nn.mlp.dataset import Dataset
+from nearnet.nn.mlp.fields import PerceptronFields
 from nearnet.nn.model import Model
-from nearnet.nn.optimizers import Optimizer, update_rule
+from nearnet.nn.ops import replayable
 
 # The gradient is summed batch by batch, so that memory does not grow with rows times width.
 _BATCH_ROWS = 384
 
 
+@replayable
 class GradientSum(Optimizer):
     """Leaves the weights alone, and adds up each batch's gradient times that batch's weight."""
 
@@ -42,19 +45,19 @@ class GradientSum(Optimizer):
         return fma(batch_weight, fma(l2, weight, grad), total)
 
 
-def fit_lbfgs(mlp: Any, model: Model, examples: Examples, threads: int) -> None:
+def fit_lbfgs(mlp: PerceptronFields, model: Model, dataset: Dataset, threads: int) -> None:
     """Minimise the loss of a model whose optimizer is a `GradientSum`."""
-    rows = None if examples.weights is None else np.flatnonzero(examples.weights)
+    rows = None if dataset.weights is None else np.flatnonzero(dataset.weights)
     trainer = Trainer(
         model,
-        examples.X,
-        examples.targets,
-        examples.weights,
+        dataset.X,
+        dataset.targets,
+        dataset.weights,
         batch_size=_BATCH_ROWS,
         rows=rows,
         shuffle=False,
         threads=threads,
-        is_finite=True,
+        is_checked=True,
     )
     model.optimizer.l2 = mlp.alpha / trainer.steps_per_epoch
     gradient, accepted = model.optimizer.state[0], model.weights.astype(np.float64)
@@ -63,9 +66,8 @@ def fit_lbfgs(mlp: Any, model: Model, examples: Examples, threads: int) -> None:
         model.weights[:], gradient[:] = weights, 0
         losses, batch_weights = trainer.run_steps(1)
         total = batch_weights.sum()
-        return float((losses * batch_weights).sum() / total), np.divide(
-            gradient, total, dtype=float
-        )
+        loss = float((losses * batch_weights).sum() / total)
+        return loss, np.divide(gradient, total, dtype=float)
 
     def record(intermediate_result: Any) -> None:
         accepted[:] = intermediate_result.x

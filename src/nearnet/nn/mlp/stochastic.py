@@ -2,55 +2,51 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nearnet.base.progress import track
+from nearnet.base.types import Array
 from nearnet.nn.engine.trainer import Trainer
-from nearnet.nn.optimizers import SGD, Adam, Optimizer
-from nearnet.nn.schedules import InverseScaling
+from nearnet.nn.mlp.dataset import Dataset
+from nearnet.nn.mlp.fields import PerceptronFields
+from nearnet.nn.model import Model
 
 # Gives the loss and the score of the present weights on the validation rows.
 Validate = Callable[[], tuple[float, float]]
 
-
-def optimizer_settings(mlp: Any) -> tuple[Any, ...]:
-    """Everything that `make_optimizer` depends on, but for the learning rate."""
-    if mlp.solver == "sgd":
-        return SGD, mlp.alpha, mlp.momentum, mlp.nesterovs_momentum
-    return Adam, mlp.alpha, mlp.beta_1, mlp.beta_2, mlp.epsilon
+# Under this many multiply-adds and steps, a call of `partial_fit` would not repay tracing.
+_GRAPH_WORK, _GRAPH_STEPS = 2e7, 8
 
 
-def make_optimizer(mlp: Any) -> Optimizer:
-    kind, alpha, *constants = optimizer_settings(mlp)
-    optimizer: Optimizer = kind(mlp.learning_rate_init, *constants, l2=alpha)
-    return optimizer
+class StochasticSolver:
+    """One call of `fit` or `partial_fit`, which keeps the draft's attributes up to date."""
 
-
-class Descent:
-    """One call of `fit` or `partial_fit`, which keeps the estimator's attributes up to date."""
-
-    def __init__(self, mlp: Any, trainer: Trainer, validate: Validate | None) -> None:
-        self.mlp, self.trainer, self.validate = mlp, trainer, validate
-        self.state = mlp._solver_state
+    def __init__(self, mlp: PerceptronFields, model: Model, validate: Validate | None) -> None:
+        self.mlp, self.model, self.validate, self.state = mlp, model, validate, mlp._solver_state
         self.schedule = mlp.learning_rate if mlp.solver == "sgd" else "constant"
-        self.best_weights = None
+        self.best_weights: Array | None = None
+        self.losses: list[float] = []
+        self.scores: list[float] = []
+        if validate:
+            mlp.validation_loss_curve_, mlp.validation_scores_ = self.losses, self.scores
 
-    def run(self, max_epochs: int, warn: bool) -> None:
-        mlp, model = self.mlp, self.trainer.model
+    def run(self, dataset: Dataset, rows: Array | None, threads: int, incremental: bool) -> None:
+        """Train on `rows`, or on all. An `incremental` run is one epoch."""
+        mlp, model = self.mlp, self.model
+        trainer = self._trainer(dataset, rows, threads, incremental)
         if mlp.early_stopping and mlp.t_ and self.validate:
             # The weights that a warm start begins with must be beaten on these validation rows.
             mlp.best_validation_score_, self.best_weights = self.validate()[1], model.weights.copy()
-        mlp.n_iter_ = 0
+        mlp.n_iter_, max_epochs = 0, 1 if incremental else mlp.max_iter
         try:
             with track("Training", max_epochs) as advance:
                 while mlp.n_iter_ < max_epochs:
-                    advance(self._train(max_epochs - mlp.n_iter_))
+                    advance(self._train(trainer, max_epochs - mlp.n_iter_))
                     if self.state["stale_epochs"] > mlp.n_iter_no_change and not self._slow_down():
                         return
-            if warn:
+            if not incremental:
                 warnings.warn(
                     f"Stochastic Optimizer: Maximum iterations ({max_epochs}) reached and the "
                     "optimization hasn't converged yet.",
@@ -64,13 +60,38 @@ class Descent:
             if self.best_weights is not None:
                 model.weights[:] = self.best_weights
 
-    def _train(self, most_epochs: int) -> int:
+    def _trainer(
+        self, dataset: Dataset, rows: Array | None, threads: int, incremental: bool
+    ) -> Trainer:
+        count, wanted = len(dataset.targets if rows is None else rows), self.mlp.batch_size
+        size = min(200, count) if isinstance(wanted, str) else wanted
+        if size > count:
+            warnings.warn(
+                "Got `batch_size` less than 1 or larger than sample size. "
+                "It is going to be clipped",
+                stacklevel=2,
+            )
+        work = (count + 10) * self.model.weights.size
+        return Trainer(
+            self.model,
+            dataset.X,
+            dataset.targets,
+            dataset.weights,
+            batch_size=size,
+            rows=rows,
+            shuffle=self.mlp.shuffle,
+            threads=threads,
+            replay=not (incremental and count < _GRAPH_STEPS * size and work < _GRAPH_WORK),
+            is_checked=True,
+        )
+
+    def _train(self, trainer: Trainer, most_epochs: int) -> int:
         """Run as many epochs at once as can pass before any rule might step in."""
-        mlp, trainer = self.mlp, self.trainer
+        mlp = self.mlp
         rate = mlp.learning_rate_init * self.state["rate_factor"]
         if self.schedule == "invscaling":
-            rate = mlp.learning_rate_init * InverseScaling(mlp.power_t)(mlp.t_)
-        trainer.model.optimizer.lr = rate
+            rate = mlp.learning_rate_init * (mlp.t_ + 1.0) ** -mlp.power_t
+        self.model.optimizer.lr = rate
         patience = mlp.n_iter_no_change + 1 - self.state["stale_epochs"]
         epochs = int(max(1, min(most_epochs, patience, trainer.epochs_at_once)))
         if self.validate or self.schedule == "invscaling":
@@ -88,15 +109,14 @@ class Descent:
         mlp = self.mlp
         if self.validate:
             loss, score = self.validate()
-            mlp.validation_loss_curve_.append(loss)
-            mlp.validation_scores_.append(score)
+            self.losses.append(loss)
+            self.scores.append(score)
             self._say(f"Validation score: {score:f}")
-            best = mlp.best_validation_score_
-            if score > best:
-                mlp.best_validation_score_ = score
+            best = -np.inf if mlp.best_validation_score_ is None else mlp.best_validation_score_
+            mlp.best_validation_score_ = max(best, score)
             if mlp.early_stopping:
                 if score > best:
-                    self.best_weights = self.trainer.model.weights.copy()
+                    self.best_weights = self.model.weights.copy()
                 return bool(score >= best + mlp.tol)
         best = np.inf if mlp.best_loss_ is None else mlp.best_loss_
         mlp.best_loss_ = min(best, mlp.loss_)
@@ -104,7 +124,7 @@ class Descent:
 
     def _slow_down(self) -> bool:
         """After too many epochs without gain, cut an adaptive rate. Return False to stop."""
-        mlp, rate = self.mlp, self.trainer.model.optimizer.lr
+        mlp, rate = self.mlp, self.model.optimizer.lr
         news = (
             f"{'Validation score' if mlp.early_stopping else 'Training loss'} did not improve more "
             f"than tol={mlp.tol:f} for {mlp.n_iter_no_change} consecutive epochs."

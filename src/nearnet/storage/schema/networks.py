@@ -5,9 +5,15 @@ from nearnet.storage.schema.kind import Kind
 KINDS = (
     Kind(
         "MLPClassifier",
-        "storage.saved_networks.SavedPerceptron",
+        "storage.saved_networks.SavedMLPClassifier",
         "parameters fitted solver",
         stands_for="nearnet.MLPClassifier",
+    ),
+    Kind(
+        "MLPRegressor",
+        "storage.saved_networks.SavedMLPRegressor",
+        "parameters fitted solver",
+        stands_for="nearnet.MLPRegressor",
     ),
     Kind(
         "Model",

@@ -7,8 +7,10 @@ from nearnet.kernels.graph.operations import new_array, operation, with_contiguo
 from nearnet.kernels.ops.rows import load_part, store_part, store_some
 from nearnet.kernels.simd.vectors import fma, lanes_in, maximum, minimum
 from nearnet.nn.layers import Layer
+from nearnet.nn.ops import replayable
 
 
+@replayable
 class PiecewiseLinear(Layer):
     """Keep every column, and append `bins` features for each of the last `ranked`, in turn.
 

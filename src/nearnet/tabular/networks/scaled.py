@@ -1,16 +1,15 @@
 """The first layer of a table's network, with a learned scale for each feature."""
 
-import numpy as np
-
 from nearnet import nn
 from nearnet.base.types import Array
 from nearnet.kernels.graph.operations import operation
 from nearnet.kernels.ops.matmul import matmul
 from nearnet.kernels.ops.rows import load_part, store_part, sum_rows
 from nearnet.kernels.simd.vectors import fma, lanes_in, splat, total
-from nearnet.nn.layers import multiply
+from nearnet.nn.ops import multiply
 
 
+@nn.replayable
 class ScaledLinear(nn.Layer):
     """`nn.Scale` and then `nn.Linear`, at two thirds of the cost. `scale` is one column.
 
@@ -20,7 +19,6 @@ class ScaledLinear(nn.Layer):
 
     def __init__(self, scale: nn.Parameter, weight: nn.Parameter, bias: nn.Parameter) -> None:
         self.scale, self.weight, self.bias = scale, weight, bias
-        scale.partner = weight
 
     def forward(self, x: Array) -> Array:
         self.saved = x
@@ -28,13 +26,13 @@ class ScaledLinear(nn.Layer):
 
     def backward(self, grad: Array) -> Array:
         scale, weight = self.scale, self.weight
-        matmul(self.saved.T, grad, weight.grad, gradient=weight.grad)
-        _share_out(scale.value, weight.value, scale.grad, weight.grad, gradient=weight.grad)
+        matmul(self.saved.T, grad, weight.grad)
+        _share_out(scale.value, weight.value, scale.grad, weight.grad)
         sum_rows(grad, self.bias.grad)
         return grad[:, :0] if self.is_first else self._scaled(matmul(grad, weight.value.T))
 
     def _scaled(self, x: Array) -> Array:
-        return multiply(x, np.broadcast_to(self.scale.value.T, x.shape))
+        return multiply(x, self.scale.value[:, 0])
 
 
 @operation()
