@@ -15,10 +15,11 @@ def test_both_experiments_are_printed_and_plotted(tmp_path):
     assert scores["scikit-learn"][2:] == ["0.800", "(24/30)"]
 
     figures = [line for line in lines if line[0].isdecimal()]
-    sweep = {int(k): rest for line in figures[:30] for k, *rest in np.reshape(line, (-1, 3))}
-    assert sorted(sweep) == list(range(1, 120))
-    assert sweep[10] == ["0.808", "0.800"]
-    assert [int(line[0]) for line in figures[30:]] == list(range(50, 501, 50))
+    sweep = {int(k): rest for k, *rest in figures[:-10]}
+    assert {1, 10, 119} < set(sweep)
+    assert (len(sweep) < 10, sweep[10][::2]) == (True, ["0.808", "0.800"])
+    assert [int(line[0]) for line in figures[-10:]] == list(range(50, 501, 50))
+    assert {"docs/neighbours.md", "docs/backpropagation.md"} < {line[0] for line in lines}
 
     pictures = [imread(path) for path in (tmp_path / "plots").iterdir()]
     assert [picture.std() > 0.05 for picture in pictures] == [True] * 3

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nearnet.nn import History
 
 K = 10
+SHOWN_K = 1, 3, 5, K, 20, 40, 80, 119
 SPLIT_SEED = 42
 
 
@@ -31,6 +32,9 @@ def demo(
     plots = [*_show_neighbours(console, output), *_show_network(console, output)]
     console.print("\nPlots", style="bold")
     console.print(*plots, sep="\n", soft_wrap=True)
+    console.print("\nHow they work", style="bold")
+    console.print("docs/neighbours.md        from ten lines of NumPy to the exact search")
+    console.print("docs/backpropagation.md   each layer's gradient, derived and checked")
 
 
 def _show_neighbours(console: "Console", folder: Path) -> list[Path]:
@@ -62,12 +66,11 @@ def _show_neighbours(console: "Console", folder: Path) -> list[Path]:
 
     curve = sweep_k(X_train, y_train, X_test, y_test, k=range(1, len(X_train)))
     assert curve.test is not None
-    entries = [
-        [f"{k:>4}", decimal(train), decimal(test)]
-        for k, train, test in zip(curve.k, curve.train, curve.test, strict=True)
+    lines = [
+        [str(k), *(decimal(one[k - 1]) for one in (curve.train, curve.leave_one_out, curve.test))]
+        for k in sorted({*SHOWN_K, curve.best_k})
     ]
-    lines = [[cell for entry in entries[start::30] for cell in entry] for start in range(30)]
-    console.print(plain_table(["k", "Train", "Test"] * 4, lines, names=0))
+    console.print(plain_table(["k", "Training", "Leave-one-out", "Test"], lines, names=0))
     console.print(f"\nLeave-one-out on the training rows picks k = {curve.best_k}.")
 
     plots = [folder / "accuracy-against-k.png", folder / "decision-regions.png"]

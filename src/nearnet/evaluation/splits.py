@@ -1,6 +1,6 @@
 """Splitting rows so that what is held out is really unseen.
 
-A unit is a set of rows that must stay on one side: the copies of a row, or a person's rows.
+A unit is a set of rows that must stay on one side: the duplicates of a row, or a person's rows.
 """
 
 from hashlib import blake2b
@@ -13,6 +13,8 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import blocks
 
 FOLDS = 5
+# Rows are alike across the ends of a run too, so runs are few and long.
+RUNS = 20
 
 _CELLS_AT_ONCE = 2**17
 
@@ -58,32 +60,48 @@ def numbered(keys: Array) -> Array:
     return np.unique(keys, return_inverse=True)[1]
 
 
-def too_few_distinct(copies: Array) -> bool:
-    """Tell whether so few rows differ that copies must be split.
+def too_few_distinct(duplicates: Array) -> bool:
+    """Tell whether so few rows differ that duplicates must be split.
 
     A few yes-or-no columns have only so many patterns. Those come again by nature, and to hold
     one out whole would test the model on a case that it will never meet.
     """
-    distinct, rows = int(copies.max()) + 1, len(copies)
+    distinct, rows = int(duplicates.max()) + 1, len(duplicates)
     return distinct < min(rows, 2 * FOLDS) or (rows > 4 * distinct and distinct**2 < 4 * rows)
 
 
-def units_of(copies: Array, groups: Array | None = None) -> Array:
-    """Number the units: rows share one if they are copies, or in one group, or so linked.
+def units_of(duplicates: Array, groups: Array | None = None) -> Array:
+    """Number the units: rows share one if they are duplicates, or in one group, or so linked.
 
-    Where copies would link most of the groups into one, the groups alone are the units.
+    Where duplicates would link most of the groups into one, the groups alone are the units.
     """
-    if too_few_distinct(copies):
-        copies = np.arange(len(copies))
+    if too_few_distinct(duplicates):
+        duplicates = np.arange(len(duplicates))
     if groups is None:
-        return copies
+        return duplicates
     groups = numbered(groups)
-    count = int(groups.max()) + 1
-    size = count + int(copies.max()) + 1
-    links = coo_array((np.ones(len(groups), bool), (groups, count + copies)), (size, size))
-    units = numbered(connected_components(links, directed=False)[1][groups])
+    units = linked(groups, duplicates)
     too_large = np.bincount(units).max() > max(len(units) / 2, np.bincount(groups).max())
     return groups if too_large else units
+
+
+def linked(groups: Array, others: Array) -> Array:
+    """Number the sets of rows that two numberings join, directly or through other rows.
+
+    >>> linked(np.array([0, 0, 1, 2]), np.array([0, 1, 1, 2])).tolist()
+    [0, 0, 0, 1]
+    """
+    count = int(groups.max()) + 1
+    size = count + int(others.max()) + 1
+    links = coo_array((np.ones(len(groups), bool), (groups, count + others)), (size, size))
+    return numbered(connected_components(links, directed=False)[1][groups])
+
+
+def runs_of(times: Array, units: Array) -> Array:
+    """Join the units into runs of about equal length, by the time of each one's first row."""
+    starts = times[np.unique(units, return_index=True)[1]][units]
+    runs = numbered(np.searchsorted(np.sort(starts), starts) * RUNS // len(starts))
+    return runs if runs.max() >= FOLDS - 1 else units
 
 
 def assign_folds(
@@ -105,7 +123,7 @@ def assign_folds(
     for unit in large[np.argsort(-sizes[large], kind="stable")]:
         folds[unit] = filled.argmin()
         filled[folds[unit]] += sizes[unit]
-    # The rest are dealt round like cards, a class at a time.
+    # The rest go to each fold in turn, a class at a time.
     small = small[np.argsort(unit_labels[small], kind="stable")]
     folds[small] = np.argsort(filled, kind="stable")[np.arange(len(small)) % count]
     return folds[units]

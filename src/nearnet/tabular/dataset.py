@@ -12,7 +12,8 @@ from nearnet.tabular.tasks.task import Task
 class Table(NamedTuple):
     """Rows that have a target, read and ready to be split. `target` is that column's name.
 
-    `positions` are the rows' places in the input. Any `weights` are positive.
+    `positions` are the rows' places in the input. Any `weights` are positive. `groups` come from
+    the columns `grouped_by`, if any. Rows have `times` only where their order matters.
     """
 
     schema: Schema
@@ -24,6 +25,8 @@ class Table(NamedTuple):
     groups: Array | None = None
     weights: Array | None = None
     array_dtype: Literal["float32", "float64"] | None = None  # if read from an array of numbers
+    grouped_by: tuple[str, ...] = ()
+    times: Array | None = None
 
     def take(self, rows: Array) -> "Table":
         return self._replace(
@@ -32,6 +35,7 @@ class Table(NamedTuple):
             positions=self.positions[rows],
             groups=_take(self.groups, rows),
             weights=_take(self.weights, rows),
+            times=_take(self.times, rows),
         )
 
 

@@ -22,6 +22,7 @@ from nearnet.tables.schema.schema import Names, Schema
 from nearnet.tabular.dataset import Table
 from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.fitting import HeldOut, Whole, fit_state
+from nearnet.tabular.grouping import with_groups, with_order
 from nearnet.tabular.predictor import TablePredictor
 from nearnet.tabular.state import TableState, row_prints
 from nearnet.tabular.tasks.task import Task
@@ -107,7 +108,10 @@ class TableEstimator(TablePredictor, BaseEstimator):
             if not (is_used := is_used & (weights > 0)).any():
                 raise NearnetError("every row that has a target has a `sample_weight=` of zero")
             table = table._replace(weights=weights if np.ptp(weights[is_used]) else None)
-        return table if is_used.all() else table.take(np.flatnonzero(is_used))
+        table = table if is_used.all() else table.take(np.flatnonzero(is_used))
+        if self.find_groups and groups is None:
+            table = with_groups(table, X, self.keep, self.categorical)
+        return with_order(table)
 
     def read_targets(self, y: Data, name: str) -> tuple[Task, Array, Array]:
         """Return the task, each row's target, and whether it has one."""

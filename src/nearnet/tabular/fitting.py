@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.evaluation.splits import FOLDS, assign_folds, fingerprints, numbered, units_of
+from nearnet.evaluation.splits import FOLDS, assign_folds, fingerprints, numbered, runs_of, units_of
 from nearnet.kernels.runtime.threads import blocks, parallel_map
 from nearnet.tables.encoders.encoding import Encoding, fit_encoding
 from nearnet.tabular.dataset import Dataset, Table
@@ -62,6 +62,8 @@ def prepare(table: Table, random: np.random.Generator) -> tuple[Encoding, Datase
     # A lone group cannot be held out, so it is split as if there were none.
     is_grouped = table.groups is not None and np.ptp(table.groups) > 0
     units = units_of(duplicates, table.groups if is_grouped else None)
+    if table.times is not None:
+        units, is_grouped = runs_of(table.times, units), units.max() > 0
     # Each fold should also have a few hundred units.
     count = int(np.clip(min(len(units), 10 * units.max()) // _ROWS_PER_FOLD, FOLDS, _MOST_FOLDS))
     folds = assign_folds(task.strata(targets), units, random, count)
