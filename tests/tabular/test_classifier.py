@@ -119,7 +119,7 @@ def test_the_neighbours_learn_to_ignore_noise():
 
 def test_tuning_is_not_fooled_by_rows_of_one_group():
     random = np.random.default_rng(0)
-    groups = np.arange(400) // 8
+    groups = random.permutation(400) // 8
     X = random.normal(size=(50, 4))[groups] + random.normal(0, 0.01, (400, 4))
     y = random.integers(2, size=50)[groups]
     assert TableClassifier("knn").fit(X, y).fitted_.tuning.k_score[0] == 1
