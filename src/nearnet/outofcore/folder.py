@@ -14,8 +14,8 @@ from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
 from nearnet.base.workers import Item, Result, Workers
 from nearnet.tables.frames import as_text
-from nearnet.tables.io.formats import BATCH_CELLS, parquet_files, parquet_shape
-from nearnet.tables.io.options import Options
+from nearnet.tables.io.options import BATCH_CELLS, Options
+from nearnet.tables.io.parquet import parquet_files, parquet_shape
 from nearnet.tables.io.reading import Source, blaming, read_batches, stack
 from nearnet.tables.limits import MOST_CLASSES
 from nearnet.tables.phrases import listed, quoted

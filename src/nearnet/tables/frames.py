@@ -21,9 +21,10 @@ def as_frame(X: Data) -> pl.DataFrame:
     if isinstance(X, pl.DataFrame | pl.LazyFrame):
         return _flatten(X.collect() if isinstance(X, pl.LazyFrame) else X)
     if hasattr(X, "toarray"):
-        raise NearnetError("sparse input is not supported as a table: pass X.toarray()")
+        check_shape(*X.shape)
+        X = X.toarray()
     if hasattr(X, "column_names"):
-        return _flatten(pl.DataFrame(X))
+        X = dict(zip(distinct_names(X.column_names), map(_from_arrow, X.columns), strict=True))
     if isinstance(X, list) and X and isinstance(X[0], Mapping):
         X = {key: [row.get(key) for row in X] for key in {key: 0 for row in X for key in row}}
     if isinstance(X, Mapping) or hasattr(X, "columns"):
@@ -45,11 +46,14 @@ def as_series(values: Data) -> pl.Series:
     """Return one column as a Polars series. Python objects of mixed types become text."""
     if isinstance(values, pl.Series):
         return values
-    if hasattr(values, "iloc") and values.ndim == 1:
+    if hasattr(values, "null_count"):
+        return _from_arrow(values)
+    # pandas' own types, such as nullable integers, come with or without a Series around them.
+    if getattr(values, "ndim", 0) == 1 and not isinstance(values.dtype, np.dtype):
         if str(values.dtype) == "category":
             return as_text(as_series(values.astype(object))).cast(pl.Categorical)
-        if not isinstance(values.dtype, np.dtype):
-            return pl.from_arrow(_arrow(values))  # type: ignore[return-value]
+        if not str(values.dtype).startswith(("Sparse", "interval")):
+            return _from_arrow(_arrow(values))
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -66,15 +70,40 @@ def as_series(values: Data) -> pl.Series:
     if set(map(type, cells)) == {str}:
         return pl.Series(cells, dtype=pl.String)
     try:
-        return pl.Series(_arrow(cells))
-    except (ValueError, TypeError, OverflowError):
-        return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
+        return _from_arrow(_arrow(cells))
+    except (ValueError, TypeError, OverflowError, NotImplementedError):
+        return pl.Series([None if is_null(cell) else str(cell) for cell in cells], dtype=pl.String)
+
+
+def is_null(cell: object) -> bool:
+    """Say whether the object is None, NaN, or pandas' NA or NaT."""
+    is_nan = isinstance(cell, float | np.floating | np.datetime64 | np.timedelta64) and cell != cell
+    return cell is None or bool(is_nan) or type(cell).__name__ in ("NAType", "NaTType")
 
 
 def _arrow(values: Data) -> Any:
     import pyarrow
 
     return pyarrow.array(values, from_pandas=True)
+
+
+def _from_arrow(column: Any) -> pl.Series:
+    """Return an Arrow column as the nearest type that Polars takes."""
+    import pyarrow
+
+    kind = column.type
+    if (extension := getattr(kind, "extension_name", "")) == "pandas.period":
+        periods = kind.to_pandas_dtype().__from_arrow__(column)
+        return as_series(np.asarray(periods.to_timestamp()))
+    if extension == "pandas.interval":
+        return as_series(np.asarray(kind.to_pandas_dtype().__from_arrow__(column), object))
+    if extension:
+        return _from_arrow(column.cast(kind.storage_type))
+    if getattr(kind, "tz", None):
+        column = column.cast(pyarrow.timestamp(kind.unit, "UTC"))
+    elif pyarrow.types.is_float16(kind) or pyarrow.types.is_decimal256(kind):
+        column = column.cast(pyarrow.float64())
+    return pl.Series(column)
 
 
 def _flatten(frame: pl.DataFrame) -> pl.DataFrame:

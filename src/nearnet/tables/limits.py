@@ -5,7 +5,9 @@ from nearnet.base.errors import NearnetError
 MOST_COLUMNS = 100_000
 MOST_CLASSES = 10_000
 MOST_ROWS, MOST_CELLS = 50_000_000, 1_000_000_000  # of a table that is held whole
-MOST_SHEET_CELLS = 200_000_000  # of a worksheet, from A1 to its furthest row and column
+FREE_CELLS = 50_000_000  # that any sparse file may spread over
+MOST_SPARSITY = 100  # cells for each byte of it, beyond that
+FREE_SHEET_CELLS = 3_000_000  # likewise, for a worksheet; beyond that, one for each byte of it
 LONGEST_CELL = 1_000_000  # characters
 LONGEST_LINE = 64 * 2**20  # bytes
 FREE_EXPANSION = 256 * 2**20  # bytes that any compressed file may expand to
@@ -19,6 +21,16 @@ def check_shape(rows: int, columns: int) -> None:
         raise NearnetError(
             f"{rows:,} rows of {columns:,} columns are over the limit of {MOST_ROWS:,} rows or "
             f"{MOST_CELLS:,} cells in memory; a folder of Parquet files has no such limit"
+        )
+
+
+def check_sparsity(rows: int, columns: int, size: int) -> None:
+    """Refuse a file of `size` bytes whose table would be huge and nearly all empty."""
+    check_shape(rows, columns)
+    if rows * columns > max(FREE_CELLS, MOST_SPARSITY * size):
+        raise NearnetError(
+            f"{rows:,} rows of {columns:,} columns, nearly all empty, are over the limit of "
+            f"{MOST_SPARSITY} cells for each byte of the file"
         )
 
 

@@ -8,6 +8,7 @@ from nearnet.base.errors import NearnetError
 from nearnet.tables.schema.schema import Schema
 
 ROWS = [["size", "kind"], [1.5, "a"], [2.5, "b"]]
+FIRST_DAYS = {False: ["1900-01-01", "1900-01-02"], True: ["1904-01-02", "1904-01-03"]}
 
 
 @pytest.fixture
@@ -64,18 +65,40 @@ def test_numbers_typed_as_text_keep_their_own_marks(workbook):
     assert read_table(workbook(Data=rows)).rows() == [(1.234, 1234, 2.5), (5.678, 987, 1.125)]
 
 
-def test_a_stray_far_cell_is_refused_but_far_formatting_is_not(tmp_path):
-    def save(stray):
-        with xlsxwriter.Workbook(tmp_path / "far.xlsx") as book:
-            sheet = book.add_worksheet()
-            for number, row in enumerate(ROWS):
-                sheet.write_row(number, 0, row)
-            sheet.write("XFD20000", stray, book.add_format({"bold": True}))
-        return tmp_path / "far.xlsx"
+@pytest.mark.parametrize("stray", ["x", None])
+@pytest.mark.parametrize("cell", ["FY1048576", "XFD20000", "A1048576", "F9"])
+def test_a_stray_cell_or_far_formatting_is_ignored(tmp_path, cell, stray):
+    with xlsxwriter.Workbook(tmp_path / "far.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(ROWS):
+            sheet.write_row(number, 0, row)
+        sheet.write(cell, stray, book.add_format({"bold": True}))
+    assert read_table(tmp_path / "far.xlsx").rows() == [(1.5, "a"), (2.5, "b")]
 
-    assert read_table(save(None)).height == 2
-    with pytest.raises(NearnetError, match="reaches to cell XFD20000"):
-        read_table(save("x"))
+
+def test_cells_strewn_over_a_huge_sheet_are_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "far.xlsx") as book:
+        sheet = book.add_worksheet()
+        for step in range(100):
+            sheet.write(step * 10_000, step * 100, 1)
+    with pytest.raises(NearnetError, match="nearly empty, but reaches to row 990,001"):
+        read_table(tmp_path / "far.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("value", "cell"), [(7, 7), ("#SPILL!", None), ("", NearnetError), (0, NearnetError)]
+)
+def test_a_formula_needs_its_saved_value(tmp_path, value, cell):
+    with xlsxwriter.Workbook(tmp_path / "b.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(ROWS):
+            sheet.write_row(number, 0, row)
+        sheet.write_formula("A2", "=3+4", None, value)
+    if cell is NearnetError:
+        with pytest.raises(NearnetError, match=r'"A2".*open the workbook.*save it'):
+            read_table(tmp_path / "b.xlsx")
+    else:
+        assert read_table(tmp_path / "b.xlsx")["size"][0] == cell
 
 
 def test_a_damaged_or_empty_workbook_is_refused(workbook, read):
@@ -85,13 +108,20 @@ def test_a_damaged_or_empty_workbook_is_refused(workbook, read):
         read(workbook(Data=ROWS).read_bytes()[:900], name="cut.xlsx")
 
 
-def test_times_and_durations_read_as_they_do_from_a_csv(tmp_path):
-    with xlsxwriter.Workbook(tmp_path / "b.xlsx") as book:
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_times_and_durations_read_as_they_do_from_a_csv(tmp_path, date_1904):
+    columns = {
+        "[h]:mm:ss": ([2.5, 100], ["60:00:00", "2400:00:00"]),
+        "hh:mm": ([0.25, 0], ["6:00:00", "0:00:00"]),
+        "d/m/yyyy": ([1, 2], [f"{day} 00:00:00" for day in FIRST_DAYS[date_1904]]),
+    }
+    with xlsxwriter.Workbook(tmp_path / "b.xlsx", {"date_1904": date_1904}) as book:
         sheet = book.add_worksheet()
-        sheet.write_row(0, 0, ["took", "size"])
-        sheet.write_column(1, 0, [0.25, 1.5], book.add_format({"num_format": "[h]:mm:ss"}))
-        sheet.write_column(1, 1, [3, 4])
-    assert read_table(tmp_path / "b.xlsx")["took"].to_list() == ["6:00:00", "36:00:00"]
+        sheet.write_row(0, 1, ["took", "at", "on"])
+        for place, (format, (serials, _)) in enumerate(columns.items(), 1):
+            sheet.write_column(1, place, serials, book.add_format({"num_format": format}))
+    read = [column.to_list() for column in read_table(tmp_path / "b.xlsx")]
+    assert read == [cells for _, cells in columns.values()]
 
 
 @pytest.mark.parametrize("skip_rows", [None, 3])

@@ -1,14 +1,16 @@
 import gzip
 import json
+from datetime import datetime
 
 import numpy as np
 import polars as pl
 import pytest
+from pyarrow.parquet import write_table
 
 from nearnet import read_table
 from nearnet.base.errors import NearnetError
 from nearnet.tables import limits
-from nearnet.tables.io import formats, streams
+from nearnet.tables.io import parquet, streams
 from nearnet.tables.io.options import Options
 from nearnet.tables.io.reading import read_batches
 
@@ -28,7 +30,7 @@ ARFF = """% Towns
 
 
 def test_parquet_comes_in_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "BATCH_CELLS", 600)
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 600)
     TABLE.write_parquet(tmp_path / "t")
     batches = list(read_batches(tmp_path / "t", Options()))
     assert len(batches) == 4
@@ -113,3 +115,54 @@ def test_npz(tmp_path):
         np.savez(path, **arrays)
         with pytest.raises(NearnetError, match=message):
             read_table(path)
+
+
+def test_arff_as_other_programs_write_it(read):
+    frame = read(
+        "@relation my towns\n@attribute x real [0.0, 5.0]\n@attribute kind{a, b} % the class\n"
+        "@attribute seen date 'MM/dd/yyyy'\n@inputs x\n@data\n1.5, a, 03/04/2027,\n<null>,b,?\n"
+    )
+    assert frame.rows() == [(1.5, "a", "2027-03-04 00:00:00"), (None, "b", None)]
+
+
+def test_every_parquet_file_of_a_folder_is_read(tmp_path, notices):
+    for name in ("a.parquet", "b.parquet.gzip", "000000_0"):
+        TABLE.write_parquet(tmp_path / name)
+    (tmp_path / "notes.txt").write_text("about")
+    assert read_table(tmp_path).height == 3 * TABLE.height
+    assert '"notes.txt"' in notices()
+
+
+def test_a_delta_table_gives_its_live_rows_or_says_why_not(tmp_path):
+    def commit(number, *actions):
+        (log / f"{number:020}.json").write_text("\n".join(map(json.dumps, actions)))
+
+    (log := tmp_path / "_delta_log").mkdir()
+    TABLE.write_parquet(tmp_path / "old.parquet")
+    TABLE[:5].write_parquet(tmp_path / "new one.parquet")
+    commit(0, {"add": {"path": "old.parquet"}})
+    commit(1, {"remove": {"path": "old.parquet"}}, {"add": {"path": "new%20one.parquet"}})
+    assert read_table(tmp_path).equals(TABLE[:5])
+    commit(2, {"add": {"path": "old.parquet", "deletionVector": {"cardinality": 3}}})
+    with pytest.raises(NearnetError, match="deletion vectors"):
+        read_table(tmp_path)
+
+
+def test_the_last_day_in_a_timestamp_from_spark(tmp_path):
+    table = pl.DataFrame({"until": [datetime(9999, 12, 31)]})
+    write_table(table.to_arrow(), tmp_path / "t", use_deprecated_int96_timestamps=True)
+    assert read_table(tmp_path / "t").equals(table)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1 99999:1\n" * 20_000,
+        "".join(f'{{"key{row}": 1}}\n' for row in range(120_000)),
+        json.dumps([{f"key{row}": 1} for row in range(30_000)]),
+    ],
+    ids=["libsvm", "json lines", "json"],
+)
+def test_a_small_file_of_a_huge_table_is_refused_before_it_is_built(read, content):
+    with pytest.raises(NearnetError, match="limit"):
+        read(content)

@@ -85,3 +85,23 @@ def test_too_many_rows_to_hold_are_refused(read, monkeypatch):
     monkeypatch.setattr(limits, "MOST_ROWS", 10)
     with pytest.raises(NearnetError, match="over the limit of 10 rows"):
         read("a,b\n" + "1,2\n" * 11)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", ["Москва", "Казань"]),
+        ("cp1250", ["Łódź", "Gdańsk"]),
+        ("cp1250", ["Plzeň", "České Budějovice"]),
+        ("gbk", ["北京", "上海"]),
+        ("cp932", ["東京", "大阪"]),
+        *(("cp1252", [word, "Bern"]) for word in ("Århus", "niño", "Città", "£ 5 each", "Tromsø")),
+    ],
+)
+def test_the_common_code_pages(read, encoding, words):
+    content = "town,size\n" + "".join(f"{word},12\n" for word in words)
+    assert read(content.encode(encoding))["town"].to_list() == words
+
+
+def test_bzip2_at_its_quickest(read):
+    assert read(bz2.compress(TEXT.encode(), 1)).rows() == ROWS

@@ -1,115 +1,184 @@
-"""The rows under a table's header: which of them are data, and which columns are plain numbers."""
+"""Where a table ends, and which of the rows under its header are data."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from math import isclose
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from nearnet.base.errors import NearnetError, notice
-from nearnet.tables.frames import as_text
+from nearnet.base.types import Array
+from nearnet.tables.frames import as_text, match_names
 from nearnet.tables.io.layout import MOST_TITLE_ROWS, Layout, is_value
-from nearnet.tables.parse.numerals import CODE, marked_cells, proven_mark, read_numbers
+from nearnet.tables.io.options import Options
+from nearnet.tables.parse.numerals import is_blank, marked_cells, proven_mark, read_numbers
 from nearnet.tables.parse.spelling import tidy
 from nearnet.tables.phrases import counted, listed
 
+_TOTAL = r"(sub[ -]?|grand |overall )?total[es]?|totaal|(zwischen)?summe|sum|somme|suma|gesamt\w*"
+_SUBTOTAL = rf"(?i)^(\S+ ){{0,3}}({_TOTAL})\W*( \S+){{0,3}}$"
 _SUMMARY = re.compile(
-    r"(?i)((grand |overall )?(totals?|totale|totaal|sum|summe|somme|suma|gesamt\w*)"
-    r"( g[eé]n[eé]ral| \(.*\))?|average|mean|median|minimum|maximum|count)\W*"
+    rf"(?i)(({_TOTAL})( g[eé]n[eé]ral| \(.*\))?|average|mean|median|minimum|maximum|count)\W*"
 )
 _NOTE = re.compile(r"^[*#]|^\D.*: |^\D\S*( \S+){4}|^(?i:end of) ")
 
 
-def data_rows(frames: Iterable[pl.DataFrame], layout: Layout) -> Iterator[pl.DataFrame]:
-    """Take out empty rows, padding columns, repeats of the header and closing totals or notes."""
-    held, repeats, empty = None, 0, 0
-    padding = [name for name, cell in zip(layout.names, layout.header, strict=False) if not cell]
+def data_rows(
+    frames: Iterable[pl.DataFrame], layout: Layout, options: Options
+) -> Iterator[pl.DataFrame]:
+    """Yield the table without what stands beside it, between its rows or below it."""
+    held, outside, skipped = None, None, Counter[str]()
+
+    def without_others(frame: pl.DataFrame) -> pl.DataFrame:
+        others = {
+            "empty row": _is_empty(frame),
+            "repeated header": _repeats_header(frame, layout),
+            "subtotal": _is_subtotal(frame),
+        }
+        skipped.update({name: int(rows.sum()) for name, rows in others.items()})
+        if not (rows := np.any(list(others.values()), axis=0)).any():
+            return frame
+        # The blank lines of double-spaced text hold no row's place.
+        if options.predicting and not (len(rows) > 4 and (rows[::2].all() or rows[1::2].all())):
+            skipped.pop("empty row")
+            return pl.DataFrame([one.scatter(np.flatnonzero(rows), None) for one in frame.clone()])
+        return frame.filter(~rows)
+
     for frame in frames:
-        if all(column.has_nulls() for column in frame):
-            filled = ~frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
-            empty += int((~filled & (filled.cum_sum(reverse=True) > 0)).sum())
-            frame = frame.filter(filled)
-        if layout.header and set(frame.dtypes) == {pl.String}:
-            named = [(place, cell) for place, cell in enumerate(layout.header) if cell][:50]
-            again = pl.all_horizontal(pl.nth(place).eq_missing(cell) for place, cell in named)
-            height, frame = frame.height, frame.filter(~again)
-            repeats += height - frame.height
-        padding = [name for name in padding if frame[name].null_count() == frame.height]
-        if frame.height:
+        if outside is None and not _is_empty(frame).all():
+            outside = _columns_outside(frame, layout, options)
+        if outside:
+            frame = frame[:, [name for name in frame.columns if name not in outside]]
+        if not _is_empty(frame).all():
             if held is not None:
-                yield held
-            held = (
-                frame[:, [name for name in frame.columns if name not in padding]]
-                if padding
-                else frame
-            )
+                yield without_others(held)
+            held = frame
+        elif held is not None and frame.height:
+            held = pl.concat([held, frame.cast(held.schema)])
     if held is None:
         raise NearnetError("it has a header but no rows")
-    if empty:
-        notice(f"skipped {counted(empty, 'empty row')}")
-    if repeats:
-        notice(f"skipped {counted(repeats, 'row')} that only repeated the header")
-    yield _without_footer(held)
+    last = without_others(_without_footer(held, layout))
+    if skipped := +skipped:
+        notice(f"skipped {' and '.join(counted(rows, name) for name, rows in skipped.items())}")
+    yield last
 
 
-def _without_footer(frame: pl.DataFrame) -> pl.DataFrame:
-    skipped: list[str] = []
-    while frame.height > 1 and len(skipped) < MOST_TITLE_ROWS and (word := _footer_word(frame)):
-        skipped.append(word)
-        frame = frame.head(-1)
-    if skipped:
-        notice(f"skipped {counted(len(skipped), 'row')} below the table: {listed(skipped[::-1])}")
-    return frame
+def _is_empty(frame: pl.DataFrame) -> Array:
+    if not all(column.has_nulls() for column in frame):
+        return np.zeros(frame.height, bool)
+    return frame.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
 
 
-def _footer_word(frame: pl.DataFrame) -> str | None:
-    """Return the first cell of the last row, if that row is a total or a note."""
+def _columns_outside(frame: pl.DataFrame, layout: Layout, options: Options) -> set[str]:
+    """Return the empty columns that have no name, and those of a key or stray cells at a side."""
+    unnamed = {name for name, cell in zip(layout.names, layout.header, strict=False) if not cell}
+    if not unnamed:
+        return set()
+    counts = {column.name: column.count() for column in frame}
+    gaps = {name for name in unnamed if not counts[name]}
+    expected, rows = match_names(frame.columns, options.expect).values(), max(counts.values())
+    aside: list[str] = []
+    for names in (frame.columns, frame.columns[::-1]):
+        # Inwards from an edge, named columns are outside only once a gap has set them apart.
+        pending: list[str] = []
+        for name in names:
+            is_full = 2 * counts[name] > rows
+            span = np.ptp(frame[name].is_not_null().arg_true().to_list() or 0) + 1
+            if name in gaps or (name in unnamed and not pending and not is_full):
+                aside, pending = [*aside, *pending, name], []
+            elif span > min(MOST_TITLE_ROWS, rows - 2) or name in expected:
+                break
+            else:
+                pending.append(name)
+    aside = [name for name in aside if name not in expected and counts[name] < rows]
+    if cells := [cell for name in aside for cell in frame[name].drop_nulls().head(1)]:
+        notice(f"ignored the cells beside the table, such as {listed(cells, 3)}")
+    return gaps | set(aside)
+
+
+def _repeats_header(frame: pl.DataFrame, layout: Layout) -> Array:
+    cells = zip(layout.names, layout.header, strict=False)
+    if not layout.header or set(frame.dtypes) != {pl.String}:
+        return np.zeros(frame.height, bool)
+    present = set(frame.columns)
+    tests = [pl.col(name).eq_missing(cell) for name, cell in cells if cell and name in present]
+    return frame.select(pl.all_horizontal(tests[:50])).to_series().to_numpy()
+
+
+def _is_subtotal(frame: pl.DataFrame) -> Array:
+    """Mark the rows that say "Subtotal", or say "North total" and add up the rows above."""
+    found = np.zeros(frame.height, bool)
+    for column in frame[:, :3]:
+        if column.dtype == pl.String and column.str.contains("(?i)tota|sum|somme|gesamt").any():
+            rows = column.str.contains(_SUBTOTAL).arg_true().to_list()
+            runs = [frame[start + 1 : end + 1] for start, end in pairwise([-1, *rows[:5]])]
+            proven = sum(_ends_in_sums(run, column.name, 2 if rows[1:] else 3) for run in runs)
+            found[rows] |= 2 * proven > len(runs)
+    return found
+
+
+def _ends_in_sums(run: pl.DataFrame, label: str, fewest: int) -> bool:
+    if run.width == 1 or sum(not is_value(cell) for cell in _filled(run.row(-1))) > 2:
+        return False
+    is_named = re.match(r"(?i)(.* )?(sub.?|zwischen)(total|summe)\W*($|[:(])", run[label][-1])
+    return is_named is not None or any(_adds_up(column, fewest) for column in run[:, :50])
+
+
+def _adds_up(column: pl.Series, fewest: int) -> bool:
+    """Say whether the last cell is the sum of the numbers above, if there are at least `fewest`."""
+    text = as_text(column)
+    numbers = np.nan_to_num(read_numbers(text, proven_mark(marked_cells(text)) or "."))
+    close = abs(numbers[-1] - numbers[:-1].sum()) <= 1e-3 * abs(numbers[-1])
+    return bool(close and len(np.flatnonzero(numbers)) > fewest)
+
+
+def _filled(row: Iterable[object]) -> list[str]:
+    return [str(cell) for cell in row if cell is not None]
+
+
+def _without_footer(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """Cut off a second table, and then any closing totals, notes and empty rows."""
+    empty = _is_empty(frame)
+    filled = np.flatnonzero(~empty)
+    after_gaps = filled[1:][np.diff(filled) > 1][-20:]
+    end = next((at for at in after_gaps if _is_another_table(frame, filled, at, layout)), None)
+    kept = len(filled) if end is None else int(np.searchsorted(filled, end))
+    fewest = max(1, kept - MOST_TITLE_ROWS)
+    while kept > fewest and _is_footer(frame.head(filled[kept - 1] + 1)):
+        kept -= 1
+    if kept < len(filled):
+        words = [_filled(frame.row(row))[0] for row in filled[kept:][:7]]
+        notice(f"skipped {counted(len(filled) - kept, 'row')} below the table: {listed(words, 7)}")
+    return frame.head(filled[kept - 1] + 1)
+
+
+def _is_another_table(frame: pl.DataFrame, filled: Array, start: int, layout: Layout) -> bool:
+    """Say whether the rows from `start` have a header of their own, or a title and fewer cells."""
+    above, below = frame[filled[filled < start][-30:]], frame[filled[filled >= start][:200]]
+    numeric = [one.name for one in above if one.count() and all(map(is_value, _filled(one)))]
+    rows = [_filled(row) for row in below.rows()]
+    is_title = len(rows[0]) == 1 and not is_value(rows[0][0]) and frame.width > 1
+    top = below[min(int(is_title), len(rows) - 1)]
+    names = _filled(top.row(0))
+    words = [cell for name in numeric for cell in _filled(top[name]) if not is_blank(cell)]
+    if len(names) > 1 and words and not any(map(is_value, names)):
+        return len(rows) > 1 + is_title and not set(names) <= set(layout.header)
+    fewest = min(len(_filled(row)) for row in above.rows())
+    return (is_title or not all(map(is_value, words))) and max(map(len, rows)) < fewest
+
+
+def _is_footer(frame: pl.DataFrame) -> bool:
+    """Say whether the last row is a total or a note."""
     last = frame.row(-1)
     place, word = next((place, cell) for place, cell in enumerate(last) if cell is not None)
     if not isinstance(word, str) or (frame.to_series(place) == word).sum() > 1:
-        return None
-    others = [str(cell) for cell in last[place + 1 :] if cell is not None]
+        return False
+    others = _filled(last[place + 1 :])
     if not _SUMMARY.fullmatch(tidy(word)):
-        return word if not others and frame.width > 2 and _NOTE.search(word) else None
+        return not others and frame.width > 2 and _NOTE.search(word) is not None
     # "Average" may be a rating and "Total" a brand, so the row must also differ from those above.
     is_emptier = any(column[-1] is None and 2 * column.count() >= len(column) for column in frame)
-    differs = is_emptier or is_value(frame.item(0, place) or "") or any(map(_adds_up, frame))
-    return word if differs and all(map(is_value, others)) else None
-
-
-def _adds_up(column: pl.Series) -> bool:
-    """Say whether the last cell is the sum of three or more numbers above it."""
-    text = as_text(column)
-    numbers = np.nan_to_num(read_numbers(text, proven_mark(marked_cells(text)) or "."))
-    total = numbers[:-1].sum()
-    return isclose(numbers[-1], total, rel_tol=1e-3) and len(np.flatnonzero(numbers)) > 3
-
-
-def plain_numbers(frame: pl.DataFrame, text: Iterable[str], points: bool) -> pl.DataFrame:
-    """Give a numeric type to each column, other than `text`, that loses nothing by it.
-
-    Without `points`, a point might separate thousands, so only whole numbers are taken.
-    """
-    kept, columns = set(text), frame.get_columns()
-    for place, column in enumerate(columns):
-        if column.dtype != pl.String or column.name in kept:
-            continue
-        for dtype in (pl.Int64, pl.Float64) if points else (pl.Int64,):
-            if _cast(column.head(30), dtype) is None or (cast := _cast(column, dtype)) is None:
-                continue
-            # A query for each of 20,000 columns is slow, and the first cells usually settle it.
-            pointed = any("." in (cell or "") for cell in column.head(30).to_list())
-            if pointed or (cast.is_finite().any() and not _holds_codes(column)):
-                columns[place] = cast
-            break
-    return pl.DataFrame(columns)
-
-
-def _holds_codes(text: pl.Series) -> bool:
-    return text.str.contains(CODE).any() and not text.str.contains(".", literal=True).any()
-
-
-def _cast(column: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
-    cast = column.cast(dtype, strict=False)
-    return cast if cast.null_count() == column.null_count() else None
+    differs = is_emptier or is_value(frame.item(0, place) or "")
+    return (differs or any(_adds_up(one, 3) for one in frame)) and all(map(is_value, others))

@@ -10,85 +10,64 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
-from math import isnan
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from nearnet.base.errors import NearnetError, notice
-from nearnet.tables.frames import match_names
-from nearnet.tables.io.body import data_rows, plain_numbers
-from nearnet.tables.io.layout import HEAD_ROWS, find_layout
+from nearnet.tables.io.body import data_rows
+from nearnet.tables.io.dialect import find_separator, records, with_standard_quotes
+from nearnet.tables.io.layout import HEAD_ROWS, find_layout, is_value
 from nearnet.tables.io.options import SEPARATOR_NAMES, Options
+from nearnet.tables.io.plain_numbers import plain_numbers, text_columns
 from nearnet.tables.io.regular import count_lines, read_regular, whole_rows
 from nearnet.tables.io.streams import text_blocks
 from nearnet.tables.limits import LONGEST_CELL
-from nearnet.tables.parse.numerals import is_blank, proven_mark, read_number
+from nearnet.tables.parse.numerals import is_blank, is_doubtful, marked_cells, proven_mark
 from nearnet.tables.phrases import counted, quoted
 
-# Many programs that write tabs never quote a cell, so that its text may begin with a quotation.
-_PLAIN_QUOTES = re.compile(rb'(^|\t)"[^"\t]*" *[^"\t\r\n ]')
 # A reader often waits for Polars' own threads, so even two cores gain from four.
 _READERS, _AHEAD = 4, 6
 _LONG_CELL = (
     f"a cell over the limit of {LONGEST_CELL:,} characters, or a quote that is never closed"
 )
 
+# A block's rows, if it is regular, and the types to try next, if they have changed.
+_Read = tuple[pl.DataFrame | None, list[pl.DataType]]
+
 
 def read_delimited(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
-    blocks = text_blocks(path, options.encoding)
-    first = next(blocks, b"")
+    blocks = with_standard_quotes(text_blocks(path, options.encoding))
+    try:
+        yield from _read(next(blocks), blocks, options)
+    except csv.Error:
+        raise NearnetError(f"the first lines have {_LONG_CELL}") from None
+
+
+def _read(first: bytes, blocks: Iterator[bytes], options: Options) -> Iterator[pl.DataFrame]:
     end = first.find(b"\n", 2**18) + 1 or len(first)
     skipped = options.skip_rows or 0
     lines = first[: len(first) if skipped else end].splitlines(keepends=True)[: skipped + HEAD_ROWS]
-    try:
-        parser = _Parser(lines[skipped:], skipped, options)
-    except csv.Error:
-        raise NearnetError(f"the first lines have {_LONG_CELL}") from None
+    parser = _Parser(lines[skipped:], skipped, options)
     start = sum(map(len, lines[: parser.line]))
     frames = parser.frames(chain([first[start:]], blocks))
-    for frame in data_rows(frames, parser.layout):
-        yield plain_numbers(frame, parser.text, parser.points)
+    for frame in data_rows(frames, parser.layout, options):
+        frame = plain_numbers(frame, parser.text, parser.mark == ".")
+        if parser.separator == ";" and not parser.mark:
+            frame = _with_decimal_commas(frame, parser.text if options.expect[1:] else set())
+        yield frame
 
 
-def _records(lines: list[bytes], separator: str, strict: bool = False) -> Any:
-    text: Iterable[str] = map(bytes.decode, lines)
-    if separator == " ":
-        text = (line.replace("\t", " ").strip() + "\n" for line in text)
-    elif strict and separator == "\t" and any(map(_PLAIN_QUOTES.search, lines)):
-        return csv.reader(text, delimiter=separator, quoting=csv.QUOTE_NONE)
-    elif strict:
-        # The strict reader refuses the spaces that people leave after a closing quote.
-        padded = re.compile(rf'(?<=[^"{re.escape(separator)} ]") +(?={re.escape(separator)}|\s*$)')
-        text = (padded.sub("", line) if '" ' in line else line for line in text)
-    return csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _find_separator(lines: list[bytes]) -> str:
-    """Return the separator that gives the most rows the same number of cells, two or more."""
-    if lines and (stated := re.fullmatch(rb'"?sep=([ -~\t])"?\s*', lines[0])):
-        return stated[1].decode()
-    lines = [line for line in lines if line.strip()]
-    lines = [line for line in lines if not line.startswith(b"# ")] or lines
-    agreement = {}
-    for separator in SEPARATOR_NAMES:
-        rows = list(_records(lines, separator))
-        widths = Counter(map(len, rows))
-        # A separator that only ends the lines is padding.
-        is_padding = not any(any(row[1:]) for row in rows)
-        split = [count for width, count in widths.items() if width > 1 and not is_padding]
-        agreement[separator] = max(split, default=0) / max(1, widths.total())
-    spaces = agreement.pop(" ")
-    best = max(agreement, key=agreement.__getitem__)
-    if best == "," and spaces >= max(0.8, agreement[best]):
-        words = b" ".join(lines[-20:]).decode().split()
-        if not any(isnan(read_number(word)) for word in words if "," in word):
-            return " "
-    if agreement[best] < 0.3 or (agreement[best] < 0.6 and spaces > 0.9):
-        return " " if spaces > 0.7 else ","
-    return best
+def _with_decimal_commas(frame: pl.DataFrame, kept: set[str]) -> pl.DataFrame:
+    """Write 5,126 as 5,1260, which reads one way. Semicolons go with decimal commas."""
+    doubtful = r"^([^\d,]*[1-9]\d{0,2},\d{3})([^\d,]*)$"
+    return frame.with_columns(
+        column.str.replace(doubtful, "${1}0${2}")
+        for column in frame
+        if column.dtype == pl.String and column.name not in kept
+        if proven_mark(cells := marked_cells(column)) != "." and any(map(is_doubtful, cells))
+    )
 
 
 def _uncommented(words: list[str], width: int) -> list[str]:
@@ -102,11 +81,11 @@ class _Parser:
     """Turns one file's blocks into frames. `line` counts the lines that are behind it."""
 
     def __init__(self, head: list[bytes], skipped: int, options: Options) -> None:
-        self.separator = options.separator or _find_separator(head)
+        self.separator = options.separator or find_separator(head)
         if self.separator != "," and not options.separator:
             name = SEPARATOR_NAMES.get(self.separator, quoted(self.separator))
             notice(f"taking the {name} as the separator; `separator=` overrides")
-        reader = _records(head, self.separator)
+        reader = records(head, self.separator)
         numbered = [(row, reader.line_num) for row in reader]
         rows = [row for row, _ in numbered]
         widths = Counter(len(row) for row in reversed(rows) if any(row))
@@ -119,12 +98,11 @@ class _Parser:
         self.least = len(layout.header) if layout.header else width
         while layout.header and self.least > 1 and not layout.header[self.least - 1]:
             self.least -= 1
-        self.text = set(match_names(layout.names, options.text).values())
         body = [row for row in rows[layout.start :] if len(row) == self.width]
         cells = (cell for row in body[:20] for cell in row[:200])
-        mark = options.decimal or proven_mark(cells) or ("." if self.separator == "," else "")
-        self.points = mark == "."
-        self.types = plain_numbers(self._frame(body), self.text, self.points).dtypes
+        self.mark = options.decimal or proven_mark(cells) or "." * (self.separator == ",")
+        self.text = text_columns(frame := self._frame(body), options)
+        self.types = plain_numbers(frame, self.text, self.mark == ".").dtypes
         self.notes: list[int] = []
 
     def frames(self, blocks: Iterable[bytes]) -> Iterator[pl.DataFrame]:
@@ -145,28 +123,31 @@ class _Parser:
     def _read_ahead(self, blocks: Iterable[bytes]) -> Iterator[tuple[bytes, pl.DataFrame | None]]:
         """Work on the next blocks early, so that one's checks overlap with another's parsing."""
         with ThreadPoolExecutor(_READERS) as pool:
-            started: deque[Future[tuple[bytes, pl.DataFrame | None]]] = deque()
-            for block in blocks:
-                started.append(pool.submit(self._read_regular, block))
-                if len(started) > _AHEAD:
-                    yield started.popleft().result()
-            yield from (reading.result() for reading in started)
+            started: deque[tuple[bytes, Future[_Read]]] = deque()
+            for block in chain(blocks, [None]):
+                if block is not None:
+                    started.append((block, pool.submit(self._read_regular, block, self.types)))
+                while len(started) > (0 if block is None else _AHEAD):
+                    # Types change only here, in the file's order, so timing decides nothing.
+                    done, reading = started.popleft()
+                    frame, types = reading.result()
+                    self.types = types or self.types
+                    yield done, frame
 
-    def _read_regular(self, block: bytes) -> tuple[bytes, pl.DataFrame | None]:
-        frame = read_regular(block, self.separator, self.types)
-        retry = frame is None and set(self.types) != {pl.String}
+    def _read_regular(self, block: bytes, types: list[pl.DataType]) -> _Read:
+        frame = read_regular(block, self.separator, types)
+        retry = frame is None and set(types) != {pl.String}
         if retry:
             frame = read_regular(block, self.separator, [pl.String()] * self.width)
-        if frame is not None:
-            frame.columns = self.layout.names
-            if retry:
-                self.types = plain_numbers(frame, self.text, self.points).dtypes
-        return block, frame
+        if frame is None:
+            return None, []
+        frame.columns = self.layout.names
+        return frame, plain_numbers(frame, self.text, self.mark == ".").dtypes if retry else []
 
     def _read_by_line(self, block: bytes) -> tuple[pl.DataFrame, bytes]:
         """Return the block's rows, and the lines of a last row whose quote is still open."""
         lines = block.splitlines(keepends=True)
-        reader = _records(lines, self.separator, strict=True)
+        reader = records(lines, self.separator, strict=True)
         rows, done, after_gap = [], 0, False
         try:
             for row in reader:
@@ -179,7 +160,12 @@ class _Parser:
                     rows.append(row or [""])
                     after_gap = False
                 elif not "".join(row).strip():
+                    rows.append([""] * self.width)
                     after_gap = True
+                elif after_gap and self._is_another_table(row, lines[done : done + HEAD_ROWS + 1]):
+                    self.notes += range(number, self.line + len(lines) + 1)
+                    done = len(lines)
+                    break
                 elif self._is_note(row, after_gap):
                     self.notes.append(number)
                 else:
@@ -192,6 +178,12 @@ class _Parser:
                 raise NearnetError(f"{where} has a stray quote: {_shown(lines[done])}") from None
         self.line += done
         return self._frame(rows), b"".join(lines[done:])
+
+    def _is_another_table(self, row: list[str], rest: list[bytes]) -> bool:
+        """Say whether a title or header begins a short table of another width, to the end."""
+        widths = set(map(len, records(rest, self.separator))) - {0}
+        is_other = 0 < len(rest) <= HEAD_ROWS and widths and self.width not in widths
+        return bool(is_other) and not any(map(is_value, row))
 
     def _is_note(self, row: list[str], after_gap: bool) -> bool:
         is_prose = len(row) == 1 and " " in row[0].strip()
@@ -216,7 +208,7 @@ class _Parser:
 
     def _refuse_merged_rows(self, lines: list[bytes], number: int) -> None:
         """Raise if the lines that a pair of quotes joined into one row are each a row."""
-        rows = list(_records([line.replace(b'"', b"") for line in lines], self.separator))
+        rows = list(records([line.replace(b'"', b"") for line in lines], self.separator))
         rows, numeric = [row for row in rows if row], self.layout.numeric
         if any(len(row) != self.width for row in rows) or not (numeric or self.width > 2):
             return

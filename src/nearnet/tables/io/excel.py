@@ -1,7 +1,6 @@
 """Workbooks: .xlsx, .xlsm, .xlsb, .xls and .ods."""
 
 from collections.abc import Iterator
-from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -12,10 +11,11 @@ import polars as pl
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.types import Array
 from nearnet.tables.frames import match_names, name_key
-from nearnet.tables.io.body import data_rows, plain_numbers
+from nearnet.tables.io.body import data_rows
 from nearnet.tables.io.layout import HEAD_ROWS, MOST_TITLE_ROWS, find_layout
 from nearnet.tables.io.options import Options
-from nearnet.tables.io.xlsx import check_extent, merged_runs
+from nearnet.tables.io.plain_numbers import plain_numbers, text_columns
+from nearnet.tables.io.xlsx import SheetNotes, open_workbook
 from nearnet.tables.parse.numerals import table_mark
 from nearnet.tables.phrases import listed, quoted
 
@@ -26,26 +26,35 @@ if TYPE_CHECKING:
 def read_excel(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     import fastexcel
 
-    check_extent(path)
-    book = fastexcel.read_excel(path.read_bytes())
+    content, notes = open_workbook(path)
+    book = fastexcel.read_excel(content)
     sheet, grid = _choose_sheet(book, options)
     grid, points = _with_exact_numbers(book, sheet, grid, options)
+    grid = _with_durations(book, sheet, grid)
+    merged, uncalculated = notes.get(sheet, SheetNotes([], []))
     first_filled = min((one.is_not_null().arg_max() or 0 for one in grid if one.count()), default=0)
     skipped = max(first_filled, options.skip_rows or 0)
     grid = grid.slice(skipped)
     rows = grid.head(HEAD_ROWS).fill_null("").rows()
-    layout = find_layout(rows, grid.width, options)
+    layout = find_layout(rows, grid.width, options, skipped)
     grid.columns = layout.names
-    if runs := [run for run in merged_runs(path, sheet) if run[1].start >= skipped + layout.start]:
+    # Formulas in the last row alone are totals, which are skipped anyway.
+    top, last = skipped + layout.start, max(skipped + layout.start + 1, skipped + grid.height - 1)
+    if cells := [cell for row, cell in uncalculated if top <= row < last]:
+        raise NearnetError(
+            f"the formulas in {listed(cells, 3)} have no saved values; open the workbook in a "
+            "spreadsheet program and save it again"
+        )
+    if runs := [run for run in merged if run[1].start >= top]:
         left = book.load_sheet(sheet, n_rows=1).available_columns()[0].absolute_index
         grid = _fill_merged(grid, runs, left, skipped)
-    text = match_names(layout.names, options.text).values()
-    for frame in data_rows([grid.slice(layout.start)], layout):
+    text = text_columns(grid.slice(layout.start, HEAD_ROWS), options)
+    for frame in data_rows([grid.slice(layout.start)], layout, options):
         yield plain_numbers(frame, text, points)
 
 
 def _load(
-    book: "ExcelReader", sheet: str, dtype: Literal["string", "boolean", "float"]
+    book: "ExcelReader", sheet: str, dtype: Literal["string", "boolean", "float", "duration"]
 ) -> "ExcelSheet":
     # Unless it is told 0, the library skips empty rows, and the others lose their numbers.
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
@@ -124,15 +133,28 @@ def _with_exact_numbers(
         text = exact.cast(pl.String).zip_with(rounded, text) if rounded.any() else text
         if mark != ".":
             text = text.str.replace(".", mark, literal=True).zip_with(is_number, text)
-        columns.append(_as_clock(text))
+        columns.append(text)
     return pl.DataFrame(columns), mark == "."
 
 
-def _as_clock(text: pl.Series) -> pl.Series:
+def _with_durations(book: "ExcelReader", sheet: str, grid: pl.DataFrame) -> pl.DataFrame:
     """Write times and durations as 30:15:00, as a CSV has them, and not as dates around 1900."""
-    if not text.str.starts_with("1899-12-31 ").any():
-        return text
-    moments = text.str.to_datetime("%F %T%.f", strict=False)
-    hours = (moments - datetime(1899, 12, 31)).dt.total_hours()
-    clock = hours.cast(pl.String) + text.str.slice(len("1899-12-31 00"))
-    return clock.zip_with(hours.is_between(0, 24 * 59).fill_null(False), text)
+    early = [text.str.contains(r"^(1899|190\d)-\d\d-\d\d \d\d:") for text in grid]
+    if not any(cells.any() for cells in early):
+        return grid
+    columns, spans = grid.get_columns(), _load(book, sheet, "duration").to_polars()
+    for place, (cells, span) in enumerate(zip(early, spans, strict=True)):
+        seconds = (span.dt.total_milliseconds() / 1000).round().cast(pl.Int64)
+        is_span = (cells & seconds.is_not_null()).fill_null(False)
+        # Only its format tells 48 hours from 2 January 1900.
+        if len(whole := (is_span & (seconds % 86_400 == 0) & (seconds != 0)).arg_true()):
+            cell = book.load_sheet(sheet, header_row=None, skip_rows=whole[0], n_rows=1)
+            if cell.available_columns()[place].dtype != "duration":
+                is_span &= (seconds < 86_400).fill_null(False)
+        if is_span.any():
+            size = seconds.abs()
+            parts = (one.cast(pl.String).str.zfill(2) for one in (size // 60 % 60, size % 60))
+            sign = pl.Series(["", "-"]).gather((seconds < 0).cast(pl.Int8))
+            clock = sign + (size // 3600).cast(pl.String) + ":" + next(parts) + ":" + next(parts)
+            columns[place] = clock.zip_with(is_span, columns[place]).alias(grid.columns[place])
+    return pl.DataFrame(columns)

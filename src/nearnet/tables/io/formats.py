@@ -1,83 +1,28 @@
-"""Readers of the formats that state their own layout: Parquet, JSON, ARFF, LIBSVM and .npz."""
+"""Readers of the formats that state their own layout: JSON, ARFF, LIBSVM and .npz."""
 
 import io
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
-from nearnet.tables.frames import as_frame, as_series, distinct_names, match_names
-from nearnet.tables.io.options import Options
+from nearnet.tables.frames import as_frame, as_series, match_names
+from nearnet.tables.io.options import BATCH_CELLS, Options
 from nearnet.tables.io.streams import text_blocks
-from nearnet.tables.limits import check_shape
+from nearnet.tables.limits import check_sparsity
 from nearnet.tables.phrases import listed, quoted
 
-BATCH_CELLS = 2**21
-
-
-def parquet_files(folder: Path) -> list[Path]:
-    """Return the folder's Parquet files in order, without hidden ones and writers' leftovers."""
-    files = [
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in (".parquet", ".pq")
-        and path.is_file()
-        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
-    ]
-    if not files:
-        raise NearnetError("the folder holds no Parquet files")
-    return sorted(files, key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(20), str(path)))
-
-
-def parquet_shape(path: Path) -> tuple[int, int]:
-    from pyarrow import parquet
-
-    files = parquet_files(path) if path.is_dir() else [path]
-    footers = [parquet.read_metadata(file) for file in files]
-    return sum(footer.num_rows for footer in footers), footers[0].num_columns
-
-
-def read_parquet(path: Path, options: Options) -> Iterator[pl.DataFrame]:
-    """Read a file, or a folder of them. A folder named `key=value` on the way adds a column."""
-    names: list[str] = []
-    for file in parquet_files(path) if path.is_dir() else [path]:
-        parts = file.relative_to(options.folder or path).parts[:-1]
-        keys = dict(unquote(part).split("=", 1) for part in parts if "=" in part)
-        for frame in _parquet_batches(file, options.batch_cells or BATCH_CELLS):
-            frame = frame.with_columns(
-                pl.lit(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pl.String).alias(
-                    key
-                )
-                for key, value in keys.items()
-                if key not in frame.columns
-            )
-            names = names or frame.columns
-            if odd := sorted(set(names) ^ set(frame.columns)):
-                raise NearnetError(f"{file.name} and the first file differ in {listed(odd)}")
-            yield frame if frame.columns == names else frame[:, names]
-
-
-def _parquet_batches(path: Path, cells: int) -> Iterator[pl.DataFrame]:
-    from pyarrow import parquet
-
-    # With a buffer, a large row group is read a piece at a time.
-    with parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
-        footer = file.metadata
-        check_shape(0, footer.num_columns)
-        if footer.num_rows == 0:
-            return
-        group = footer.row_group(0)
-        values = sum(group.column(place).num_values for place in range(group.num_columns))
-        size = max(256, cells * group.num_rows // max(1, values))
-        for batch in file.iter_batches(size):
-            yield as_frame(pl.DataFrame(batch.rename_columns(distinct_names(batch.schema.names))))
+# The parts of a date's format in Java, which ARFF uses, and in strftime.
+_DATE_PARTS = {"yyyy": "%Y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "dd": "%d", "'": ""}
+_DATE_PARTS |= {"HH": "%H", "mm": "%M", "ss": "%S"}
+_ATTRIBUTE = r"""(?im)^[ \t]*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(\{.*\}|[a-z]+)(.*)"""
 
 
 def read_json(path: Path, options: Options) -> Iterator[pl.DataFrame]:
@@ -85,11 +30,12 @@ def read_json(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     blocks = text_blocks(path, options.encoding)
     first = next(blocks, b"")
     if first.lstrip().startswith(b"["):
-        yield as_frame(json.loads(b"".join([first, *blocks])) or pl.DataFrame())
+        _check_keys(content := b"".join([first, *blocks]), content.count(b"{"))
+        yield as_frame(json.loads(content) or pl.DataFrame())
         return
     seen, line = pl.DataFrame(), 0
     for block in chain([first], blocks):
-        lines = block.splitlines()
+        _check_keys(block, len(lines := block.splitlines()))
         try:
             frame = pl.read_ndjson(block, infer_schema_length=None)
         except pl.exceptions.PolarsError:
@@ -99,6 +45,14 @@ def read_json(path: Path, options: Options) -> Iterator[pl.DataFrame]:
         frame = pl.concat([seen, as_frame(frame)], how="diagonal_relaxed")
         seen, line = frame.clear().cast(pl.Null), line + len(lines)
         yield frame
+
+
+def _check_keys(content: bytes, rows: int) -> None:
+    """Refuse a table of too many keys before it is built. A sample clears the usual ones."""
+    key = re.compile(rb'"([^"]*+)"\s*:')
+    starts = range(0, len(content), 2**15)
+    if len({name for at in starts for name in key.findall(content, at, at + 2**11)}) > 50:
+        check_sparsity(rows, len(set(key.findall(content))), len(content))
 
 
 def _json_objects(lines: list[bytes], before: int) -> Iterator[object]:
@@ -120,19 +74,37 @@ def read_arff(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     from sklearn.externals import _arff
 
     text = "\n".join(b"".join(text_blocks(path, options.encoding)).decode().splitlines())
-    # The library wants a space after each keyword, and takes dates only as strings.
-    text = re.sub(r"(?im)^\s*?(@\w+)\t", r"\1 ", text)
-    text = re.sub(r"""(?im)^(@attribute\s+('.*?'|".*?"|\S+)\s+)date\b.*""", r"\1string", text)
+    formats: list[str] = []
+
+    def declare(found: re.Match[str]) -> str:
+        """Leave out the comment, range or date format after a type, which the library refuses."""
+        name, kind, rest = found[1], found[2], found[3].partition("%")[0]
+        formats.append(rest.strip(" \t\"'") if kind.lower() == "date" else "")
+        return f"@attribute {name} { {'date': 'string'}.get(kind.lower(), kind) }"
+
+    head, *data = re.split(r"(?im)^[ \t]*@data\b.*", text, maxsplit=1)
+    head = re.sub(r"(?im)^[ \t]*@relation\s.*", "@relation r", re.sub(_ATTRIBUTE, declare, head))
+    text = head + "@data" + re.sub(r"(?m),[ \t]*$", "", "".join(data)).replace("<null>", "?")
+    check_sparsity(text.count("\n") - head.count("\n"), len(formats), len(text))
     try:
         content = _arff.loads(text)
     except _arff.ArffException as error:
         raise NearnetError(f"it cannot be read as ARFF: {error}") from None
-    check_shape(len(content["data"]), len(content["attributes"]))
     types = {
         name: pl.Categorical if isinstance(kind, list) else pl.String if kind == "STRING" else float
         for name, kind in content["attributes"]
     }
-    yield pl.DataFrame(content["data"], types, orient="row", strict=False)
+    frame = pl.DataFrame(content["data"], types, orient="row", strict=False)
+    yield pl.DataFrame([_in_iso_form(*pair) for pair in zip(frame, formats, strict=True)])
+
+
+def _in_iso_form(text: pl.Series, format: str) -> pl.Series:
+    if not format or format.startswith("yyyy-MM-dd"):
+        return text
+    format = re.sub("|".join(_DATE_PARTS), lambda part: _DATE_PARTS[part[0]], format)
+    with suppress(pl.exceptions.PolarsError):
+        return text.str.to_datetime(format).dt.to_string("%F %T")
+    return text
 
 
 def read_libsvm(path: Path, options: Options) -> Iterator[pl.DataFrame]:
@@ -153,7 +125,7 @@ def read_libsvm(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     expected = [int(name[1:]) for name in options.expect if re.fullmatch(r"x\d+", name)]
     first = 0 if 0 in expected or 0 in X.indices else 1
     X.resize(X.shape[0], max([X.shape[1], *(index + 1 for index in expected)]))
-    check_shape(0, X.shape[1])
+    check_sparsity(*X.shape, sum(map(len, lines)) + len(expected) * len(lines))
     step = max(256, BATCH_CELLS // X.shape[1])
     for start in range(0, len(y), step):
         frame = _numbered(X[start : start + step, first:].toarray(), first)

@@ -17,6 +17,9 @@ from nearnet.tables.phrases import counted, listed, quoted
 HEAD_ROWS = 200
 MOST_TITLE_ROWS = 40
 
+# What survey tools write under the names of their columns.
+_SURVEY_CELL = re.compile(r"""(Open-Ended )?Response|\{["']ImportId.*""")
+
 Row = Sequence[str]
 
 
@@ -59,6 +62,23 @@ class _Grid:
         """Count the row's words that come again below, as a category does and a name does not."""
         return self._recurring(index, self.worded)
 
+    def describes(self, index: int) -> bool:
+        """Say whether the row tells about the columns, as names, units or survey questions do."""
+        row, below = self.rows[index], self.rows[index + 1 :]
+        if self.values(index) or not below:
+            return False
+        fresh = [cell for one, cell in enumerate(row) if all(cell != it[one] for it in below)]
+        if any(map(_SURVEY_CELL.fullmatch, fresh)):
+            return True
+        # A word that never comes again does not belong in a column of a few repeating ones.
+        odd = sum(
+            row[one] in fresh and 8 * len({other[one] for other in below}) <= len(below)
+            for one in self.worded
+            if not is_blank(row[one])
+        )
+        words, echoes = self.words(index), self.echoes(index)
+        return words > echoes or (odd > 2 and not echoes)
+
     def _recurring(self, index: int, columns: list[int]) -> int:
         row, below = self.rows[index], self.rows[index + 1 :]
         alike = [
@@ -99,8 +119,8 @@ def _filled(row: Row) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def find_layout(rows: Sequence[Row], width: int, options: Options) -> Layout:
-    """Find the header and the first row of data among a table's first rows."""
+def find_layout(rows: Sequence[Row], width: int, options: Options, above: int = 0) -> Layout:
+    """Find the header and the first row of data among the first rows, after those `above`."""
     check_shape(0, width)
     numbers = [number for number, row in enumerate(rows) if _filled(row)]
     if not numbers:
@@ -115,7 +135,7 @@ def find_layout(rows: Sequence[Row], width: int, options: Options) -> Layout:
         title = next(cell for cell in rows[0] if cell.strip())
         notice(
             f"skipped {counted(top, 'row')} above the table, starting {quoted(title)}; "
-            "`skip_rows=` overrides"
+            "`skip_rows=0` keeps them"
         )
     numeric = [grid.places[column] for column in grid.numeric]
     if not has_header:
@@ -131,7 +151,10 @@ def find_layout(rows: Sequence[Row], width: int, options: Options) -> Layout:
         notice(f"some columns share a name, so the later ones are called {listed(renamed)}")
     while options.skip_rows is None and _is_wording(rows, grid, bottom + 1):
         bottom += 1
-        notice(f"skipped a row of units under the header: {listed(filter(None, rows[bottom]))}")
+        notice(
+            f"skipped a row that describes the columns: {listed(filter(None, rows[bottom]), 3)}; "
+            f"`skip_rows={above + numbers[top]}` keeps it"
+        )
     return Layout(names, header, numbers[bottom] + 1, numeric)
 
 
@@ -140,7 +163,7 @@ def _is_wording(rows: Sequence[Row], grid: _Grid, index: int) -> bool:
     if index + 1 >= len(rows):
         return False
     is_rule = re.fullmatch(r"[-=:+ ]*[-=]{3}[-=:+ ]*", "".join(rows[index]))
-    return bool(is_rule or (grid.words(index) and not grid.values(index) + grid.echoes(index)))
+    return bool(is_rule) or grid.describes(index)
 
 
 def _tiers(
@@ -172,7 +195,8 @@ def _joined(upper: Row, lower: Row) -> list[str]:
     names, group = [], ""
     for above, name in pairs:
         group = (above or group) if name else ""
-        names.append(f"{group} {name}".strip() or above)
+        is_filler = group and _SURVEY_CELL.fullmatch(name)
+        names.append(group if is_filler else f"{group} {name}".strip() or above)
     return names
 
 
@@ -187,9 +211,12 @@ def _widen(header: list[str], below: Sequence[Row], width: int) -> list[str]:
     full = [row for row in below if len(row) == width]
     if not any(_filled(row[len(header) :]) for row in full):
         return header + [""] * (width - len(header))
-    # R leaves out the name of its row numbers.
-    if len(header) == width - 1 and [row[0] for row in full] == positions(len(full)):
-        return ["", *header]
+    # R leaves out the name of its row names. Other numbers there may be halves of 2,5.
+    firsts = [row[0] for row in full]
+    if len(header) == width - 1 and len(set(firsts)) == len(firsts):
+        rising = all(read_number(a) < read_number(b) for a, b in pairwise(firsts))
+        if firsts == positions(len(full)) or (rising and len(full) > 9) or not is_value(firsts[0]):
+            return ["", *header]
     raise NearnetError(
         f"the header has {counted(len(header), 'name')}, but the rows have {width} cells; name "
         "every column, and put quotes around cells that hold the separator"
@@ -199,7 +226,8 @@ def _widen(header: list[str], below: Sequence[Row], width: int) -> list[str]:
 def _find_top(rows: Sequence[Row], grid: _Grid, width: int, options: Options) -> tuple[int, bool]:
     """Return the table's first row, and whether it is a header."""
     reach = 1 if options.skip_rows is not None else min(len(rows), MOST_TITLE_ROWS)
-    sizes = [len({cell.strip() for cell in row} - {""}) for row in rows[:reach]]
+    # A title may be repeated across its row, whereas few names are.
+    sizes = [min(_filled(row), 2 * len(set(row) - {""}) - 1) for row in rows[:reach]]
     usual = sorted(map(_filled, rows))[len(rows) // 2]
     first = next((index for index in range(reach) if not _is_title(rows[index], usual, width)), 0)
     if options.header is False:

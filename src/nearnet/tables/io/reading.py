@@ -4,9 +4,11 @@ import re
 import shutil
 import sys
 import tempfile
+import traceback
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -14,25 +16,31 @@ import polars as pl
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.progress import track
-from nearnet.tables.io import formats
+from nearnet.tables.frames import distinct_names, find_column, match_names
+from nearnet.tables.io import formats, parquet
 from nearnet.tables.io.delimited import read_delimited
 from nearnet.tables.io.excel import read_excel
 from nearnet.tables.io.options import Options
 from nearnet.tables.io.streams import byte_chunks
 from nearnet.tables.limits import check_expansion, check_shape
+from nearnet.tables.phrases import listed
 from nearnet.tables.schema.retyping import blank_marks, check_formats, retype
 
 Source = str | PathLike[str]
 
-_READERS: dict[str, Callable[[Path, Options], Iterator[pl.DataFrame]]] = {
+_Reader = Callable[[Path, Options], Iterator[pl.DataFrame]]
+
+_READERS: dict[str, _Reader] = {
     "csv": read_delimited,
     "excel": read_excel,
-    "parquet": formats.read_parquet,
+    "parquet": parquet.read_parquet,
     "json": formats.read_json,
     "arff": formats.read_arff,
     "libsvm": formats.read_libsvm,
     "npz": formats.read_npz,
 }
+# Raised by our own code, these are its faults and not the file's.
+_MISTAKES = (ArithmeticError, AssertionError, AttributeError, LookupError, NameError, TypeError)
 _OPENINGS = {
     "json": rb'\s*(\[\s*)?\{\s*"',
     "arff": rb"(?i)(\s*%.*\n)*\s*@relation\s",
@@ -109,18 +117,34 @@ def read_batches(source: Source, options: Options, whole: bool = False) -> Itera
     """
     with blaming(source), _as_file(source) as path:
         format = options.format or _find_format(path)
-        total, columns = formats.parquet_shape(path) if format == "parquet" else (None, 0)
+        total, columns = parquet.parquet_shape(path) if format == "parquet" else (None, 0)
         if whole and total:
             check_shape(total, columns)
         rows = 0
         with track("Reading" if whole else "Predicting", total) as advance:
-            for frame in _READERS[format](path, options):
+            for frame in _renaming(_READERS[format], path, options):
                 if frame.height:
                     rows += frame.height
                     yield blank_marks(frame, options.missing)
                     advance(frame.height)
         if rows == 0:
             raise NearnetError("it has no rows")
+
+
+def _renaming(read: _Reader, path: Path, options: Options) -> Iterator[pl.DataFrame]:
+    """Read with the file's own names for the columns in `rename`, and yield the expected ones."""
+    own: dict[str, str] = {}
+    for old, new in options.rename:
+        if not (found := match_names(options.expect, [new]) or match_names(options.expect, [old])):
+            raise NearnetError(f"`rename=` names no column of the model: {listed(options.expect)}")
+        own |= {name: old if given == new else new for given, name in found.items()}
+    expect, text = (tuple(own.get(one, one) for one in it) for it in (options.expect, options.text))
+    for frame in read(path, replace(options, expect=expect, text=text)):
+        if names := {find_column(frame.columns, theirs): ours for ours, theirs in own.items()}:
+            others = [name for name in frame.columns if name not in names]
+            names |= zip(others, distinct_names([*own, *others])[len(own) :], strict=True)
+            frame = frame.rename(names)
+        yield frame
 
 
 def source_name(source: Source) -> str:
@@ -138,9 +162,13 @@ def blaming(source: Source) -> Iterator[None]:
         cause = str(error)
     except OSError as error:
         cause = error.strerror or f"it cannot be read: {error}"
+        raise NearnetError(f"{source_name(source)}: {cause}") from error
     except MemoryError:
         cause = "it does not fit in memory"
     except (Exception, pl.exceptions.PanicException) as error:
+        place = traceback.extract_tb(error.__traceback__)[-1].filename
+        if isinstance(error, _MISTAKES) and Path(place).is_relative_to(Path(__file__).parents[2]):
+            raise
         raise NearnetError(
             f"{source_name(source)}: it cannot be read: {str(error).strip().partition(chr(10))[0]}"
         ) from error

@@ -4,6 +4,7 @@ import bz2
 import codecs
 import gzip
 import lzma
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -20,10 +21,11 @@ BLOCK_BYTES = 8 * 2**20
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
+    b"BZh[1-9]1AY": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_LATIN = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1250", "cp1254")
+_OTHER_SCRIPTS = ("cp1251", "cp1253", "cp1255", "cp1256", "gb18030", "big5hkscs", "cp932", "cp949")
 
 
 def byte_chunks(path: Path, size: int | None = None) -> Iterator[bytes]:
@@ -32,7 +34,7 @@ def byte_chunks(path: Path, size: int | None = None) -> Iterator[bytes]:
         stream = raw = stack.enter_context(path.open("rb"))
         start = raw.peek(8)
         for magic, decompressor in _DECOMPRESSORS.items():
-            if start.startswith(magic):
+            if re.match(magic, start):
                 stream = stack.enter_context(decompressor(raw))
         if start.startswith(b"PK\3\4"):
             archive = stack.enter_context(zipfile.ZipFile(raw))
@@ -83,8 +85,20 @@ def _detect_encoding(chunk: bytes) -> str:
     import chardet
 
     start = max(0, int(np.argmax(np.frombuffer(chunk, np.uint8) > 127)) - 1000) // 2 * 2
-    found = chardet.detect(chunk[start:], include_encodings=_ENCODINGS)["encoding"]
-    if found is None:
+    sample = chunk[start : start + 200_000]
+    # Digits and English words would drown what little a table says about its encoding.
+    words = dict.fromkeys(word for word in re.split(rb"[\t-\r -@]+", sample) if not word.isascii())
+    foreign = sum(bool(re.fullmatch(rb"([\x80-\xff].)+[\x80-\xff]?", word)) for word in words)
+    guesses = chardet.detect_all(
+        sample if b"\0" in sample else b" ".join([*words, b""]),
+        ignore_threshold=True,
+        include_encodings=_LATIN + _OTHER_SCRIPTS * (2 * foreign > len(words)),
+    )
+    # A few accents fit several code pages. The Western one is by far the commonest, unless it
+    # would put signs such as £ and ³ inside words.
+    odds = 1 if re.search(rb"[\x9f\xa3\xb3\xb9][a-z\xe0-\xff]", b" ".join(words)) else 2
+    best = max(guesses, key=lambda it: it["confidence"] * odds ** ("1252" in str(it["encoding"])))
+    if (found := best["encoding"]) is None:
         raise NearnetError("it is neither text nor a kind of table that nearnet reads")
     if not found.lower().startswith("utf-8"):
         notice(f"reading the text as {found}; `encoding=` overrides")

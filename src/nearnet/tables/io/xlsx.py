@@ -1,60 +1,104 @@
-"""What fastexcel does not tell of an .xlsx workbook: its sheets' extent, and their merged cells."""
+"""What fastexcel does not tell of an .xlsx workbook, or cannot bear in one."""
 
-import fnmatch
+import io
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
 from functools import reduce
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
-from nearnet.base.errors import NearnetError
-from nearnet.tables.limits import MOST_SHEET_CELLS
+import numpy as np
+
+from nearnet.base.errors import NearnetError, notice
+from nearnet.tables.limits import FREE_SHEET_CELLS
+from nearnet.tables.phrases import listed
+
+_CELL = re.compile(rb'<(?:x:)?c r="([A-Z]{1,3})(\d{1,7})"[^>]*(?<!/)>.*?</(?:x:)?c>', re.DOTALL)
+_NEWER_ERROR = re.compile(rb"(?<=v>)#(SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON)!(?=<)")
+_MOST_STRAYS = 20
 
 
-def check_extent(path: Path) -> None:
-    """Refuse a stray cell far from the table: the library allocates all that lies between."""
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        for member in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
-            with archive.open(member) as sheet:
-                stated = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))
-            if stated and _area([stated.groups()]) > MOST_SHEET_CELLS:
-                # The stated extent also counts cells that are only formatted.
-                filled = re.finditer(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>', archive.read(member))
-                if _area(cell.groups() for cell in filled) > MOST_SHEET_CELLS:
-                    raise NearnetError(
-                        f"a sheet reaches to cell {b''.join(stated.groups()).decode()}, which is "
-                        f"over the limit of {MOST_SHEET_CELLS:,} cells; delete any stray ones"
-                    )
+class SheetNotes(NamedTuple):
+    """The column and rows of each cell that is merged downwards, counted from 0, and the row and
+    address of each formula that has no saved value."""
+
+    merged: list[tuple[int, range]]
+    uncalculated: list[tuple[int, str]]
 
 
-def _area(cells: Iterable[Sequence[bytes]]) -> int:
-    rows = columns = 0
-    for letters, row in cells:
-        rows, columns = max(rows, int(row)), max(columns, _column_number(letters))
-    return rows * columns
+def open_workbook(path: Path) -> tuple[bytes, dict[str, SheetNotes]]:
+    """Return the workbook in a form that the library can load, and notes on each sheet."""
+    content = path.read_bytes()
+    if not content.startswith(b"PK"):
+        return content, {}
+    archive, notes, mended = zipfile.ZipFile(io.BytesIO(content)), {}, {}
+    if "xl/workbook.xml" not in archive.namelist():
+        return content, {}
+    book, links = (archive.read(f"xl/{it}") for it in ("workbook.xml", "_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): link.get("Target", "") for link in ElementTree.fromstring(links)}
+    for entry in ElementTree.fromstring(book).iterfind(".//{*}sheet"):
+        target = "".join(targets.get(id, "") for key, id in entry.items() if key.endswith("}id"))
+        member = target[1:] if target.startswith("/") else f"xl/{target}"
+        xml = archive.read(member) if target else b""
+        runs = re.findall(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"', xml)
+        merged = [(_number(letters) - 1, range(int(a) - 1, int(b))) for letters, a, b in runs]
+        notes[entry.get("name", "")] = SheetNotes(merged, _uncalculated(xml, book))
+        sound = _without_strays(_NEWER_ERROR.sub(b"#N/A", xml) if b't="e"' in xml else xml)
+        if sound != xml:
+            mended[member] = sound
+    if not mended:
+        return content, notes
+    with zipfile.ZipFile(copy := io.BytesIO(), "w") as other:
+        for member in set(archive.namelist()):
+            other.writestr(member, mended.get(member) or archive.read(member))
+    return copy.getvalue(), notes
 
 
-def _column_number(letters: bytes) -> int:
-    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)
-
-
-def merged_runs(path: Path, sheet: str) -> list[tuple[int, range]]:
-    """Return the column and the rows, counted from 0, of each cell that is merged downwards."""
-    if not zipfile.is_zipfile(path):
+def _uncalculated(xml: bytes, book: bytes) -> list[tuple[int, str]]:
+    """Programs that write formulas leave the value out, or leave 0 and ask Excel to work it out."""
+    if b"<f" not in xml.partition(b"</sheetData>")[0]:
         return []
-    with zipfile.ZipFile(path) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            return []
-        book, links = (
-            ElementTree.fromstring(archive.read(f"xl/{part}"))
-            for part in ("workbook.xml", "_rels/workbook.xml.rels")
+    formulas = re.findall(
+        rb'<c r="([A-Z]+(\d+))"([^>]*)><f(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v>([^<]*))?', xml
+    )
+    zeros = b'fullCalcOnLoad="1"' in book and {formula[3] for formula in formulas} == {b"0"}
+    return [
+        (int(row) - 1, address.decode())
+        for address, row, attributes, value in formulas
+        if zeros or not (value or b't="str"' in attributes)
+    ]
+
+
+def _without_strays(xml: bytes) -> bytes:
+    """Take out a few cells far from the rest, since the library allocates all that lies between."""
+    last = re.match(rb'row r="(\d+)', xml[max(0, xml.rfind(b'row r="')) :][:20])
+    wide = set(re.findall(rb'c r="([A-Z]{2,3})\d', xml))
+    most = max(FREE_SHEET_CELLS, len(xml))
+    if int(last[1] if last else 1_048_576) * max(map(_number, wide), default=26) <= most:
+        return xml
+    places = np.array([(int(cell[2]), _number(cell[1])) for cell in _CELL.finditer(xml)])
+    if not len(places) or places.max(axis=0).prod() <= most:
+        return xml
+    usual = np.sort(places, axis=0)[max(len(places) // 2, len(places) - 1 - _MOST_STRAYS)]
+    rows, columns = usual + 2 * _MOST_STRAYS
+    if usual.prod() > most:
+        raise NearnetError(
+            f"a sheet is nearly empty, but reaches to row {places[:, 0].max():,} and column "
+            f"{places[:, 1].max():,}; delete the cells that are far from the table"
         )
-        entry = next(one for one in book.iterfind(".//{*}sheet") if one.get("name") == sheet)
-        link = next(value for key, value in entry.items() if key.endswith("}id"))
-        target = next(one.attrib["Target"] for one in links if one.get("Id") == link)
-        content = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-    runs = re.findall(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"', content)
-    return [(_column_number(letters) - 1, range(int(a) - 1, int(b))) for letters, a, b in runs]
+    strays: list[str] = []
+
+    def unless_far(cell: re.Match[bytes]) -> bytes:
+        if int(cell[2]) <= rows and _number(cell[1]) <= columns:
+            return cell[0]
+        strays.append((cell[1] + cell[2]).decode())
+        return b""
+
+    xml = _CELL.sub(unless_far, xml)
+    notice(f"ignored the cells far from the table, at {listed(strays, 3)}")
+    return xml
+
+
+def _number(letters: bytes) -> int:
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)

@@ -9,6 +9,7 @@ import polars as pl
 from nearnet.base.errors import NearnetError, NearnetWarning, notice
 from nearnet.base.types import Array, Data
 from nearnet.tables.frames import as_series, as_text, find_column, map_distinct, name_key
+from nearnet.tables.io.plain_numbers import TARGET_NAMES
 from nearnet.tables.limits import MOST_CLASSES
 from nearnet.tables.parse.numerals import is_blank, read_numbers
 from nearnet.tables.parse.spelling import (
@@ -24,8 +25,6 @@ from nearnet.tables.parse.spelling import (
 from nearnet.tables.phrases import counted, listed, quoted
 from nearnet.tables.schema.columns import Column
 from nearnet.tables.schema.kinds import guess_format, unreadable_message
-
-_USUAL_NAMES = ({"target", "label", "labels", "class"}, {"y", "outcome", "species", "diagnosis"})
 
 
 class Labels(NamedTuple):
@@ -55,7 +54,7 @@ def choose_target(frame: pl.DataFrame, wanted: str | int | None = None) -> str:
     rows = min(frame.height, 10_000)
     fitting = [name for name, size in sizes.items() if 2 <= size <= max(2, rows / 2)]
     few = [name for name in fitting if sizes[name] <= 30]
-    named = [[name for name in fitting if name_key(name) in usual] for usual in _USUAL_NAMES]
+    named = [[name for name in fitting if name_key(name) in usual] for usual in TARGET_NAMES]
     words = [name for name in few if frame[name].dtype == pl.String]
     at_an_end = {frame.columns[0], frame.columns[-1]}
     lone = [names for names in (few, words) if len(names) == 1 and names[0] in at_an_end]
