@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-windows lint bench
 
 demo: .venv/installed
 	$(BIN)/nearnet demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+test-windows: .venv/installed
+	$(BIN)/pip install -q uv
+	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/test-on-wine.sh -q
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
