@@ -8,7 +8,8 @@ import numpy as np
 from nearnet.evaluation.regression import RegressionScores
 from nearnet.evaluation.scores import ClassScores, Scores, probability_of
 from nearnet.report.summary import overall_figures
-from nearnet.report.wording import amount, percent
+from nearnet.report.wording import percent
+from nearnet.tables.phrases import amount
 
 if TYPE_CHECKING:
     from nearnet.auto.assessment import Evaluation

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from nearnet.evaluation.intervals import Interval
 from nearnet.evaluation.regression import RegressionScores
 from nearnet.evaluation.scores import Scores
-from nearnet.report.wording import amount, decimal, percent
+from nearnet.report.wording import decimal, percent
+from nearnet.tables.phrases import amount
 
 # A class is seldom predicted if under this share of its rows is found.
 _LOW_RECALL = 1 / 3

@@ -32,14 +32,3 @@ def percent(share: float | None) -> str:
 def decimal(value: float | None) -> str:
     """Return three decimal places, or a dash where there is no figure."""
     return "-" if value is None else f"{value:.3f}"
-
-
-def amount(value: float | None) -> str:
-    """Return a quantity of any size to four significant digits, or as a whole number.
-
-    >>> amount(25310.7), amount(3.14159), amount(0.000123456), amount(0), amount(2.5e18)
-    ('25,311', '3.142', '0.0001235', '0', '2.5e+18')
-    """
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:z.4g}"

@@ -27,3 +27,14 @@ def counted(count: int, noun: str) -> str:
     ('1 row', '1,200 rows')
     """
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def amount(value: float | None) -> str:
+    """Return a quantity of any size to four significant digits, or as a whole number.
+
+    >>> amount(25310.7), amount(3.14159), amount(0.000123456), amount(0), amount(2.5e18)
+    ('25,311', '3.142', '0.0001235', '0', '2.5e+18')
+    """
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:z.4g}"

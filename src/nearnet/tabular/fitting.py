@@ -12,6 +12,7 @@ from nearnet.tables.encoders.encoding import Encoding, fit_encoding
 from nearnet.tabular.dataset import Dataset, Table
 from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.ensemble import Blend, Ensemble, Member
+from nearnet.tabular.inspection.profile import fit_profile
 from nearnet.tabular.neighbors.member import Neighbours, Rows, Space
 from nearnet.tabular.neighbors.tuning import tune_neighbours
 from nearnet.tabular.networks.bagging import (
@@ -129,6 +130,7 @@ def fit_state(
         tuning,
         seen=np.unique(row_prints(table.typed, table.targets)),
         array_dtype=table.array_dtype,
+        profile=fit_profile(table, encoding, dataset, rows, answers, random),
     )
     return state, HeldOut(rows, unseen.features, answers)
 

@@ -8,12 +8,14 @@ thread cannot change it midway.
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
-from nearnet.tables.frames import positions
+from nearnet.tables.frames import distinct_names, positions
 from nearnet.tables.phrases import counted
 from nearnet.tables.schema.schema import Schema
+from nearnet.tabular.inspection.inspector import Inspector
 from nearnet.tabular.state import TableState
 
 
@@ -55,6 +57,25 @@ class TablePredictor:
     def explain_encoded(self, features: Array, n: int, first: int = 1) -> Explanation:
         """Like `explain`, with rows numbered from `first`. Files count from 1."""
         return self._explain(self._state, features, n, first)
+
+    def contributions(self, X: Data) -> pl.DataFrame:
+        """Return Shapley values: "base", then a column for each input column that is used.
+
+        A row adds up to the predicted number, to the second of two classes' probability, or to the
+        predicted class's.
+        """
+        inspector = Inspector(state := self._state, self.n_jobs)
+        typed = state.schema.replay(X)
+        base, values = inspector.contributions(typed, state.answers(typed, self.n_jobs))
+        by_name = dict(zip((column.name for column in inspector.columns), values.T, strict=True))
+        columns = [base, *(by_name[name] for name in state.schema.features)]
+        names = distinct_names(["base", *state.schema.features])
+        return pl.DataFrame(dict(zip(names, columns, strict=True)))
+
+    def novelty(self, X: Data) -> Array:
+        """Return, from 0 to 1, the share of held-out training rows that were less unusual."""
+        state = self._state
+        return Inspector(state, self.n_jobs).novelty(state.schema.replay(X, check=False))
 
     def describe(self) -> str:
         """Say in a line what was fitted."""
@@ -106,6 +127,14 @@ class ClassPredictor(TablePredictor):
     def predict_proba(self, X: Data) -> Array:
         """Return each class's calibrated probability, in the order of `classes_`."""
         return self._answers(self._state, X)
+
+    def predict_set(self, X: Data, coverage: float = 0.9) -> Array:
+        """Return booleans, rows by classes, that mark the true class in `coverage` of new rows.
+
+        A row may get several classes, or none, where the model cannot tell.
+        """
+        state = self._state
+        return Inspector(state).sets(self._answers(state, X), coverage)
 
     @property
     def classes_(self) -> Array:

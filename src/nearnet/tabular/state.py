@@ -12,6 +12,7 @@ from nearnet.neighbors.shards import Shards
 from nearnet.tables.encoders.encoding import Encoding
 from nearnet.tables.schema.schema import Schema, Typed
 from nearnet.tabular.ensemble import Ensemble
+from nearnet.tabular.inspection.profile import Profile
 from nearnet.tabular.neighbors.member import Neighbours, Rows
 from nearnet.tabular.tasks.classification import Classification
 
@@ -53,6 +54,7 @@ class TableState:
     ids: tuple[str, ...] = ()
     array_dtype: Literal["float32", "float64"] | None = None  # if fitted to an array of numbers
     seen_share: float = 1.0  # of a huge table, `seen` has only the prints under this share of 2**64
+    profile: Profile | None = None
 
     def __post_init__(self) -> None:
         encoding, neighbours = self.encoding, self.neighbours
@@ -61,6 +63,7 @@ class TableState:
             not encoding.matches(self.schema)
             or (neighbours is not None and len(neighbours.space.weights) != len(encoding.sources))
             or any(one.width != len(encoding.sources) for one in self.ensemble.networks)
+            or not (self.profile is None or self.profile.matches(self.schema, encoding))
             or not 0 < self.seen_share <= 1
             or (self.ids and not 0 <= numbers.min() <= numbers.max() < len(self.ids))
         ):

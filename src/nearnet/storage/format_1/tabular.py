@@ -9,6 +9,7 @@ def _fitted(record: Record) -> None:
     record.kind = "TableState"
     record.rename(predictor="ensemble")
     fields = record.fields
+    fields["profile"] = None
     task = {name: fields.pop(name) for name in ("classes", "positive", "threshold")}
     task["class_weights"] = np.empty(0)
     fields["ensemble"].fields["task"] = Record("Classification", task)

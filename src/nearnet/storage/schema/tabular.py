@@ -12,7 +12,7 @@ KINDS = (
     Kind(
         "TableState",
         "tabular.state.TableState",
-        "schema encoding ensemble target tuning seen id_column ids array_dtype seen_share",
+        "schema encoding ensemble target tuning seen id_column ids array_dtype seen_share profile",
     ),
     Kind(
         "Tuning",

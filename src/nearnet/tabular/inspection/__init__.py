@@ -1,0 +1,1 @@
+"""Looking into a fitted table model: why it answers so, and when not to trust it."""

@@ -1,0 +1,120 @@
+"""What a model keeps of its training table in order to be inspected. None of it is a row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearnet.base.types import Array
+from nearnet.evaluation.scores import probability_of
+from nearnet.tables.encoders.encoding import Encoding
+from nearnet.tables.schema.schema import UNSEEN, Schema
+from nearnet.tabular.dataset import Dataset, Table
+from nearnet.tabular.inspection.histograms import Histogram, columns_of
+from nearnet.tabular.inspection.mixture import Mixture
+from nearnet.tabular.inspection.novelty import Novelty, tamed
+
+_MOST_ROWS, _MOST_CELLS = 20_000, 2**22  # for the histograms
+_MIXTURE_ROWS, _CALIBRATION_ROWS = 4000, 2000
+_TEXT_GROUPS, _TEXTS_PER_GROUP = 200, 5
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """`histograms` describe the numeric and then the categorical columns of so many `rows`.
+
+    The rows make up `units` groups that are independent of one another. Each text column has
+    `text_features`: the mean features of groups of like texts.
+
+    The rest comes from held-out answers. `predictions` describes the predicted numbers, the second
+    of two classes' probabilities, or the predicted classes. `true_probabilities` are those that the
+    true classes got, in ascending order.
+    """
+
+    rows: int
+    units: int
+    histograms: tuple[Histogram, ...]
+    text_features: tuple[Array, ...]
+    novelty: Novelty
+    predictions: Histogram
+    true_probabilities: Array
+
+    def matches(self, schema: Schema, encoding: Encoding) -> bool:
+        numeric, tabular = len(schema.numeric), len(self.histograms)
+        sizes = [len(column.levels) - UNSEEN for column in schema.categorical]
+        text_widths = np.bincount(encoding.sources, minlength=tabular)[tabular:].tolist()
+        return (
+            0 < self.units <= self.rows
+            and [len(one.knots) > 0 for one in self.histograms]
+            == [True] * numeric + [False] * len(sizes)
+            and [len(one.shares) for one in self.histograms[numeric:]] == sizes
+            and [one.shape[1:] for one in self.text_features] == [(one,) for one in text_widths]
+            and np.isin(self.novelty.columns, range(tabular)).all().item()
+            and np.isin(self.novelty.features, range(len(encoding.sources))).all().item()
+        )
+
+
+def fit_profile(
+    table: Table,
+    encoding: Encoding,
+    dataset: Dataset,
+    held_out: Array,
+    answers: Array,
+    random: np.random.Generator,
+) -> Profile:
+    """Summarise a table, given the `answers` that its rows `held_out` got while unseen."""
+    schema, task = table.schema, dataset.task
+    most = int(np.clip(_MOST_CELLS // len(schema.columns), _CALIBRATION_ROWS, _MOST_ROWS))
+    rows = random.choice(len(table.targets), min(most, len(table.targets)), replace=False)
+    cells, numeric = columns_of(table.typed.take(rows)), len(schema.numeric)
+    histograms = [Histogram.of_numbers(column) for column in cells[:numeric]] + [
+        Histogram.of_categories(bins, len(column.levels) - UNSEEN)
+        for column, bins in zip(schema.categorical, cells[numeric:], strict=True)
+    ]
+    text_features = [
+        _group_means(dataset.features[np.ix_(rows, np.flatnonzero(encoding.sources == place))])
+        for place in range(len(histograms), len(schema.columns))
+    ]
+    novelty = _fit_novelty(table, encoding, dataset, rows, histograms, random)
+    units = len(rows) if dataset.groups is None else len(np.unique(dataset.groups[rows]))
+
+    true = np.empty(0)
+    if task.name == "classification":
+        true = np.sort(probability_of(table.targets[held_out], answers))
+        step = -(-len(true) // _CALIBRATION_ROWS)
+        true = true[step - 1 :: step]
+    if task.outputs <= 2:
+        predictions = Histogram.of_numbers(answers[:, task.outputs - 1])
+    else:
+        shares = np.bincount(task.decide(answers), minlength=task.outputs) / len(answers)
+        predictions = Histogram(np.empty(0, np.float32), shares.astype(np.float32))
+    summaries = tuple(histograms), tuple(text_features), novelty, predictions, true
+    return Profile(len(rows), units, *summaries)
+
+
+def _group_means(features: Array) -> Array:
+    order = np.lexsort([features.max(axis=1), features.argmax(axis=1)])
+    count = int(np.clip(len(features) // _TEXTS_PER_GROUP, 1, _TEXT_GROUPS))
+    return np.array([part.mean(axis=0) for part in np.array_split(features[order], count)])
+
+
+def _fit_novelty(
+    table: Table,
+    encoding: Encoding,
+    dataset: Dataset,
+    rows: Array,
+    histograms: list[Histogram],
+    random: np.random.Generator,
+) -> Novelty:
+    """Fit the mixture to some folds of the shuffled `rows`, and rank the scores of the others."""
+    dates = [place for place, column in enumerate(table.schema.numeric) if column.kind == "date"]
+    dates = dates if len(dates) < len(table.schema.columns) else []
+    features = np.flatnonzero(~np.isin(encoding.sources, dates))
+    is_unseen = dataset.folds[rows] % 3 == 0
+    known, unseen = (rows[part] if part.any() else rows for part in (~is_unseen, is_unseen))
+    firsts = np.sort(np.unique(dataset.duplicates[known], return_index=True)[1])
+    known, unseen = known[firsts[:_MIXTURE_ROWS]], unseen[:_CALIBRATION_ROWS]
+    mixture = Mixture.fit(tamed(dataset.features[np.ix_(known, features)]), random)
+    columns = np.setdiff1d(np.arange(len(histograms)), np.array(dates, np.intp))
+    novelty = Novelty(columns, features, mixture, np.zeros((3, 1), np.float32))
+    surprises = novelty.surprises(table.typed.take(unseen), histograms, len(rows))
+    return novelty.calibrated(surprises, dataset.features[unseen])
