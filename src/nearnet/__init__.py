@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from nearnet import nn
     from nearnet.neighbors.classifier import KNeighborsClassifier
+    from nearnet.neighbors.regressor import KNeighborsRegressor
     from nearnet.neighbors.selection import KNeighborsClassifierCV
     from nearnet.neighbors.sweep import sweep_k
+    from nearnet.neighbors.unsupervised import KNeighborsTransformer, NearestNeighbors
     from nearnet.nn.mlp.classifier import MLPClassifier
     from nearnet.nn.mlp.regressor import MLPRegressor
     from nearnet.onnx.export import export_onnx
@@ -20,8 +22,11 @@ __version__ = "0.1.0"
 __all__ = [
     "KNeighborsClassifier",
     "KNeighborsClassifierCV",
+    "KNeighborsRegressor",
+    "KNeighborsTransformer",
     "MLPClassifier",
     "MLPRegressor",
+    "NearestNeighbors",
     "TableClassifier",
     "export_onnx",
     "load",
@@ -35,8 +40,11 @@ __all__ = [
 _HOMES = {
     "KNeighborsClassifier": "neighbors.classifier",
     "KNeighborsClassifierCV": "neighbors.selection",
+    "KNeighborsRegressor": "neighbors.regressor",
+    "KNeighborsTransformer": "neighbors.unsupervised",
     "MLPClassifier": "nn.mlp.classifier",
     "MLPRegressor": "nn.mlp.regressor",
+    "NearestNeighbors": "neighbors.unsupervised",
     "TableClassifier": "tabular.classifier",
     "export_onnx": "onnx.export",
     "load": "storage.model_file",

@@ -14,7 +14,7 @@ SCORES = {
 @pytest.mark.parametrize("scoring", SCORES)
 def test_picks_what_trying_each_choice_would(scoring):
     random = np.random.default_rng(0)
-    X = random.integers(5, size=(120, 3))
+    X = random.permutation(np.indices((5, 5, 5)).reshape(3, -1).T)[:120]
     y = np.where(X.sum(axis=1) + 2 * random.normal(size=120) > 6, "high", "low")
     search = KNeighborsClassifierCV([1, 4, 15, 500], scoring=scoring).fit(X, y)
     models = [

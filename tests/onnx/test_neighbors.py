@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from nearnet import KNeighborsClassifier, KNeighborsClassifierCV
+from nearnet import KNeighborsClassifier, KNeighborsClassifierCV, KNeighborsRegressor
 from nearnet.onnx import neighbors as onnx_neighbors
 
 METRICS = [
@@ -95,3 +95,17 @@ def test_sparse_rows_take_dense_queries(exported):
     rows = sparse.random_array((60, 12), density=0.2, rng=0)
     model = KNeighborsClassifier(3, metric="cosine").fit(rows, np.arange(60) % 2)
     assert_agrees(exported(model), model, rows.toarray())
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize(("k", "row_weights"), [(4, None), (4, [0, 0.3, 1, 2.5]), (50, [1, 9])])
+def test_numbers_and_row_weights(exported, weights, k, row_weights):
+    random = np.random.default_rng(0)
+    rows, queries = SHAPES["ties"](random, (2, 40, 3))
+    row_weights = row_weights and random.choice(row_weights, 40)
+    for y in (random.normal(size=40), random.normal(size=(40, 2))):
+        model = KNeighborsRegressor(k, weights=weights).fit(rows, y, row_weights).remove(7)
+        (predicted,) = exported(model).run(None, {"X": queries})
+        np.testing.assert_allclose(predicted, model.predict(queries), strict=True)
+    model = KNeighborsClassifier(k, weights=weights).fit(rows, np.arange(40) % 3, row_weights)
+    assert_agrees(exported(model), model, queries)

@@ -87,7 +87,7 @@ def find_labels(labels: Data, classes: Array) -> Array:
     return np.asarray(codes[places])
 
 
-def _find_keys(keys: Sequence[Any], classes: Array) -> Array:
+def find_class_keys(keys: Sequence[Any], classes: Array) -> Array:
     """As in scikit-learn, the key 1 names the class "1" too."""
     codes = find_labels(keys, classes)
     return np.where(codes < 0, find_labels(list(map(str, keys)), classes), codes)
@@ -97,7 +97,7 @@ def weigh_classes(
     class_weight: ClassWeight,
     classes: Array,
     sizes: Array,
-    find: Callable[[Sequence[Any], Array], Array] = _find_keys,
+    find: Callable[[Sequence[Any], Array], Array] = find_class_keys,
 ) -> Array:
     """Return a float64 weight for each class, given how many rows each has.
 

@@ -32,10 +32,24 @@ def accuracy_against_k(
     mark: str = "best k",
 ) -> "Figure":
     """Draw each named accuracy against the number of neighbours, and mark `best_k`."""
+    return _against_k("accuracy", k, accuracies, best_k, path, mark)
+
+
+def error_against_k(
+    k: ArrayLike, errors: Curves, best_k: int | None = None, path: Destination = None
+) -> "Figure":
+    """Draw each named error against the number of neighbours, and mark `best_k`."""
+    return _against_k("root mean squared error", k, errors, best_k, path, "best k")
+
+
+def _against_k(
+    measure: str, k: ArrayLike, curves: Curves, best_k: int | None, path: Destination, mark: str
+) -> "Figure":
     figure = _canvas(7, 4)
-    axes = figure.panel(111, "number of neighbours, k", "accuracy")
-    _draw_curves(axes, k, accuracies)
-    _show_percentages(axes)
+    axes = figure.panel(111, "number of neighbours, k", measure)
+    _draw_curves(axes, k, curves)
+    if measure == "accuracy":
+        _show_percentages(axes)
     if best_k is not None:
         axes.axvline(best_k, color=GUIDE, linestyle="--", linewidth=1, label=f"{mark} = {best_k}")
     _add_legend(figure, axes)

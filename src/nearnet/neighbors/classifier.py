@@ -1,18 +1,120 @@
 """The k-nearest-neighbours classifier."""
 
-from numbers import Integral
-from typing import Any, ClassVar, Self
+from copy import deepcopy
+from typing import Any, ClassVar
 
-from sklearn.utils._param_validation import Interval, StrOptions
+import numpy as np
+from sklearn.base import ClassifierMixin
 
-from nearnet.base.labels import ClassWeight
-from nearnet.base.state import replacing_state
-from nearnet.base.types import Data
-from nearnet.neighbors.estimator import WEIGHT_CHOICES, NeighborsEstimator
+from nearnet.base.labels import ClassWeight, check_labels
+from nearnet.base.sklearn_private import StrOptions
+from nearnet.base.types import Array, Data
+from nearnet.kernels.runtime.steps import Run
+from nearnet.neighbors.estimator import HINT_CONSTRAINTS, K_CHOICES
+from nearnet.neighbors.rows.classes import Classes
+from nearnet.neighbors.rows.store import RowStore
+from nearnet.neighbors.supervised import WEIGHT_CHOICES, VotingEstimator
+from nearnet.neighbors.vote.counts import NeighborCounts
+from nearnet.neighbors.vote.voting import winners
 from nearnet.neighbors.vote.weighting import Weights
 
 
-class KNeighborsClassifier(NeighborsEstimator):
+class BaseClassifier(ClassifierMixin, VotingEstimator):
+    """What `KNeighborsClassifier` and `KNeighborsClassifierCV` share: classes, and their vote."""
+
+    class_weight: ClassWeight | list[ClassWeight]
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **VotingEstimator._parameter_constraints,
+        "class_weight": [dict, list, StrOptions({"balanced"}), None],
+    }
+
+    @property
+    def codes_(self) -> Array:
+        """Each row's position in `classes_`, with a column for each of several outputs."""
+        return self._targets()
+
+    def _first_targets(self, y: Data, count: int) -> Array:
+        classes, codes = Classes.of(check_labels(y, count), deepcopy(self.class_weight))
+        self._set_classes(classes)
+        return codes
+
+    def _more_targets(self, y: Data, count: int) -> Array:
+        classes, codes, self._store = self._classes.added(check_labels(y, count), self._store)
+        self._set_classes(classes)
+        return codes
+
+    def _removed(self, store: RowStore, targets: list[Array]) -> None:
+        classes, store = self._classes.removed(targets, store)
+        self._set_classes(classes)
+        self._hold(store)
+
+    def _set_classes(self, classes: Classes) -> None:
+        self._classes, self.outputs_2d_ = classes, classes.is_2d
+        labels = [one.copy() for one in classes.labels]
+        self.classes_: Any = labels if classes.is_2d else labels[0]
+
+    def _class_weights(self) -> list[Array]:
+        if "class_weights" not in self._derived:
+            self._derived["class_weights"] = self._classes.weights(self._store)
+        return self._derived["class_weights"]  # type: ignore[no-any-return]
+
+    def predict(self, X: Data | None, *, among: Data | None = None) -> Array:
+        """Return the class with the most votes. With `X=None`, each row is left out in turn.
+
+        With `among`, only the rows with those numbers vote.
+        """
+        model = self._fitted()
+        return model._labels(model._answer(X, among, "codes", model._no_codes, model._choose))
+
+    def predict_proba(self, X: Data | None, *, among: Data | None = None) -> Any:
+        """Return each class's share of the vote; for several outputs, a list of such arrays."""
+        model = self._fitted()
+        shares = model._answer(X, among, "shares", model._no_shares, model._share_out)
+        return shares if model._classes.is_2d else shares[0]
+
+    def _labels(self, codes: list[Array]) -> Array:
+        if not self._classes.is_2d:
+            return np.asarray(self.classes_).take(codes[0])
+        return np.column_stack(list(map(np.take, self.classes_, codes)))
+
+    def _no_codes(self, count: int) -> list[Array]:
+        return [np.empty(count, np.intp) for _ in self._classes.labels]
+
+    def _no_shares(self, count: int) -> list[Array]:
+        return [np.zeros((count, len(labels))) for labels in self._classes.labels]
+
+    def _choose(
+        self,
+        counts: list[NeighborCounts],
+        k: int,
+        weights: Weights,
+        results: list[Array],
+        rows: Array,
+        run: Run,
+    ) -> None:
+        for one, class_weights, codes in zip(counts, self._class_weights(), results, strict=True):
+            run(codes.put, rows, winners(one, np.array([k]), weights, class_weights, run=run))
+
+    def _share_out(
+        self,
+        counts: list[NeighborCounts],
+        k: int,
+        weights: Weights,
+        results: list[Array],
+        rows: Array,
+        run: Run,
+    ) -> None:
+        for one, class_weights, shares in zip(counts, self._class_weights(), results, strict=True):
+            winners(one, np.array([k]), weights, class_weights, (shares, rows), run)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class KNeighborsClassifier(BaseClassifier):
     """Classify by the vote of the k nearest training rows, found exactly.
 
     It takes and gives what scikit-learn's class of this name does. Rows tied with the k-th share
@@ -47,11 +149,10 @@ class KNeighborsClassifier(NeighborsEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **NeighborsEstimator._parameter_constraints,
-        "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
-        "weights": [*WEIGHT_CHOICES, callable, None],
-        "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
-        "leaf_size": [Interval(Integral, 1, None, closed="left")],
+        **BaseClassifier._parameter_constraints,
+        **HINT_CONSTRAINTS,
+        "n_neighbors": K_CHOICES,
+        "weights": WEIGHT_CHOICES,
     }
 
     def __init__(
@@ -76,12 +177,3 @@ class KNeighborsClassifier(NeighborsEstimator):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.class_weight = class_weight
-
-    def fit(self, X: Data, y: Data) -> Self:
-        """Keep a copy of the rows. They are indexed once enough queries have come to repay it."""
-        with replacing_state(self) as draft:
-            draft._store(X, y)
-        return self
-
-    def _voting(self) -> tuple[int, Weights]:
-        return self.n_neighbors, self.weights

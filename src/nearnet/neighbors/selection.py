@@ -7,22 +7,24 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import check_scoring, get_scorer_names
-from sklearn.utils._param_validation import StrOptions
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.labels import ClassWeight
+from nearnet.base.sklearn_private import StrOptions, check_parameters
 from nearnet.base.state import replacing_state
 from nearnet.base.types import Array, Data
-from nearnet.neighbors.classifier import KNeighborsClassifier
-from nearnet.neighbors.estimator import NeighborsEstimator
-from nearnet.neighbors.sweep import accuracies, check_ks
-from nearnet.neighbors.vote.counts import NeighborCounts
+from nearnet.neighbors.classifier import BaseClassifier, KNeighborsClassifier
+from nearnet.neighbors.held_out import Counted, LeaveOut
+from nearnet.neighbors.supervised import WEIGHT_CHOICES
+from nearnet.neighbors.sweep import Score, check_ks
 from nearnet.neighbors.vote.voting import vote, winners
 from nearnet.neighbors.vote.weighting import Weights
 
 
-class KNeighborsClassifierCV(NeighborsEstimator):
+class KNeighborsClassifierCV(BaseClassifier):
     """A `KNeighborsClassifier` whose k and weighting are picked by leave-one-out, in one search.
+
+    A row is left out together with its duplicates, so that they cannot give its label away.
 
     Parameters
     ----------
@@ -52,9 +54,9 @@ class KNeighborsClassifierCV(NeighborsEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **NeighborsEstimator._parameter_constraints,
+        **BaseClassifier._parameter_constraints,
         "k": [Iterable, int, np.integer, None],
-        "weights": [list, tuple, *KNeighborsClassifier._parameter_constraints["weights"]],
+        "weights": [list, tuple, *WEIGHT_CHOICES],
         "scoring": [StrOptions(set(get_scorer_names())), callable, None],
     }
 
@@ -79,23 +81,26 @@ class KNeighborsClassifierCV(NeighborsEstimator):
         self.n_jobs = n_jobs
         self.class_weight = class_weight
 
-    def fit(self, X: Data, y: Data) -> Self:
-        """Keep a copy of the rows, and score every choice on them, each row left out in turn."""
+    def fit(self, X: Data, y: Data, groups: Data | None = None) -> Self:
+        """Keep a copy of the rows, and score every choice on them, each row left out in turn.
+
+        Given `groups`, a row is left out with a fifth of the rows, its whole group among them.
+        """
         with replacing_state(self) as draft:
-            draft._store(X, y)
-            draft._choose()
+            draft._fit(X, y, None)
+            draft._select(LeaveOut(draft._store.whole(), groups, draft.n_jobs))
         return self
 
-    def _choose(self) -> None:
+    def _select(self, leave_out: LeaveOut) -> None:
         weightings: list[Any] = (
             list(self.weights) if isinstance(self.weights, list | tuple) else [self.weights]
         )
         for weights in weightings:
-            KNeighborsClassifier(weights=weights)._validate_params()
-        ks = np.unique(check_ks(self.k, self.n_samples_fit_))
-        self._searcher().check_k(ks[0], None)
-        ks = ks[ks < self.n_samples_fit_]
-        scores = self._score_choices(ks, weightings)
+            check_parameters(KNeighborsClassifier(weights=weights))
+        ks = np.unique(check_ks(self.k, leave_out.most))
+        self._store.check_k(ks[0], None, leave_out.most + 1)
+        ks = ks[ks <= leave_out.most]
+        scores = self._score_choices(leave_out, ks, weightings)
         if np.isnan(scores).all():
             raise NearnetError("no choice of k and weights has a score")
         self.cv_results_ = {
@@ -114,20 +119,27 @@ class KNeighborsClassifierCV(NeighborsEstimator):
     def _voting(self) -> tuple[int, Weights]:
         return self.n_neighbors_, self.weights_
 
-    def _score_choices(self, ks: Array, weightings: list[Weights]) -> Array:
-        weighted = self.scoring is None and self.class_weight is not None
-        if self.scoring in (None, "accuracy") and not weighted:
-            ways = [(weights, True) for weights in weightings]
-            return accuracies(self, None, self.codes_, ks, ways).ravel()
-        outputs = self._outputs()
-        counts = [output.targets.count(self._searcher(), None, ks[-1]) for output in outputs]
-        y = self._labels([output.targets.values for output in outputs])
-        scorer = check_scoring(self, self.scoring or "accuracy")
-        if weighted:
+    def _score_choices(self, leave_out: LeaveOut, ks: Array, weightings: list[Weights]) -> Array:
+        codes, row_weights = self.codes_, None
+        columns = list(codes.reshape(len(codes), -1).T)
+        if self.scoring is None and self.class_weight is not None:
             # Plain accuracy would pick k=1, where class weights have no effect.
-            row_weights = [output.class_weights[output.targets.values] for output in outputs]
-            scorer = partial(scorer, sample_weight=np.prod(row_weights, axis=0))
-        choices = (_LeftOut(self, counts, k, weights) for weights in weightings for k in ks)
+            row_weights = np.prod(list(map(np.take, self._class_weights(), columns)), axis=0)
+        if self.scoring in (None, "accuracy"):
+            scores = [Score(self, weights, ks, codes, row_weights) for weights in weightings]
+
+            def add(counted: Counted) -> None:
+                for score in scores:
+                    score.add(counted)
+
+            leave_out.count(ks[-1], add)
+            return np.concatenate([score.means() for score in scores])
+        batches: list[Counted] = []
+        leave_out.count(ks[-1], lambda counted: batches.append(counted.trimmed()))
+        scorer, y = check_scoring(self, self.scoring), self._labels(columns)
+        if row_weights is not None:
+            scorer = partial(scorer, sample_weight=row_weights)
+        choices = (_LeftOut(self, batches, k, weights) for weights in weightings for k in ks)
         return np.array([scorer(choice, self.rows_, y) for choice in choices], float)
 
 
@@ -135,20 +147,23 @@ class _LeftOut(ClassifierMixin, BaseEstimator):
     """What a scorer sees: a classifier whose answers are those with each row left out."""
 
     def __init__(
-        self, model: NeighborsEstimator, counts: list[NeighborCounts], k: int, weights: Weights
+        self, model: BaseClassifier, batches: list[Counted], k: int, weights: Weights
     ) -> None:
-        self.model, self.counts, self.k, self.weights = model, counts, k, weights
+        self.model, self.batches, self.k, self.weights = model, batches, k, weights
         self.classes_ = model.classes_
 
     def predict(self, X: Data) -> Array:
-        return self.model._labels([codes[:, 0] for codes in self._ask(winners, np.array([self.k]))])
+        results = self.model._no_codes(self.model.n_samples_fit_)
+        self._fill([codes[:, np.newaxis] for codes in results], winners, np.array([self.k]))
+        return self.model._labels(results)
 
     def predict_proba(self, X: Data) -> Any:
-        shares = self._ask(vote, self.k)
+        shares = self.model._no_shares(self.model.n_samples_fit_)
+        self._fill(shares, vote, self.k)
         return shares if self.model.outputs_2d_ else shares[0]
 
-    def _ask(self, count: Callable[..., Array], k: Any) -> list[Array]:
-        return [
-            count(counts, k, self.weights, output.class_weights)
-            for counts, output in zip(self.counts, self.model._outputs(), strict=True)
-        ]
+    def _fill(self, results: list[Array], decide: Callable[..., Array], k: Any) -> None:
+        for output, class_weights in enumerate(self.model._class_weights()):
+            for rows, queries, counts in self.batches:
+                answers = decide(counts[output], k, self.weights, class_weights)
+                results[output][rows] = answers[queries]

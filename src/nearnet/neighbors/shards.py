@@ -24,6 +24,7 @@ from nearnet.base.inputs import is_finite
 from nearnet.base.types import Array
 from nearnet.base.workers import search_workers
 from nearnet.kernels.runtime.threads import blocks
+from nearnet.neighbors.rows.store import merge_nearest
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.searcher import Searcher
 from nearnet.neighbors.vote.counts import NeighborCounts, join_counts, merge_counts
@@ -234,6 +235,4 @@ def _nearest(shard: _Opened, queries: Array, n: int) -> Nearest:
 
 
 def _merge_nearest(found: Sequence[Nearest], n: int) -> Nearest:
-    joined = Nearest(*map(np.hstack, zip(*found, strict=True)))
-    order = np.lexsort((joined.numbers, joined.distances))[:, :n]
-    return Nearest(*(np.take_along_axis(field, order, 1) for field in joined))
+    return Nearest(*merge_nearest(found, n))

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from nearnet import nn
+from nearnet.base.state import snapshot
 from nearnet.base.types import Array
-from nearnet.neighbors.search.metrics import Metric
-from nearnet.neighbors.vote.voting import _POWERS
+from nearnet.neighbors.rows.segment import repeats_of
+from nearnet.neighbors.vote.weighting import power_of
 from nearnet.onnx.graph import Graph, Value, check_size, refusal
 from nearnet.onnx.layers import forward, widths
-from nearnet.onnx.neighbors import Poll, vote
+from nearnet.onnx.neighbors import VoteSettings, average, vote
 from nearnet.storage.checks import check_fitted
 
 
@@ -23,25 +24,36 @@ def serialised(model: Any, include_rows: bool) -> bytes:
 
 
 def _neighbours(graph: Graph, model: Any, include_rows: bool) -> bytes:
-    check_fitted(model, "rows_")
-    rows, (k, weights) = model.rows_, model._voting()
-    if model.outputs_2d_:
+    model = snapshot(model)
+    check_fitted(model, "_store")
+    (k, weights), is_classifier = model._voting(), hasattr(model, "classes_")
+    if is_classifier and model.outputs_2d_:
         raise refusal("neighbours with several outputs", "export one model for each")
     if callable(weights):
         name = getattr(weights, "__name__", type(weights).__name__)
         raise refusal(f"the weights function {name!r}", 'use "uniform", "distance" or a power')
     _check_permission(include_rows)
-    model._searcher().check_k(k, rows)
-    check_size(rows.shape[0] * rows.shape[1] * rows.dtype.itemsize)
-    poll = Poll(
-        rows if isinstance(rows, np.ndarray) else rows.toarray(),
-        model.codes_,
-        Metric(model.effective_metric_, model.effective_metric_params_),
+    held = model._store.whole()
+    voters = slice(None) if held.voters is None else held.voters
+    rows, row_weights = held.rows[voters], None if held.weights is None else held.weights[voters]
+    repeats = None if row_weights is None else repeats_of(row_weights)
+    model._store.check_k(k, rows, rows.shape[0] if repeats is None else repeats.sum())
+    dtype = np.result_type(rows.dtype, np.float32)
+    check_size(rows.shape[0] * rows.shape[1] * dtype.itemsize)
+    settings = VoteSettings(
+        np.asarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), dtype),
+        held.targets[voters],
+        held.metric,
         int(k),
-        float(_POWERS.get(weights, weights)),
-        model._outputs()[0].class_weights,
+        power_of(weights),
+        model._class_weights()[0] if is_classifier else None,
+        weights=row_weights,
+        repeats=repeats,
     )
-    probabilities = vote(graph.input("X", rows.dtype, rows.shape[1]), poll)[0]
+    queries = graph.input("X", dtype, rows.shape[1])
+    if not is_classifier:
+        return _finish_numbers(graph, model, average(queries, settings)[0], held.targets[0].size)
+    probabilities = vote(queries, settings)[0]
     return _finish(graph, model, model.classes_, _likeliest(probabilities), probabilities)
 
 
@@ -87,6 +99,7 @@ def _table(graph: Graph, model: Any, include_rows: bool) -> bytes:
 _WRITERS = {
     "KNeighborsClassifier": _neighbours,
     "KNeighborsClassifierCV": _neighbours,
+    "KNeighborsRegressor": _neighbours,
     "MLPClassifier": _perceptron,
     "MLPRegressor": _perceptron,
     "Model": _layers,

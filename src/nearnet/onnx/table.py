@@ -7,7 +7,7 @@ from nearnet.base.types import Array
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.onnx.graph import Graph, Value, refusal
 from nearnet.onnx.layers import forward
-from nearnet.onnx.neighbors import Poll, vote
+from nearnet.onnx.neighbors import VoteSettings, vote
 from nearnet.tables.encoders.encoder import GraphInputs
 from nearnet.tables.encoders.encoding import Encoding
 from nearnet.tables.parse.numerals import read_numbers
@@ -141,8 +141,8 @@ def _vote(neighbours: Neighbours, features: Value, classes: int) -> tuple[Value,
     if not isinstance(rows := neighbours.rows, Rows):
         raise refusal("a sharded model", 'its training rows lie in shards; train it as "mlp"')
     rule = Metric(neighbours.space.metric), neighbours.k, neighbours.power
-    poll = Poll(rows.points, rows.targets, *rule, np.ones(classes), _NEGLIGIBLE)
-    return vote(_place(neighbours.space, features), poll)
+    settings = VoteSettings(rows.points, rows.targets, *rule, np.ones(classes), _NEGLIGIBLE)
+    return vote(_place(neighbours.space, features), settings)
 
 
 def _probabilities(ensemble: Ensemble, features: Value) -> Value:

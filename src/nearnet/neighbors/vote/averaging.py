@@ -47,7 +47,7 @@ def _average(neighbors: NeighborCounts, ks: Array, table: Array, means: Array) -
                     kept_weight += share * row_weight(neighbors, unsigned(first_tied))
                     first_tied, rows_closer = first_tied + 1, rows_closer + rows
                 stop, rows_tied = rows_within(neighbors, first_tied, end, farthest_tied)
-                share = weight_of(table, query, rows_closer, k) / rows_tied
+                share = weight_of(table, query, rows_closer, min(k, rows_to_kth)) / rows_tied
                 whole_sum, whole_weight = kept_sum, kept_weight
                 for entry in range(unsigned(first_tied), unsigned(stop)):
                     whole_sum += share * total(digits, entry, output)

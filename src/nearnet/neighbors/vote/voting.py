@@ -13,7 +13,6 @@ from nearnet.kernels.runtime.jit import inline, kernel, signed, unsigned
 from nearnet.kernels.runtime.steps import Run, at_once
 from nearnet.neighbors.search.ranking import tie_window
 from nearnet.neighbors.vote.counts import NO_ROWS, NeighborCounts
-from nearnet.neighbors.vote.weighting import _POWERS as _POWERS
 from nearnet.neighbors.vote.weighting import Weights, row_weight, rows_within, weigh, weight_of
 
 # Classes within this share of the top vote are level with it.
@@ -97,7 +96,7 @@ def _vote(
             for entry in range(unsigned(first_tied), unsigned(stop)):
                 place, met = _meet(scratch, met, neighbors.codes[entry])
                 scratch.tied[place] += row_weight(neighbors, entry)
-            rest = weight_of(table, query, rows_closer, ks[turn])
+            rest = weight_of(table, query, rows_closer, min(ks[turn], rows_to_kth))
             chosen[query, turn] = _decide(scratch, met, rest, rows_tied, class_weights)
         total = 0.0
         for place in range(met):

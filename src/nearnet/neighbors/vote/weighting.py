@@ -61,6 +61,9 @@ def _spread(neighbors: NeighborCounts, power: float, table: Array) -> None:
                 table[query, place] = value
                 place += 1
             entry += 1
+        # With too few rows for k, the rest have no vote, but a weights function still sees them.
+        for spare in range(place, table.shape[1]):
+            table[query, spare] = table[query, place - 1]
 
 
 @inline

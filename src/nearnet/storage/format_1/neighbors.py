@@ -1,5 +1,16 @@
 """What has changed since format 1 in the neighbour estimators and their shards."""
 
-from nearnet.storage.description import Step
+from nearnet.storage.description import Record, Step
 
-STEPS: dict[str, Step] = {}
+
+def _classifier(record: Record) -> None:
+    """Its rows had no weights and never changed, and its class weights were a parameter only."""
+    fields = record.fields
+    fields |= {"numbers": None, "next_number": len(fields["codes"]), "weights": None}
+    fields["class_weight"] = fields["parameters"].get("class_weight")
+
+
+STEPS: dict[str, Step] = {
+    "KNeighborsClassifier": _classifier,
+    "KNeighborsClassifierCV": _classifier,
+}

@@ -1,0 +1,1 @@
+"""The rows that a fitted model holds, and how they change."""
