@@ -135,7 +135,7 @@ class Mine(KNeighborsClassifier):
         (lambda: nn.Model([nn.Linear(4, 3), Double()]), r"layers.1 \(Double\)"),
         (lambda: nn.Model([nn.ReLU()], None, nn.SGD(schedule=np.cos)), r"schedule \(cos\)"),
         (lambda: nn.Model([nn.ReLU()], random_state=np.random.Philox()), "Philox"),
-        (lambda: make_pipeline(KNeighborsClassifier()).fit(X, CODES), "Pipeline"),
+        (lambda: make_pipeline(Theirs()).fit(X, CODES), "sklearn.neighbors"),
         (lambda: Theirs().fit(X, CODES), "sklearn"),
         (lambda: Mine().fit(X, CODES), "Mine"),
         (KNeighborsClassifier, "not fitted"),

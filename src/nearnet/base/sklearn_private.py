@@ -11,7 +11,16 @@ from sklearn.utils._param_validation import Interval, Options, StrOptions
 
 __all__ = ["Interval", "Options", "StrOptions", "arff", "check_parameters", "safe_indexing"]
 
+# The attribute in which a `PowerTransformer` keeps its `StandardScaler`.
+INNER_SCALER = "_scaler"
+
 
 def check_parameters(estimator: Any) -> None:
     """Raise scikit-learn's own error for a parameter that breaks the estimator's constraints."""
     estimator._validate_params()
+
+
+def output_container(transformer: Any) -> str | None:
+    """Return what was given to `set_output(transform=...)`, if anything."""
+    container: str | None = getattr(transformer, "_sklearn_output_config", {}).get("transform")
+    return container

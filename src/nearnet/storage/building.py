@@ -1,5 +1,6 @@
 """From a description's records to the objects that the schema declares, with each type checked."""
 
+from dataclasses import is_dataclass
 from functools import cache, partial
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -19,13 +20,23 @@ def build(description: Any, to_predict: bool = False) -> Any:
     return map_records(partial(_build, to_predict=to_predict), description)
 
 
+def is_model(model: Any) -> bool:
+    """Tell a whole model, or a pipeline that ends in one, from a part such as an encoder."""
+    if KINDS["Pipeline"].holds(type(model)):
+        return bool(model.steps) and is_model(model.steps[-1][1])
+    answers = any(hasattr(type(model), name) for name in ("predict", "kneighbors"))
+    return answers and type(model).__module__.startswith("nearnet.") and not is_dataclass(model)
+
+
 def construct(estimator: Any, parameters: dict[str, Any]) -> Any:
     """Return an unfitted estimator whose parameters are valid."""
+    from nearnet.base.sklearn_private import check_parameters
+
     try:
         model = estimator(**parameters)
     except TypeError:
         raise UnknownKindError(estimator.__name__) from None
-    model._validate_params()
+    check_parameters(model)
     return model
 
 

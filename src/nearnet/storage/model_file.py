@@ -1,7 +1,7 @@
 """Saving and loading models, with no pickle. docs/model-file.md gives the format."""
 
 import sys
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
 from nearnet.storage import format_1
-from nearnet.storage.building import UnknownKindError, build
+from nearnet.storage.building import UnknownKindError, build, is_model
 from nearnet.storage.container import damaged, read_tensors, write_tensors
 from nearnet.storage.description import flatten, read_description, refusal
 from nearnet.storage.shards import replacing_shards, shard_folder, shards_of, with_shards
@@ -19,13 +19,13 @@ _FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, 
 
 
 def save(model: Any, path: str | PathLike[str]) -> None:
-    """Write a fitted nearnet classifier or an `nn.Model`. A failure leaves any old file whole.
+    """Write a fitted nearnet model, alone or after scalers in a `Pipeline`.
 
-    A model of neighbours holds its training rows. What is not data, such as a callable metric or
-    a layer of your own, is refused by name.
+    A failure leaves any old file whole. A model of neighbours holds its training rows. What is not
+    data, such as a callable metric or a layer of your own, is refused by name.
     """
-    if not _is_model(model):
-        raise refusal("this model", model)
+    if not is_model(model):
+        raise refusal("this model", model.steps[-1][1] if getattr(model, "steps", 0) else model)
     try:
         with replacing_shards(model, path) as model:
             tensors = flatten(model, folder := Path(path).resolve().parent)
@@ -76,12 +76,6 @@ def _load(path: str | PathLike[str], mmap: bool, to_predict: bool) -> Any:
     except _FAULTS as error:
         reason = error if isinstance(error, ValueError) else repr(error)
         raise damaged(path, reason) from error
-    if not _is_model(model):
+    if not is_model(model):
         raise damaged(path, "it holds no model")
     return model
-
-
-def _is_model(model: Any) -> bool:
-    """Tell a whole model from a part of one, such as an encoder."""
-    answers = any(hasattr(model, name) for name in ("predict", "predict_proba", "kneighbors"))
-    return answers and type(model).__module__.startswith("nearnet.") and not is_dataclass(model)

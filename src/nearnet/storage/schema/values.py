@@ -4,6 +4,13 @@ from nearnet.storage.schema.kind import Kind
 
 KINDS = (
     Kind(
+        "Pipeline",
+        "storage.saved_pipeline.SavedPipeline",
+        "steps",
+        stands_for="sklearn.pipeline.Pipeline",
+    ),
+    Kind("Scaler", "storage.saved_pipeline.SavedScaler", "name parameters fitted inner output"),
+    Kind(
         "csr_array",
         "storage.saved_values.SavedSparse",
         "width starts columns values",
