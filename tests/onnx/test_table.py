@@ -100,7 +100,7 @@ def test_each_kind_of_space_and_every_step_of_the_blend(exported, blend, metric)
 
 
 def test_only_a_network_goes_without_permission(exported, blend, tmp_path):
-    with pytest.raises(NearnetError, match="--include-rows"):
+    with pytest.raises(NearnetError, match="include_rows=True"):
         export_onnx(blend, tmp_path / "file")
     model = TableClassifier("mlp").fit(TRAINING.select("spend", "member"), np.arange(150) % 3)
     export_onnx(model, tmp_path / "file")

@@ -14,17 +14,22 @@ from nearnet.onnx.graph import Graph, Value, check_size, refusal
 from nearnet.onnx.layers import forward, widths
 from nearnet.onnx.neighbors import VoteSettings, average, vote
 from nearnet.storage.checks import check_fitted
+from nearnet.storage.schema import KINDS
 
 
 def serialised(model: Any, include_rows: bool) -> bytes:
+    graph = Graph()
+    if KINDS["Pipeline"].holds(type(model)):
+        from nearnet.onnx.scalers import ScaledGraph
+
+        graph, model = ScaledGraph(model.steps[:-1]), model.steps[-1][1]
     kind = type(model).__name__
     if kind not in _WRITERS or not type(model).__module__.startswith("nearnet."):
         raise refusal(kind, "only nearnet's own models, on one machine, have a graph")
-    return _WRITERS[kind](Graph(), model, include_rows)
+    return _WRITERS[kind](graph, snapshot(model), include_rows)
 
 
 def _neighbours(graph: Graph, model: Any, include_rows: bool) -> bytes:
-    model = snapshot(model)
     check_fitted(model, "_store")
     (k, weights), is_classifier = model._voting(), hasattr(model, "classes_")
     if is_classifier and model.outputs_2d_:
@@ -112,7 +117,7 @@ def _check_permission(include_rows: bool, advice: str = "") -> None:
         raise refusal(
             "the neighbours",
             "the graph would hold the training rows, for anyone with the file to read. Permit that "
-            f"with --include-rows (include_rows=True){advice}",
+            f"with `include_rows=True`{advice}",
         )
 
 
