@@ -12,7 +12,7 @@ from sklearn import neighbors
 from sklearn.metrics import DistanceMetric, pairwise_distances
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from nearnet import KNeighborsClassifier, KNeighborsClassifierCV
+from nearnet import KNeighborsClassifier, KNeighborsClassifierCV, load, save
 from tests.neighbors import oracle
 
 ALGORITHMS = ["auto", "brute", "kd_tree", "ball_tree"]
@@ -268,3 +268,27 @@ def test_a_failed_fit_leaves_the_model_as_it_was(cloud, kind, value, labels):
     np.testing.assert_array_equal(model.predict_proba(queries), expected)
     with pytest.raises(ValueError, match="expecting 5 features"):
         model.predict(queries[:, :2])
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_what_the_kernels_trust_cannot_be_edited(container):
+    model = KNeighborsClassifier(1).fit(container(np.eye(3)), [0, 1, 1])
+    for name in ("rows_", "codes_"):
+        with pytest.raises(AttributeError, match=name):
+            setattr(model, name, np.ones(1))
+    for array in (model.codes_, model.rows_ if container is np.array else model.rows_.indices):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 10**6
+    model.n_features_in_ = 1
+    with pytest.raises(ValueError, match="rows have 3"):
+        model.predict(np.ones((1, 1)))
+
+
+@pytest.mark.parametrize("change", [{"class_weight": {0: 9}}, {"metric": "cosine"}, {"weights": 3}])
+def test_a_saved_model_answers_as_the_live_one_after_set_params(cloud, change, tmp_path):
+    X, y, queries = (part[:50] for part in cloud)
+    model = KNeighborsClassifier(class_weight={1: 2}).fit(X, y).set_params(**change)
+    save(model, tmp_path / "model")
+    for copy in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(copy.predict_proba(queries), model.predict_proba(queries))
+        assert copy.get_params() == model.get_params()
