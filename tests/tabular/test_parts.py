@@ -29,7 +29,7 @@ def test_a_network_gives_the_outputs_of_the_model_that_it_was_copied_from():
     random = np.random.default_rng(0)
     x, codes = random.normal(size=(50, 6)).astype(np.float32), np.arange(50) % 3
     dataset = Dataset(Classification(np.arange(3)), 2, x, codes, codes, np.arange(50))
-    model = new_model(dataset, plan_networks(50, 6, 2, 3), steps=30, seed=0)
+    model = new_model(dataset, plan_networks(50, 6, 2, dataset.task), steps=30, seed=0)
     model.fit(x, codes, epochs=20)
     np.testing.assert_allclose(as_network(model).outputs(x), model.logits(x), atol=1e-4)
 

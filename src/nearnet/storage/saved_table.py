@@ -1,4 +1,4 @@
-"""The record that stands in for a `TableClassifier`."""
+"""The record that stands in for a `TableClassifier` or a `TableRegressor`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass
@@ -10,11 +10,11 @@ import numpy as np
 from nearnet.base.types import Array
 from nearnet.storage.building import construct
 from nearnet.storage.checks import check_codes, check_fitted, check_floats, require
-from nearnet.tabular.predictor import ClassPredictor, TablePredictor
+from nearnet.tabular.predictor import ClassPredictor, NumberPredictor, TablePredictor
 from nearnet.tabular.state import TableState
 
 if TYPE_CHECKING:
-    from nearnet.tabular.classifier import TableClassifier
+    from nearnet.tabular.estimator import TableEstimator
 
 _INDICES = {"flagged", "cyclic", "ranked", "numbers"}
 
@@ -25,17 +25,20 @@ class SavedTable:
     fitted: TableState
 
     @classmethod
-    def of(cls, model: "TableClassifier") -> Self:
+    def of(cls, model: "TableEstimator") -> Self:
         check_fitted(model, "fitted_")
         return cls(model.get_params(deep=False), model.fitted_)
 
     def restore(self) -> TablePredictor:
         from nearnet.tabular.classifier import TableClassifier
+        from nearnet.tabular.regressor import TableRegressor
 
-        return self._filled(construct(TableClassifier, self.parameters))
+        estimator = TableRegressor if self.fitted.task.name == "regression" else TableClassifier
+        return self._filled(construct(estimator, self.parameters))
 
     def restore_to_predict(self) -> TablePredictor:
-        return self._filled(ClassPredictor())
+        is_regression = self.fitted.task.name == "regression"
+        return self._filled(NumberPredictor() if is_regression else ClassPredictor())
 
     def _filled(self, model: TablePredictor) -> TablePredictor:
         _check_arrays(self.fitted)
@@ -47,7 +50,7 @@ def _check_arrays(fitted: TableState) -> None:
     """The records have checked that their parts fit together. Types and values remain."""
     encoding, ensemble = fitted.encoding, fitted.ensemble
     for name, numbers in chain(_numbers(encoding, "encoding"), _numbers(ensemble, "ensemble")):
-        if name.endswith(".classes"):
+        if name.endswith((".classes", ".task.low", ".task.high")) or ".task.column." in name:
             continue
         if name.rpartition(".")[2] in _INDICES:
             check_codes(numbers.ravel(), name, numbers.size, 2**63 - 1)
@@ -55,7 +58,7 @@ def _check_arrays(fitted: TableState) -> None:
             check_floats(numbers, name, *numbers.shape)
     require(encoding.centres.ndim == 1 and encoding.scales.all(), "a column has no scale")
     for name, numbers in _numbers(ensemble.blend, "blend"):
-        require((numbers >= 0).all(), f"{name} is negative")
+        require((numbers >= 0).all() or name.endswith(".value"), f"{name} is negative")
     for network in ensemble.networks:
         for weight in network.weights:
             check_floats(weight, "a network's weights", None, None)

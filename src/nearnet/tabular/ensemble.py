@@ -10,8 +10,11 @@ from nearnet.kernels.runtime.threads import blocks, thread_count
 from nearnet.tables.phrases import counted
 from nearnet.tabular.neighbors.member import Neighbours
 from nearnet.tabular.networks.network import Network, smooth_clip
+from nearnet.tabular.regression.spread import Spread
+from nearnet.tabular.regression.trend import Trend
 from nearnet.tabular.tasks.class_calibration import ClassCalibration
 from nearnet.tabular.tasks.classification import Classification
+from nearnet.tabular.tasks.regression import Offset, Regression
 
 _CELLS_AT_ONCE = 2**22
 
@@ -39,19 +42,24 @@ class Blend:
     network_shares: Array
     neighbour_share: float
     other_shares: Array
-    calibration: ClassCalibration
+    calibration: ClassCalibration | Offset
     duplicate_weight: float
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """From features to answers. Any of the three kinds of member may be absent."""
+    """From features to answers. Any of the three kinds of member may be absent.
 
-    task: Classification
+    A model of numbers also has a `trend` beyond the training range, and a `spread` for intervals.
+    """
+
+    task: Classification | Regression
     networks: tuple[Network, ...]
     neighbours: Neighbours | None
     others: tuple[Member, ...]
     blend: Blend
+    trend: Trend | None = None
+    spread: Spread | None = None
 
     def __post_init__(self) -> None:
         blend, near = self.blend, self.neighbours
@@ -59,6 +67,7 @@ class Ensemble:
             blend.network_shares.shape != (len(self.networks),)
             or blend.other_shares.shape != (len(self.others),)
             or any(one.biases[-1].shape != (self.task.outputs,) for one in self.networks)
+            or isinstance(self.task, Regression) != bool(self.trend and self.spread)
             or not self.task.accepts(blend.calibration, None if near is None else near.rows)
         ):
             raise ValueError("the members of the blend do not fit its target")
@@ -76,24 +85,48 @@ class Ensemble:
             out[part] = self._answers(features[part], n_jobs)
         return out
 
+    def interval(self, answers: Array, coverage: float) -> Array:
+        """Return the low and the high end for each row of a model of numbers."""
+        assert self.spread is not None
+        assert isinstance(self.task, Regression)
+        ends = answers[:, :1] + answers[:, 1:] * self.spread.reach(coverage)
+        return np.asarray(ends.clip(self.task.low, self.task.high))
+
     def _answers(self, features: Array, n_jobs: int | None) -> Array:
-        task, blend, near, threads = self.task, self.blend, self.neighbours, thread_count(n_jobs)
         if not len(features):
-            return np.empty((0, task.outputs))
-        mixed, clipped = np.zeros((len(features), task.outputs)), smooth_clip(features)
+            return np.empty((0, self.task.outputs + (self.spread is not None)))
+        if self.trend is None or self.spread is None or not isinstance(self.task, Regression):
+            return self._blended(features, features, n_jobs)
+        within = self.trend.within(features)
+        means, added = (
+            self._blended(features, within, n_jobs)[:, 0],
+            self.trend.beyond(features, within),
+        )
+        sizes = self.spread.sizes(self.task, within, means, thread_count(n_jobs))
+        # A trend may not go on, so the further it is followed, the less sure is the answer.
+        return np.column_stack(
+            [(means + added).clip(self.task.low, self.task.high), sizes + abs(added) / 4]
+        )
+
+    def _blended(self, features: Array, within: Array, n_jobs: int | None) -> Array:
+        """The neighbours get the features uncut, lest a far row seem to equal the outermost one."""
+        task, blend, near, threads = self.task, self.blend, self.neighbours, thread_count(n_jobs)
+        mixed, clipped = np.zeros((len(features), task.outputs)), smooth_clip(within)
         for network, share in zip(self.networks, blend.network_shares, strict=True):
             mixed += share * task.from_outputs(network.outputs(clipped, threads))
         for member, share in zip(self.others, blend.other_shares, strict=True):
-            mixed += share * member.answers(features, threads)
+            mixed += share * member.answers(within, threads)
         if near is None:
-            return blend.calibration.finish(blend.calibration.apply(mixed), features)
+            return blend.calibration.finish(blend.calibration.apply(mixed))
         neighbors = near.count(features, n_jobs)
         mixed += blend.neighbour_share * task.vote(neighbors, near.k, near.power)
         answers = blend.calibration.apply(mixed)
-        if weight := blend.duplicate_weight:
-            totals, counts = task.duplicate_totals(neighbors)
-            answers = (answers + weight * totals) / (1 + weight * counts[:, np.newaxis])
-        return blend.calibration.finish(answers, features)
+        if blend.duplicate_weight and not neighbors.distances[neighbors.starts[:-1]].all():
+            totals, counts = (
+                blend.duplicate_weight * one for one in task.duplicate_totals(neighbors)
+            )
+            answers = (answers + totals) / (1 + counts[:, np.newaxis])
+        return blend.calibration.finish(answers)
 
     def describe(self) -> str:
         """Name the members, with the share of the blend that each has."""

@@ -24,7 +24,11 @@ from nearnet.tabular.networks.bagging import (
 )
 from nearnet.tabular.networks.network import Network
 from nearnet.tabular.networks.training import plan_networks
+from nearnet.tabular.regression.linear import fit_linear
+from nearnet.tabular.regression.spread import fit_spread
+from nearnet.tabular.regression.trend import fit_trend
 from nearnet.tabular.state import TableState, Tuning, row_prints
+from nearnet.tabular.tasks.regression import Regression
 from nearnet.tabular.tasks.task import Calibration
 
 # A larger table has more folds, so that each network sets fewer of its rows aside.
@@ -56,9 +60,7 @@ class Whole(Protocol):
 
 def prepare(table: Table, random: np.random.Generator) -> tuple[Encoding, Dataset]:
     """Fit the encoding, and share the rows out among folds."""
-    task, targets, weights = table.task, table.targets, table.weights
-    if weights is not None:
-        weights = weights / weights.max() / np.mean(weights / weights.max())
+    task, targets, weights = table.task, table.targets, _relative(table.weights)
     duplicates = numbered(fingerprints(*table.typed))
     # A lone group cannot be held out, so it is split as if there were none.
     is_grouped = table.groups is not None and np.ptp(table.groups) > 0
@@ -90,8 +92,8 @@ def fit_state(
     task, (count, width) = table.task, dataset.features.shape
     if whole is not None:
         count, dataset = whole.rows, whole.folded(dataset)
-    plan = plan_networks(count, width, dataset.ranked, task.outputs)
-    for_rows, for_neighbours, for_networks = random.spawn(3)
+    plan = plan_networks(count, width, dataset.ranked, task)
+    for_rows, for_neighbours, for_networks, for_others = random.spawn(4)
     rows = np.flatnonzero(dataset.folds < len(folds_used(dataset, plan)))
     most = min(_MOST_HELD_OUT, max(500, _CELLS_HELD_OUT // task.outputs))
     rows = np.sort(for_rows.permutation(rows)[:most])
@@ -120,12 +122,21 @@ def fit_state(
         networks, answers = calibrated(bag, unseen, threads)
         tuning = Tuning(tuning.k, tuning.k_score, *mean_curves(bag))
         opinions.insert(0, answers)
+    if isinstance(task, Regression) and model != "knn":
+        for member, answers in fit_linear(dataset, rows, for_others):
+            others, opinions = (*others, member), [*opinions, answers]
 
     blend, answers = _fit_blend(dataset, rows, opinions, len(networks), neighbours is not None)
+    trend, spread = None, None
+    if isinstance(task, Regression):
+        means = answers[:, 0].clip(task.low, task.high)
+        trend = fit_trend(dataset, encoding.ranked, unseen.features, means)
+        spread, sizes = fit_spread(unseen, means, deadline, for_others, threads)
+        answers = np.column_stack([means, sizes])
     state = TableState(
         table.schema,
         encoding,
-        Ensemble(task, networks, neighbours, others, blend),
+        Ensemble(task, networks, neighbours, others, blend, trend, spread),
         table.target,
         tuning,
         seen=np.unique(row_prints(table.typed, table.targets)),
@@ -175,4 +186,13 @@ def _placed(table: Table, encoding: Encoding, space: Space, threads: int) -> Row
         points[part] = space.place(encoding.apply(table.typed.take(part)))
 
     parallel_map(place, blocks(len(points), 2**13), threads)
-    return Rows(points, table.targets, table.positions)
+    weights = _relative(table.weights)
+    return Rows(points, table.targets, table.positions, np.empty(0) if weights is None else weights)
+
+
+def _relative(weights: Array | None) -> Array | None:
+    """Scale weights to a mean of 1, which is what the priors of a fit are measured against."""
+    if weights is None:
+        return None
+    shares = np.maximum(weights / weights.max(), 1e-30)
+    return np.asarray(shares / shares.mean())

@@ -139,3 +139,12 @@ class ClassPredictor(TablePredictor):
     @property
     def classes_(self) -> Array:
         return self._state.task.classes
+
+
+class NumberPredictor(TablePredictor):
+    """The predicting half of `TableRegressor`."""
+
+    def predict_interval(self, X: Data, coverage: float = 0.9) -> Array:
+        """Return each row's low and high end, which hold the true value for this share of rows."""
+        state = self._state
+        return state.interval(self._answers(state, X), coverage)

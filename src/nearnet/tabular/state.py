@@ -15,6 +15,7 @@ from nearnet.tabular.ensemble import Ensemble
 from nearnet.tabular.inspection.profile import Profile
 from nearnet.tabular.neighbors.member import Neighbours, Rows
 from nearnet.tabular.tasks.classification import Classification
+from nearnet.tabular.tasks.regression import Regression
 
 
 def _nothing() -> Array:
@@ -70,7 +71,7 @@ class TableState:
             raise ValueError("the model's columns, features and rows do not fit together")
 
     @property
-    def task(self) -> Classification:
+    def task(self) -> Classification | Regression:
         return self.ensemble.task
 
     @property
@@ -80,7 +81,10 @@ class TableState:
     def answers(self, typed: Typed, n_jobs: int | None = None) -> Array:
         return self.ensemble.answers(self.encoding.apply(typed, thread_count(n_jobs)), n_jobs)
 
-    def with_task(self, task: Classification) -> "TableState":
+    def interval(self, answers: Array, coverage: float) -> Array:
+        return self.ensemble.interval(answers, coverage)
+
+    def with_task(self, task: Classification | Regression) -> "TableState":
         """Return the same model with another rule of decision."""
         return replace(self, ensemble=replace(self.ensemble, task=task))
 

@@ -17,7 +17,7 @@ def _fitted(record: Record) -> None:
 
 def _predictor(record: Record) -> None:
     record.kind = "Ensemble"
-    record.fields["others"] = ()
+    record.fields.update(others=(), trend=None, spread=None)
 
 
 def _blend(record: Record) -> None:
@@ -37,6 +37,7 @@ def _blend(record: Record) -> None:
 def _rows(record: Record) -> None:
     record.rename(codes="targets")
     del record.fields["classes"]
+    record.fields["weights"] = np.empty(0)
 
 
 STEPS: dict[str, Step] = {

@@ -10,6 +10,12 @@ KINDS = (
         stands_for="nearnet.TableClassifier",
     ),
     Kind(
+        "TableRegressor",
+        "storage.saved_table.SavedTable",
+        "parameters fitted",
+        stands_for="nearnet.TableRegressor",
+    ),
+    Kind(
         "TableState",
         "tabular.state.TableState",
         "schema encoding ensemble target tuning seen id_column ids array_dtype seen_share profile",
@@ -19,7 +25,11 @@ KINDS = (
         "tabular.state.Tuning",
         "k k_score epochs training_loss validation_loss validation_score",
     ),
-    Kind("Ensemble", "tabular.ensemble.Ensemble", "task networks neighbours others blend"),
+    Kind(
+        "Ensemble",
+        "tabular.ensemble.Ensemble",
+        "task networks neighbours others blend trend spread",
+    ),
     Kind(
         "Classification",
         "tabular.tasks.classification.Classification",
@@ -30,7 +40,7 @@ KINDS = (
     Kind(
         "Space", "tabular.neighbors.member.Space", "name metric clipped weights offsets projection"
     ),
-    Kind("Rows", "tabular.neighbors.member.Rows", "points targets numbers"),
+    Kind("Rows", "tabular.neighbors.member.Rows", "points targets numbers weights"),
     Kind(
         "Blend",
         "tabular.ensemble.Blend",
@@ -41,4 +51,11 @@ KINDS = (
         "tabular.tasks.class_calibration.ClassCalibration",
         "floor inverse_temperature class_bias output_weights",
     ),
+    Kind(
+        "Regression", "tabular.tasks.regression.Regression", "column mean deviation link low high"
+    ),
+    Kind("Offset", "tabular.tasks.regression.Offset", "value"),
+    Kind("LinearMember", "tabular.regression.linear.Linear", "task low high weights bias"),
+    Kind("Trend", "tabular.regression.trend.Trend", "low high below above"),
+    Kind("Spread", "tabular.regression.spread.Spread", "means log_sizes networks scores"),
 )

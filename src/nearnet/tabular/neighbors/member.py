@@ -1,6 +1,7 @@
 """The neighbours of a fitted table model: the training rows, as points of a space."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -59,9 +60,15 @@ class Rows:
     points: Array
     targets: Array
     numbers: Array
+    weights: Array  # empty if all are equal
 
     def __post_init__(self) -> None:
-        if not self.points.shape[:-1] == self.targets.shape == self.numbers.shape:
+        if not self.points.shape[
+            :-1
+        ] == self.targets.shape == self.numbers.shape or self.weights.shape not in (
+            (0,),
+            self.targets.shape,
+        ):
             raise ValueError("the training rows and their targets do not fit together")
 
     def __len__(self) -> int:
@@ -74,8 +81,7 @@ class Rows:
     def count(
         self, queries: Array, k: int, metric: Metric, n_jobs: int | None = None
     ) -> NeighborCounts:
-        targets: Targets = vars(self).setdefault("_counted", Targets(self.targets))
-        return targets.count(self._searcher(metric, n_jobs), queries, k)
+        return self._voters.count(self._searcher(metric, n_jobs), queries, k)
 
     def nearest(
         self, queries: Array, n: int, metric: Metric, n_jobs: int | None = None
@@ -83,6 +89,10 @@ class Rows:
         """Return the distances, numbers and targets of each query's `n` nearest rows."""
         distances, rows = self._searcher(metric, n_jobs).nearest(queries, n)
         return distances, self.numbers[rows], self.targets[rows]
+
+    @cached_property
+    def _voters(self) -> Targets:
+        return Targets(self.targets, self.weights if len(self.weights) else None)
 
     def _searcher(self, metric: Metric, n_jobs: int | None) -> Searcher:
         searchers: dict[object, Searcher] = vars(self).setdefault("_searchers", {})

@@ -101,17 +101,18 @@ def _left_out(
     candidate: Candidate, dataset: Dataset, rows: Array, k: int, threads: int
 ) -> NeighborCounts:
     """Count the neighbours of the `rows`, each without itself or, given groups, its fold."""
-    trials, folds, targets = candidate.trials, dataset.folds, dataset.targets
+    trials, folds = candidate.trials, dataset.folds
+    targets, weights = dataset.targets, dataset.weights
     turns = folds[rows] % len(trials) if dataset.groups is None else folds[rows]
 
     def search(turn: int) -> tuple[Array, NeighborCounts]:
         space, own = trials[turn % len(trials)], np.flatnonzero(turns == turn)
         points, metric = space.place(dataset.features), Metric(space.metric)
         if dataset.groups is None:
-            return own, Targets(targets).count(
-                Searcher(points, metric, threads), None, k, rows[own]
-            )
-        searcher = Searcher(points[folds != turn], metric, threads)
-        return own, Targets(targets[folds != turn]).count(searcher, points[rows[own]], k)
+            searcher = Searcher(points, metric, threads)
+            return own, Targets(targets, weights).count(searcher, None, k, rows[own])
+        known = folds != turn
+        voters = Targets(targets[known], None if weights is None else weights[known])
+        return own, voters.count(Searcher(points[known], metric, threads), points[rows[own]], k)
 
     return join_counts(parallel_map(search, np.unique(turns).tolist(), min(threads, 2)))

@@ -5,6 +5,7 @@ et al., arXiv 2407.04491).
 """
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -20,6 +21,7 @@ from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.networks.network import Network, smooth_clip
 from nearnet.tabular.networks.piecewise_linear import PiecewiseLinear
 from nearnet.tabular.networks.scaled import ScaledLinear
+from nearnet.tabular.tasks.task import Task
 
 # The 1st, 3rd, 7th and last checks of the held-out rows fall where the learning rate is 0.
 CHECKS = 15
@@ -42,8 +44,9 @@ class Plan:
     dropout: float
 
 
-def plan_networks(rows: int, width: int, ranked: int, outputs: int) -> Plan:
+def plan_networks(rows: int, width: int, ranked: int, task: Task) -> Plan:
     """Choose the effort from the table's shape alone."""
+    outputs = task.outputs
     if rows < 500:
         hidden: tuple[int, ...] = (64, 64) if outputs <= 16 else (128, 128)
     elif rows < 10_000:
@@ -58,6 +61,8 @@ def plan_networks(rows: int, width: int, ranked: int, outputs: int) -> Plan:
     weights = sum(a * b for a, b in pairwise((width + ranked * bins // 2, *hidden, outputs)))
     members = 6 if rows < 30_000 else 4
     epochs = 45.0 if rows < 200 else 30.0 if rows < 10_000 else 24.0
+    if task.name == "regression":
+        epochs *= 2.0 * (2.0 if rows < 2000 else 1)
     batch = min(ceil(rows / 8), 64) if rows < 2500 else 128
     if rows >= 20_000:
         batch = 256 if rows < 200_000 else 512
@@ -139,15 +144,16 @@ class BestCheckpoint:
         checked = random.permutation(np.flatnonzero(dataset.folds == fold))[:_ROWS_CHECKED]
         self.model, self.fold = model, fold
         self._unseen = dataset.take(checked)
-        self._clipped = smooth_clip(self._unseen.features)
+        self._clipped, self._loss = smooth_clip(self._unseen.features), copy(model.loss)
         self._curves: list[tuple[float, ...]] = []
         self._error, self._weights = np.inf, model.weights
 
     def check(self, epochs: float, loss: float, threads: int) -> None:
         unseen, outputs = self._unseen, self.model.logits(self._clipped, threads)
-        task, answers = unseen.task, unseen.task.from_outputs(outputs)
-        by_row = task.row_losses(unseen.targets, answers), task.row_scores(unseen.targets, answers)
-        self._curves.append((epochs, loss, *map(unseen.mean, by_row)))
+        task, targets = unseen.task, unseen.task.network_targets(unseen.targets)
+        unseen_loss = self._loss.forward(outputs, targets, unseen.weights)
+        score = unseen.mean(task.row_scores(unseen.targets, task.from_outputs(outputs)))
+        self._curves.append((epochs, loss, unseen_loss, score))
         if (error := unseen.error(task.from_outputs(outputs, is_calibrated=False))) <= self._error:
             self._error, self._weights = error, self.model.weights.copy()
 

@@ -37,7 +37,7 @@ class ClassCalibration:
     def apply(self, mixed: Array) -> Array:
         return _normalised((mixed + self.floor) ** self.inverse_temperature * self.class_bias)
 
-    def finish(self, answers: Array, features: Array) -> Array:
+    def finish(self, answers: Array) -> Array:
         return _normalised(answers * self.output_weights) if len(self.output_weights) else answers
 
 

@@ -17,7 +17,7 @@ from nearnet.tables.encoders.categories import class_targets
 from nearnet.tabular.neighbors.member import Rows
 from nearnet.tabular.tasks import class_calibration
 from nearnet.tabular.tasks.class_calibration import ClassCalibration
-from nearnet.tabular.tasks.task import Calibration, Task
+from nearnet.tabular.tasks.task import Calibration, Task, exact_matches
 
 
 @dataclass(frozen=True)
@@ -77,10 +77,9 @@ class Classification(Task):
         return np.asarray(chosen == targets[:, np.newaxis])
 
     def duplicate_totals(self, neighbors: NeighborCounts) -> tuple[Array, Array]:
-        exact = np.flatnonzero(neighbors.distances[: neighbors.starts[-1]] == 0)
+        queries, entries, weights = exact_matches(neighbors)
         totals = np.zeros((len(neighbors.starts) - 1, self.outputs))
-        queries = np.searchsorted(neighbors.starts, exact, side="right") - 1
-        totals[queries, neighbors.codes[exact]] = neighbors.counts[exact]
+        totals[queries, neighbors.codes[entries]] = weights
         return totals, totals.sum(axis=1)
 
     def loss(self, targets: Array) -> Loss:

@@ -9,6 +9,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, Protocol
 
+import numpy as np
+
 from nearnet.base.types import Array
 from nearnet.neighbors.shards import Shards
 from nearnet.neighbors.vote.counts import NeighborCounts
@@ -21,7 +23,7 @@ class Calibration(Protocol):
 
     def apply(self, mixed: Array) -> Array: ...
 
-    def finish(self, answers: Array, features: Array) -> Array:
+    def finish(self, answers: Array) -> Array:
         """Return the answers as the model gives them out."""
 
 
@@ -63,7 +65,7 @@ class Task(ABC):
 
     @abstractmethod
     def duplicate_totals(self, neighbors: NeighborCounts) -> tuple[Array, Array]:
-        """Return the sum of the answers that the rows at distance 0 stand for, and their number."""
+        """Return the sum of the answers that the rows at distance 0 stand for, and their weight."""
 
     @abstractmethod
     def loss(self, targets: Array) -> Loss:
@@ -120,3 +122,12 @@ class Task(ABC):
     @abstractmethod
     def row_scores(self, targets: Array, answers: Array) -> Array:
         """Return a value for each row whose mean is the accuracy, or R²."""
+
+
+def exact_matches(neighbors: NeighborCounts) -> tuple[Array, Array, Array]:
+    """Return the query, the entry and the rows' total weight for each entry at distance 0."""
+    entries = np.flatnonzero(neighbors.distances[: neighbors.starts[-1]] == 0)
+    queries = np.searchsorted(neighbors.starts, entries, side="right") - 1
+    if neighbors.weighted:
+        return queries, entries, neighbors.sums.totals()[entries, -1]
+    return queries, entries, neighbors.counts[entries]

@@ -1,0 +1,118 @@
+"""Prediction intervals: how large an error to expect for a row, and how errors scatter around that.
+
+This is split conformal prediction with normalised residuals. Small networks learn the size of the
+blend's held-out errors. Each error over its expected size, from the network that did not learn
+from it, is a conformity score, and the scores' quantiles say how far an interval must reach.
+"""
+
+from dataclasses import dataclass, replace
+from math import ceil, floor
+
+import numpy as np
+
+from nearnet.base.errors import NearnetError
+from nearnet.base.types import Array
+from nearnet.kernels.runtime.threads import parallel_map
+from nearnet.tabular.dataset import Dataset
+from nearnet.tabular.deadline import Deadline
+from nearnet.tabular.networks.network import Network, smooth_clip
+from nearnet.tabular.networks.training import Plan, train_network
+from nearnet.tabular.tasks.regression import Regression
+
+_FEWEST_TO_LEARN = 100  # rows
+_MOST_SCORES = 4000
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The expected size of a row's error, and the sorted `scores`: signed errors over that size.
+
+    The size is `exp(np.interp(mean, means, log_sizes) + z)`, where z is the average output of any
+    `networks`. They take `smooth_clip` of the features, with the standardised mean as one more.
+    """
+
+    means: Array
+    log_sizes: Array
+    networks: tuple[Network, ...]
+    scores: Array
+
+    def __post_init__(self) -> None:
+        if self.means.shape != self.log_sizes.shape or not self.means.size * self.scores.size:
+            raise ValueError("the parts of the intervals do not fit together")
+
+    def sizes(self, task: Regression, features: Array, means: Array, threads: int = 1) -> Array:
+        logs = np.interp(means, self.means, self.log_sizes)
+        if self.networks:
+            clipped = smooth_clip(_with_means(task, features, means))
+            outputs = sum(one.outputs(clipped, threads)[:, 0] for one in self.networks)
+            logs += (outputs / len(self.networks)).clip(-5, 5)
+        return np.asarray(np.exp(logs))
+
+    def reach(self, coverage: float) -> Array:
+        """Return the scores below and above which equal shares of new rows are to fall."""
+        if not 0 < coverage < 1:
+            raise NearnetError(f"`coverage=` must lie between 0 and 1, such as 0.9, not {coverage}")
+        count, tail = len(self.scores), (1 - coverage) / 2
+        # A new score is equally likely to fall in any of the count + 1 gaps.
+        ranks = np.array([floor((count + 1) * tail + 1e-9), ceil((count + 1) * (1 - tail) - 1e-9)])
+        reach = self.scores[ranks.clip(1, count) - 1]
+        if ranks[0] < 1:
+            # Too few rows to say: go on beyond the extremes, as an exponential tail would.
+            reach = reach + np.array([-1, 1]) * np.log(1 / ((count + 1) * tail))
+        return np.array([min(reach[0], 0), max(reach[1], 0)])
+
+
+def fit_spread(
+    unseen: Dataset, means: Array, deadline: Deadline, random: np.random.Generator, threads: int
+) -> tuple[Spread, Array]:
+    """Learn from the errors of held-out `means`. Also return those rows' sizes, cross-fitted."""
+    task, errors = unseen.task, unseen.targets - means
+    assert isinstance(task, Regression)
+    magnitudes = np.maximum(abs(errors), max(abs(errors).mean() / 100, task.deviation * 1e-9))
+    knots, log_sizes = _sizes_by_mean(means, magnitudes)
+    sizes, halves = np.exp(np.interp(means, knots, log_sizes)), unseen.folds % 2
+    networks: tuple[Network, ...] = ()
+    if np.bincount(halves, minlength=2).min() >= _FEWEST_TO_LEARN / 2:
+        ratios = unseen._replace(
+            task=replace(task, mean=1.0, deviation=1.0, link="log"),
+            ranked=0,
+            features=_with_means(task, unseen.features, means),
+            targets=np.minimum(magnitudes / sizes, 10),
+            folds=halves,
+        )
+        clipped, seeds = smooth_clip(ratios.features), random.integers(2**32, size=2)
+        plan = Plan(2, (32,), 0, int(np.clip(len(means) // 32, 16, 128)), 15, 0.0)
+
+        def train(half: int) -> Network:
+            options = {"deadline": deadline.part(0.5), "threads": 1, "advance": lambda _: None}
+            return train_network(
+                ratios, clipped, half, plan, seed=seeds[half], **options
+            ).checkpoint
+
+        networks = tuple(parallel_map(train, range(2), threads))
+        for half, network in enumerate(networks):
+            sizes[halves == half] *= np.exp(
+                network.outputs(clipped[halves == half])[:, 0].clip(-5, 5)
+            )
+    return Spread(knots, log_sizes, networks, _sorted_scores(errors / sizes, unseen.weights)), sizes
+
+
+def _with_means(task: Regression, features: Array, means: Array) -> Array:
+    standardised = task.standardised(means).clip(-1e6, 1e6)
+    return np.concatenate([features, standardised[:, np.newaxis]], axis=1, dtype=np.float32)
+
+
+def _sizes_by_mean(means: Array, magnitudes: Array) -> tuple[Array, Array]:
+    """Sort the rows into a few bins by their mean, and return each bin's mean and log error."""
+    count = int(np.clip(len(means) ** 0.5 / 5, 1, 12))
+    edges = np.unique(np.quantile(means, np.arange(1, count) / count))
+    bins = np.unique(np.searchsorted(edges, means), return_inverse=True)[1]
+    rows = np.bincount(bins)
+    return np.bincount(bins, means / rows[bins]), np.log(np.bincount(bins, magnitudes / rows[bins]))
+
+
+def _sorted_scores(scores: Array, weights: Array | None) -> Array:
+    """Return the scores in order, or evenly spaced quantiles if they are many or weighted."""
+    count = min(len(scores), _MOST_SCORES)
+    shares = (np.arange(count) + 0.5) / count
+    return np.asarray(np.quantile(scores, shares, method="inverted_cdf", weights=weights))
