@@ -72,17 +72,20 @@ class Ensemble:
         ):
             raise ValueError("the members of the blend do not fit its target")
 
-    def answers(self, features: Array, n_jobs: int | None = None) -> Array:
-        """Return each row's probabilities, or its mean and spread, as float64."""
+    def answers(self, features: Array, n_jobs: int | None = None, leave_out: bool = False) -> Array:
+        """Return each row's probabilities, or its mean and spread, as float64.
+
+        With `leave_out`, the training rows that equal a row are not among its neighbours.
+        """
         k = 0 if self.neighbours is None else self.neighbours.k
         size = max(64, _CELLS_AT_ONCE // max(self.task.outputs, k))
-        first = self._answers(features[:size], n_jobs)
+        first = self._answers(features[:size], n_jobs, leave_out)
         if len(features) <= size:
             return first
         out = np.empty((len(features), first.shape[1]))
         out[:size] = first
         for part in blocks(len(out), size)[1:]:
-            out[part] = self._answers(features[part], n_jobs)
+            out[part] = self._answers(features[part], n_jobs, leave_out)
         return out
 
     def interval(self, answers: Array, coverage: float) -> Array:
@@ -92,14 +95,14 @@ class Ensemble:
         ends = answers[:, :1] + answers[:, 1:] * self.spread.reach(coverage)
         return np.asarray(ends.clip(self.task.low, self.task.high))
 
-    def _answers(self, features: Array, n_jobs: int | None) -> Array:
+    def _answers(self, features: Array, n_jobs: int | None, leave_out: bool) -> Array:
         if not len(features):
             return np.empty((0, self.task.outputs + (self.spread is not None)))
         if self.trend is None or self.spread is None or not isinstance(self.task, Regression):
-            return self._blended(features, features, n_jobs)
+            return self._blended(features, features, n_jobs, leave_out)
         within = self.trend.within(features)
         means, added = (
-            self._blended(features, within, n_jobs)[:, 0],
+            self._blended(features, within, n_jobs, leave_out)[:, 0],
             self.trend.beyond(features, within),
         )
         sizes = self.spread.sizes(self.task, within, means, thread_count(n_jobs))
@@ -108,7 +111,9 @@ class Ensemble:
             [(means + added).clip(self.task.low, self.task.high), sizes + abs(added) / 4]
         )
 
-    def _blended(self, features: Array, within: Array, n_jobs: int | None) -> Array:
+    def _blended(
+        self, features: Array, within: Array, n_jobs: int | None, leave_out: bool
+    ) -> Array:
         """The neighbours get the features uncut, lest a far row seem to equal the outermost one."""
         task, blend, near, threads = self.task, self.blend, self.neighbours, thread_count(n_jobs)
         mixed, clipped = np.zeros((len(features), task.outputs)), smooth_clip(within)
@@ -118,8 +123,8 @@ class Ensemble:
             mixed += share * member.answers(within, threads)
         if near is None:
             return blend.calibration.finish(blend.calibration.apply(mixed))
-        neighbors = near.count(features, n_jobs)
-        mixed += blend.neighbour_share * task.vote(neighbors, near.k, near.power)
+        neighbors, k = (near.count_others if leave_out else near.count)(features, n_jobs)
+        mixed += blend.neighbour_share * task.vote(neighbors, k, near.power)
         answers = blend.calibration.apply(mixed)
         if blend.duplicate_weight and not neighbors.distances[neighbors.starts[:-1]].all():
             totals, counts = (

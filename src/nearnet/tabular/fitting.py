@@ -30,6 +30,7 @@ from nearnet.tabular.regression.trend import fit_trend
 from nearnet.tabular.state import TableState, Tuning, row_prints
 from nearnet.tabular.tasks.regression import Regression
 from nearnet.tabular.tasks.task import Calibration
+from nearnet.tabular.training_rows import note_training_rows
 
 # A larger table has more folds, so that each network sets fewer of its rows aside.
 _ROWS_PER_FOLD = 4000
@@ -141,6 +142,7 @@ def fit_state(
         tuning,
         seen=np.unique(row_prints(table.typed, table.targets)),
         array_dtype=table.array_dtype,
+        training_rows=note_training_rows(table.typed, rows, answers),
         profile=fit_profile(table, encoding, dataset, rows, answers, random),
     )
     return state, HeldOut(rows, unseen.features, answers)

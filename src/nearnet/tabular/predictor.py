@@ -120,6 +120,10 @@ class TablePredictor:
             raise AttributeError("the training columns had no names")
         return np.array(self.schema_.names, object)
 
+    @feature_names_in_.setter
+    def feature_names_in_(self, names: object) -> None:
+        """shap clears the names so as to pass arrays, which are taken by position in any case."""
+
 
 class ClassPredictor(TablePredictor):
     """The predicting half of `TableClassifier`."""

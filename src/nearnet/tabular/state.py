@@ -16,6 +16,7 @@ from nearnet.tabular.inspection.profile import Profile
 from nearnet.tabular.neighbors.member import Neighbours, Rows
 from nearnet.tabular.tasks.classification import Classification
 from nearnet.tabular.tasks.regression import Regression
+from nearnet.tabular.training_rows import TrainingRows, places_in
 
 
 def _nothing() -> Array:
@@ -55,6 +56,7 @@ class TableState:
     ids: tuple[str, ...] = ()
     array_dtype: Literal["float32", "float64"] | None = None  # if fitted to an array of numbers
     seen_share: float = 1.0  # of a huge table, `seen` has only the prints under this share of 2**64
+    training_rows: TrainingRows | None = None
     profile: Profile | None = None
 
     def __post_init__(self) -> None:
@@ -81,6 +83,22 @@ class TableState:
     def answers(self, typed: Typed, n_jobs: int | None = None) -> Array:
         return self.ensemble.answers(self.encoding.apply(typed, thread_count(n_jobs)), n_jobs)
 
+    def held_out_answers(self, typed: Typed, n_jobs: int | None = None) -> tuple[Array, Array]:
+        """Like `answers`, but none rests on the row's own target. Also mark the training rows.
+
+        Most get the answers that they got while held out. In a large table the others are answered
+        by the networks as they are, and by the neighbours without the rows that equal them.
+        """
+        features = self.encoding.apply(typed, thread_count(n_jobs))
+        if self.training_rows is None:
+            return self.ensemble.answers(features, n_jobs), np.zeros(len(features), bool)
+        is_known, places = self.training_rows.find(typed)
+        answers = np.empty((len(features), self.training_rows.answers.shape[1]))
+        answers[places >= 0] = self.training_rows.answers[places[places >= 0]]
+        for rows, leave_out in (~is_known, False), (is_known & (places < 0), True):
+            answers[rows] = self.ensemble.answers(features[rows], n_jobs, leave_out)
+        return answers, is_known
+
     def interval(self, answers: Array, coverage: float) -> Array:
         return self.ensemble.interval(answers, coverage)
 
@@ -96,11 +114,8 @@ class TableState:
 
     def count_seen(self, typed: Typed, targets: Array) -> int:
         """Count the rows that equal a training row, in every column used and in their target."""
-        if not len(self.seen):
-            return 0
-        prints = row_prints(typed, targets)
-        places = np.searchsorted(self.seen, prints).clip(max=len(self.seen) - 1)
-        return round(int(np.count_nonzero(self.seen[places] == prints)) / self.seen_share)
+        is_seen = places_in(self.seen, row_prints(typed, targets)) >= 0
+        return round(int(np.count_nonzero(is_seen)) / self.seen_share)
 
 
 def row_prints(typed: Typed, targets: Array) -> Array:

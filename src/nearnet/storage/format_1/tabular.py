@@ -11,7 +11,7 @@ def _fitted(record: Record) -> None:
     fields = record.fields
     fields["profile"] = None
     task = {name: fields.pop(name) for name in ("classes", "positive", "threshold")}
-    task["class_weights"] = np.empty(0)
+    task["class_weights"], fields["training_rows"] = np.empty(0), None
     fields["ensemble"].fields["task"] = Record("Classification", task)
 
 

@@ -18,7 +18,7 @@ KINDS = (
     Kind(
         "TableState",
         "tabular.state.TableState",
-        "schema encoding ensemble target tuning seen id_column ids array_dtype seen_share profile",
+        "schema encoding ensemble target tuning seen id_column ids array_dtype seen_share training_rows profile",
     ),
     Kind(
         "Tuning",
@@ -54,6 +54,7 @@ KINDS = (
     Kind(
         "Regression", "tabular.tasks.regression.Regression", "column mean deviation link low high"
     ),
+    Kind("TrainingRows", "tabular.training_rows.TrainingRows", "answered answers others"),
     Kind("Offset", "tabular.tasks.regression.Offset", "value"),
     Kind("LinearMember", "tabular.regression.linear.Linear", "task low high weights bias"),
     Kind("Trend", "tabular.regression.trend.Trend", "low high below above"),

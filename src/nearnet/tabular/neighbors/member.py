@@ -118,9 +118,24 @@ class Neighbours:
         if self.rows.width != self.space.width or self.k < 1 or self.power < 0:
             raise ValueError("the neighbours' rows, space and vote do not fit together")
 
-    def count(self, features: Array, n_jobs: int | None = None) -> NeighborCounts:
+    def count(self, features: Array, n_jobs: int | None = None) -> tuple[NeighborCounts, int]:
+        """Return the nearest rows, counted by distance and target, and how many are to vote."""
         metric = Metric(self.space.metric)
-        return self.rows.count(self.space.place(features), self.k, metric, n_jobs)
+        return self.rows.count(self.space.place(features), self.k, metric, n_jobs), self.k
+
+    def count_others(self, features: Array, n_jobs: int | None) -> tuple[NeighborCounts, int]:
+        """Like `count`, but without the rows at distance 0, unless there are no others."""
+        points, metric, most = self.space.place(features), Metric(self.space.metric), len(self.rows)
+        found = self.rows.count(points, min(self.k + 1, most), metric, n_jobs)
+        if (equal := _most_equal(found)) > 1:
+            found = self.rows.count(points, min(self.k + equal, most), metric, n_jobs)
+        if equal == most:
+            return found, self.k
+        starts, distances, codes, counts, sums, weighted = found.trimmed()
+        kept = np.flatnonzero(distances > 0)
+        sums = sums._replace(digits=sums.digits[kept]) if len(sums.digits) else sums
+        entries = distances[kept], codes[kept], counts[kept], sums, weighted
+        return NeighborCounts(np.searchsorted(kept, starts), *entries), min(self.k, most - equal)
 
     def nearest(self, features: Array, n: int, n_jobs: int | None) -> tuple[Array, Array, Array]:
         return self.rows.nearest(self.space.place(features), n, Metric(self.space.metric), n_jobs)
@@ -128,3 +143,10 @@ class Neighbours:
     def describe(self) -> str:
         how = f"{self.space.metric.capitalize()} distance on {self.space.name}"
         return f"{counted(self.k, 'neighbour')} by {how}"
+
+
+def _most_equal(found: NeighborCounts) -> int:
+    """Return the largest number of rows at distance 0 from any one query."""
+    used = slice(found.starts[-1])
+    equal = found.counts[used] * (found.distances[used] == 0)
+    return int(np.add.reduceat(equal, found.starts[:-1]).max())
