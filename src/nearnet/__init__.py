@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from nearnet.storage.model_file import load, save
     from nearnet.tables.io.reading import read_table
     from nearnet.tabular.classifier import TableClassifier
+    from nearnet.tabular.regressor import TableRegressor
 
 __version__ = "0.1.0"
 
@@ -28,6 +29,7 @@ __all__ = [
     "MLPRegressor",
     "NearestNeighbors",
     "TableClassifier",
+    "TableRegressor",
     "export_onnx",
     "load",
     "nn",
@@ -46,6 +48,7 @@ _HOMES = {
     "MLPRegressor": "nn.mlp.regressor",
     "NearestNeighbors": "neighbors.unsupervised",
     "TableClassifier": "tabular.classifier",
+    "TableRegressor": "tabular.regressor",
     "export_onnx": "onnx.export",
     "load": "storage.model_file",
     "read_table": "tables.io.reading",

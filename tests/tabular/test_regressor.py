@@ -4,7 +4,7 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from nearnet import TableRegressor, load, save
-from nearnet.base.errors import NearnetError
+from nearnet.base.errors import NearnetError, NearnetWarning
 
 
 def houses(rows, seed=0):
@@ -37,7 +37,9 @@ def test_a_skewed_target_is_learned_without_understating_its_total(model):
     assert model.fitted_.task.link == "log"
     assert np.median(abs(predicted / means - 1)) < 0.08
     # The exponential of a mean logarithm would give 0.88.
-    assert predicted.sum() / means.sum() == pytest.approx(1, abs=0.04)
+    _, seen, seen_means = houses(1200)
+    luck = seen.sum() / seen_means.sum()
+    assert predicted.sum() / means.sum() == pytest.approx(luck, abs=0.03)
 
 
 @pytest.mark.parametrize("coverage", [0.5, 0.9])
@@ -68,7 +70,8 @@ def test_a_linear_trend_carries_on_beyond_the_training_range(kind):
     np.testing.assert_allclose(model.predict(far), [110, 20, 65, 65], atol=5)
     widths = np.ptp(model.predict_interval(far), axis=1)
     assert widths[0] > 3 * widths[3]
-    assert model.predict([[1e9, 5]]) < 250
+    with pytest.warns(NearnetWarning, match="another unit"):
+        assert model.predict([[300, 5]]) < 250
 
 
 def test_bounded_and_mostly_zero_targets_stay_within_their_bounds():

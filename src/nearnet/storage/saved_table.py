@@ -58,7 +58,7 @@ def _check_arrays(fitted: TableState) -> None:
             check_floats(numbers, name, *numbers.shape)
     require(encoding.centres.ndim == 1 and encoding.scales.all(), "a column has no scale")
     for name, numbers in _numbers(ensemble.blend, "blend"):
-        require((numbers >= 0).all() or name.endswith(".value"), f"{name} is negative")
+        require((numbers >= 0).all() or name.endswith(".offset"), f"{name} is negative")
     for network in ensemble.networks:
         for weight in network.weights:
             check_floats(weight, "a network's weights", None, None)

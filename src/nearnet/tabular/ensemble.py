@@ -14,7 +14,7 @@ from nearnet.tabular.regression.spread import Spread
 from nearnet.tabular.regression.trend import Trend
 from nearnet.tabular.tasks.class_calibration import ClassCalibration
 from nearnet.tabular.tasks.classification import Classification
-from nearnet.tabular.tasks.regression import Offset, Regression
+from nearnet.tabular.tasks.regression import Affine, Regression
 
 _CELLS_AT_ONCE = 2**22
 
@@ -42,7 +42,7 @@ class Blend:
     network_shares: Array
     neighbour_share: float
     other_shares: Array
-    calibration: ClassCalibration | Offset
+    calibration: ClassCalibration | Affine
     duplicate_weight: float
 
 

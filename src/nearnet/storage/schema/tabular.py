@@ -18,7 +18,8 @@ KINDS = (
     Kind(
         "TableState",
         "tabular.state.TableState",
-        "schema encoding ensemble target tuning seen id_column ids array_dtype seen_share training_rows profile",
+        "schema encoding ensemble target tuning seen id_column ids array_dtype seen_share "
+        "training_rows profile",
     ),
     Kind(
         "Tuning",
@@ -55,7 +56,7 @@ KINDS = (
         "Regression", "tabular.tasks.regression.Regression", "column mean deviation link low high"
     ),
     Kind("TrainingRows", "tabular.training_rows.TrainingRows", "answered answers others"),
-    Kind("Offset", "tabular.tasks.regression.Offset", "value"),
+    Kind("Affine", "tabular.tasks.regression.Affine", "factor offset"),
     Kind("LinearMember", "tabular.regression.linear.Linear", "task low high weights bias"),
     Kind("Trend", "tabular.regression.trend.Trend", "low high below above"),
     Kind("Spread", "tabular.regression.spread.Spread", "means log_sizes networks scores"),

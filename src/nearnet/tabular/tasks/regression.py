@@ -26,13 +26,14 @@ _SHARE_PRIOR = 2.0
 
 
 @dataclass(frozen=True)
-class Offset:
-    """The calibration of numbers: what is added to the mixture, so that totals come out right."""
+class Affine:
+    """The calibration of numbers: `factor * mixed + offset`, so that totals come out right."""
 
-    value: float
+    factor: float
+    offset: float
 
     def apply(self, mixed: Array) -> Array:
-        return mixed + self.value
+        return self.factor * mixed + self.offset
 
     def finish(self, answers: Array) -> Array:
         return answers
@@ -85,8 +86,8 @@ class Regression(Task):
 
     def accepts(self, calibration: Calibration, rows: Rows | Shards | None) -> bool:
         if isinstance(rows, Rows):
-            return isinstance(calibration, Offset) and rows.targets.dtype == np.float64
-        return isinstance(calibration, Offset) and (rows is None or rows.classes == 0)
+            return isinstance(calibration, Affine) and rows.targets.dtype == np.float64
+        return isinstance(calibration, Affine) and (rows is None or rows.classes == 0)
 
     def standardised(self, values: Array) -> Array:
         return (values - self.mean) / self.deviation
@@ -140,7 +141,7 @@ class Regression(Task):
 
     def fit_blend(
         self, members: Sequence[Array], targets: Array, weights: Array | None, prior: Array
-    ) -> tuple[Array, Offset]:
+    ) -> tuple[Array, Affine]:
         """Minimise the squared error, with shares that are not negative and add up to 1."""
         from scipy.optimize import nnls
 
@@ -155,7 +156,12 @@ class Regression(Task):
         matrix = np.vstack([scaled / typical, _SHARE_PRIOR**0.5 * np.eye(count), [[1e4] * count]])
         shares = nnls(matrix, np.append(np.zeros(len(matrix) - 1), 1e4))[0]
         shares /= shares.sum()
-        return shares, Offset(-float(np.average(errors @ shares, weights=weights)) * self.deviation)
+        excess = float(np.average(errors @ shares, weights=weights)) * self.deviation
+        if self.link == "identity":
+            return shares, Affine(1.0, -excess)
+        # An offset would swamp the small targets. The prior is worth one row.
+        mean = np.average(targets, weights=weights) + self.mean / len(targets)
+        return shares, Affine(float(np.clip(mean / max(mean + excess, mean / 2), 0.5, 2)), 0.0)
 
     def prior(self, targets: Array, weights: Array | None) -> Array:
         return np.array([self.mean])
