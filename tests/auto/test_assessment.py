@@ -89,7 +89,7 @@ def test_importance_matches_shuffling_the_raw_columns(model):
         lost = model.score(NEW, NEW["Late"]) - np.mean(
             [model.score(s, s["Late"]) for s in shuffles]
         )
-        assert one.accuracy_lost == pytest.approx(lost, abs=0.04)
+        assert one.score_lost == pytest.approx(lost, abs=0.04)
     assert min(found["colour"].log_loss_added, found["size"].log_loss_added) > 0.3
     assert abs(found["noise"].log_loss_added) < 0.1
 

@@ -115,7 +115,7 @@ def test_the_study_finds_the_columns_that_matter_and_the_flipped_labels():
     names = [f"case {row}" for row in range(400)]
     result = train(table(X, y, name=names), "y", KNN, id="name", study=True)
     assert {one.row for one in result.suspects[:3]} == {names[row] for row in flipped}
-    lost = {one.column: one.accuracy_lost for one in result.evaluation.importance}
+    lost = {one.column: one.score_lost for one in result.evaluation.importance}
     assert min(lost["x0"], lost["x1"]) > 0.2 > 0.03 > abs(lost["x2"])
     assert result.model.explain(table(X, y)[7:8], 1).rows.tolist() == [["case 7"]]
 

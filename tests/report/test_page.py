@@ -31,7 +31,7 @@ class Page(HTMLParser):
 
     @property
     def titles(self):
-        return re.findall("<h2>(.*)</h2>", self.source)
+        return re.findall("<h3>(.*)</h3>", self.source)
 
     def cells_under(self, title):
         start = len(self.texts) - self.texts[::-1].index(title)
@@ -62,9 +62,13 @@ def test_it_has_every_part(page, training):
         "Each class",
         "Confusion matrix",
         "Calibration",
+        "Columns that matter",
+        "Effect of each leading column",
+        "Thresholds",
+        "Precision against recall, and gains",
+        "Leaving rows to a person",
         "Most confident mistakes",
         "Labels to check",
-        "What the model relies on",
         "Columns used",
         "Columns left out",
         "Accuracy against k",
@@ -86,10 +90,13 @@ def test_names_stay_text(page):
     assert {TARGET, COLUMN, LABELS[0], r"<b>\x1b&amp;"} <= set(page.texts)
 
 
-def test_rows_go_by_number_and_cells_left_out_do_not_appear(page, frame):
+def test_rows_go_by_number_with_their_telling_cells_and_no_others(page, frame):
     assert "Person" not in page.source
     for title in ("Most confident mistakes", "Labels to check"):
-        assert page.cells_under(title)[4] == str(frame[COLUMN].arg_max() + 1)
+        row, *_, cells = page.cells_under(title)[5:10]
+        assert row == str(frame[COLUMN].arg_max() + 1)
+        assert cells.startswith(f"{COLUMN} {frame[COLUMN].max():.8g} (+0.")
+    assert "holds cells of" in page.source
 
 
 def test_rows_go_by_name_when_asked(frame, tmp_path):
@@ -103,7 +110,7 @@ def test_an_evaluation_gives_its_threshold_and_the_rows_seen(training, frame, tm
     page = Page(
         tmp_path / "page", evaluate(with_threshold(training.model, LABELS[0], 0.2), frame[:50])
     )
-    assert f'answers "{LABELS[0]}" from a chance of 20.0% up' in page.texts
+    assert f'answers "{LABELS[0]}" from a probability of 20.0% up' in page.texts
     assert "The model has seen 50 of these 50 rows in training" in page.source
 
 

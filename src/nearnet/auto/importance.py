@@ -10,8 +10,8 @@ from nearnet.auto.adapter import TableAdapter
 from nearnet.base.errors import notice
 from nearnet.base.progress import track
 from nearnet.base.types import Array
-from nearnet.evaluation.scores import log_losses
 from nearnet.tables.schema.schema import Typed
+from nearnet.tabular.inspection.inspector import Inspector
 
 # Rows are predicted again for each column, so this many predictions are shared among the columns.
 PREDICTIONS = 100_000
@@ -29,12 +29,20 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Importance:
-    """What shuffling one column costs. `spread` is the standard error of `accuracy_lost`."""
+    """What shuffling one column costs in accuracy or R², with the standard error `spread`.
+
+    Only a classifier has a log loss.
+    """
 
     column: str
-    accuracy_lost: float
+    score_lost: float
     spread: float
-    log_loss_added: float
+    log_loss_added: float | None
+
+    @property
+    def harm(self) -> float:
+        """What columns are ranked by. Log loss notices one that matters only for a rare class."""
+        return self.score_lost if self.log_loss_added is None else self.log_loss_added
 
 
 def permutation_importance(trials: Sequence[Trial], seed: int = 0) -> tuple[Importance, ...]:
@@ -57,22 +65,25 @@ def permutation_importance(trials: Sequence[Trial], seed: int = 0) -> tuple[Impo
             features = model.state.encoding.apply(typed)
             before = _faults(model, features[rows], truth[rows])
             rows = np.tile(rows, shuffles)
-            for place, column in enumerate(schema.numeric + schema.categorical):
+            for place, column in enumerate(Inspector(model.state).columns):
                 own = np.flatnonzero(model.state.encoding.sources == place)
                 shuffled = features[rows]
                 shuffled[:, own] = features[np.ix_(donors, own)]
                 after = _faults(model, shuffled, truth[rows]).reshape(2, shuffles, -1)
                 harms.setdefault(column.name, []).append(after.mean(axis=1) - before)
                 advance(1)
-    return tuple(_summarise(name, *np.hstack(parts)) for name, parts in harms.items())
+    has_classes = trials[0].model.state.task.name == "classification"
+    return tuple(_summarise(name, *np.hstack(parts), has_classes) for name, parts in harms.items())
 
 
 def _faults(model: TableAdapter, features: Array, truth: Array) -> Array:
-    """Return whether each row is wrong, above its log loss."""
-    answers = model.answers_for_features(features)
-    return np.stack([model.decide(answers) != truth, log_losses(truth, answers)])
+    """Return each row's part in the error rate or in 1 - R², above its loss."""
+    task, answers = model.state.task, model.answers_for_features(features)
+    return np.stack([1.0 - task.row_scores(truth, answers), task.row_losses(truth, answers)])
 
 
-def _summarise(column: str, errors: Array, losses: Array) -> Importance:
-    spread = errors.std() / np.sqrt(len(errors))
-    return Importance(column, float(errors.mean()), float(spread), float(losses.mean()))
+def _summarise(column: str, errors: Array, losses: Array, has_classes: bool) -> Importance:
+    spread, log_loss = errors.std() / np.sqrt(len(errors)), float(losses.mean())
+    return Importance(
+        column, float(errors.mean()), float(spread), log_loss if has_classes else None
+    )

@@ -18,6 +18,9 @@ INK = "#334155"
 class Canvas(Figure):
     """A figure that pyplot does not track, so that it needs no screen and no closing."""
 
+    def __init__(self, width: float, height: float) -> None:
+        super().__init__(figsize=(width, height), layout="constrained")
+
     def panel(self, position: int, x_label: str, y_label: str) -> Axes:
         """Add axes at a three-digit subplot position."""
         axes = self.add_subplot(position)
@@ -30,8 +33,16 @@ class Canvas(Figure):
         axes.set_axisbelow(True)
         return axes
 
-    def finish(self, path: str | PathLike[str] | None) -> Self:
-        """Save to `path`, if there is one, in the format that its ending names."""
+    def finish(self, path: str | PathLike[str] | None = None) -> Self:
+        """Add a legend, and save to any `path` in the format that its ending names."""
+        marks = {
+            name: mark
+            for axes in self.axes
+            for mark, name in zip(*axes.get_legend_handles_labels(), strict=True)
+        }
+        if marks:
+            # One legend above the panels can hide no curve.
+            self.legend(marks.values(), marks, loc="outside upper center", ncols=5, frameon=False)
         # Names come from users' data, where a pair of dollar signs is not a formula.
         for text in self.findobj(Text):
             text.set_parse_math(False)

@@ -29,22 +29,27 @@ def accuracy_against_k(
     accuracies: Curves,
     best_k: int | None = None,
     path: Destination = None,
-    mark: str = "best k",
 ) -> "Figure":
     """Draw each named accuracy against the number of neighbours, and mark `best_k`."""
-    return _against_k("accuracy", k, accuracies, best_k, path, mark)
+    return against_k("accuracy", k, accuracies, best_k, path)
 
 
 def error_against_k(
     k: ArrayLike, errors: Curves, best_k: int | None = None, path: Destination = None
 ) -> "Figure":
     """Draw each named error against the number of neighbours, and mark `best_k`."""
-    return _against_k("root mean squared error", k, errors, best_k, path, "best k")
+    return against_k("root mean squared error", k, errors, best_k, path)
 
 
-def _against_k(
-    measure: str, k: ArrayLike, curves: Curves, best_k: int | None, path: Destination, mark: str
+def against_k(
+    measure: str,
+    k: ArrayLike,
+    curves: Curves,
+    best_k: int | None,
+    path: Destination = None,
+    mark: str = "best k",
 ) -> "Figure":
+    """Draw the named curves against the number of neighbours, and mark `best_k`."""
     figure = _canvas(7, 4)
     axes = figure.panel(111, "number of neighbours, k", measure)
     _draw_curves(axes, k, curves)
@@ -52,40 +57,26 @@ def _against_k(
         _show_percentages(axes)
     if best_k is not None:
         axes.axvline(best_k, color=GUIDE, linestyle="--", linewidth=1, label=f"{mark} = {best_k}")
-    _add_legend(figure, axes)
     return figure.finish(path)
 
 
 def learning_curves(
-    epochs: ArrayLike, losses: Curves, accuracies: Curves, path: Destination = None
+    epochs: ArrayLike,
+    losses: Curves,
+    scores: Curves,
+    path: Destination = None,
+    score: str = "accuracy",
 ) -> "Figure":
-    """Draw the named losses beside the named accuracies. A side with no curves is left out."""
-    sides = {"loss": _present(losses), "accuracy": _present(accuracies)}
+    """Draw the named losses beside the named scores. A side with no curves is left out."""
+    sides = {"loss": _present(losses), score: _present(scores)}
     sides = {measure: curves for measure, curves in sides.items() if curves}
     figure = _canvas(4 + 3 * len(sides), 4)
-    colours = dict(zip({**losses, **accuracies}, cycle(COLOURS)))
+    colours = dict(zip({**losses, **scores}, cycle(COLOURS)))
     for place, (measure, curves) in enumerate(sides.items(), start=1):
         axes = figure.panel(100 + 10 * len(sides) + place, "epoch", measure)
         _draw_curves(axes, epochs, curves, colours)
         if measure == "accuracy":
             _show_percentages(axes)
-    _add_legend(figure, *figure.axes)
-    return figure.finish(path)
-
-
-def calibration_curve(
-    stated: Array, observed: Array, sizes: Array, path: Destination = None
-) -> "Figure":
-    """Draw how often things happened against their stated chance. Larger dots hold more rows."""
-    figure = _canvas(5, 4.4)
-    axes = figure.panel(111, "chance that the model gave", "how often it came true")
-    axes.plot([0, 1], [0, 1], color=GUIDE, linestyle="--", linewidth=1, label="perfect")
-    axes.plot(stated, observed, color=COLOURS[0], linewidth=1, alpha=0.5)
-    areas = 12 + 240 * sizes / sizes.max()
-    axes.scatter(stated, observed, s=areas, color=COLOURS[0], label="this model", zorder=3)
-    axes.xaxis.set_major_formatter("{x:.0%}")
-    axes.yaxis.set_major_formatter("{x:.0%}")
-    _add_legend(figure, axes)
     return figure.finish(path)
 
 
@@ -112,14 +103,13 @@ def decision_regions(
     for code, (name, colour, marker) in enumerate(zip(classes, cycle(COLOURS), cycle("os^Dv"))):
         x, y = points[codes == code].T
         axes.scatter(x, y, color=colour, marker=marker, edgecolors="white", label=name)
-    _add_legend(figure, axes)
     return figure.finish(path)
 
 
 def _canvas(width: float, height: float) -> "Canvas":
     from nearnet.evaluation.canvas import Canvas
 
-    return Canvas(figsize=(width, height), layout="constrained")
+    return Canvas(width, height)
 
 
 def _present(curves: Curves) -> dict[str, ArrayLike]:
@@ -147,14 +137,3 @@ def _show_percentages(axes: "Axes") -> None:
     axes.set_ylim(top=min(top, 1 + 0.03 * (1 - bottom)))
     axes.locator_params(axis="y", steps=[1, 2, 5, 10])
     axes.yaxis.set_major_formatter(PercentFormatter(xmax=1))
-
-
-def _add_legend(figure: "Figure", *panels: "Axes") -> None:
-    """Put one legend above the panels, where it can hide no curve."""
-    marks = {
-        name: mark
-        for axes in panels
-        for mark, name in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    if marks:
-        figure.legend(marks.values(), marks, loc="outside upper center", ncols=5, frameon=False)

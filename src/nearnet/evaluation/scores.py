@@ -11,7 +11,7 @@ import numpy as np
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
 from nearnet.evaluation.decisions import Ranking, Referral, ThresholdScores, referrals
-from nearnet.evaluation.intervals import Headline, Interval, Sample, wilson
+from nearnet.evaluation.intervals import Headline, Interval, Sample
 
 # A true class that was given no probability costs 34.5, where it would make the mean infinite.
 LEAST_PROBABILITY = 1e-15
@@ -203,23 +203,6 @@ def score(
     )
 
 
-def scores_from(
-    confusion: Array,
-    labels: Sequence[str],
-    log_loss: float,
-    aucs: Sequence[float | None],
-    interval: Interval,
-) -> Scores:
-    """Complete the figures from totals, which may be pooled from parts. `aucs` may stop short."""
-    per_class = _per_class(ClassTotals(confusion, confusion, 0), labels, aucs)
-    rows, sizes = int(confusion.sum()), confusion.sum(axis=1)
-    areas = [one for one in aucs if one is not None]
-    recall = fmean(one.recall for one in per_class if one.recall is not None)
-    accuracy, baseline = confusion.trace() / rows, (sizes.max() / rows, labels[sizes.argmax()])
-    auc = fmean(areas) if areas else None
-    return Scores(rows, accuracy, interval, *baseline, recall, log_loss, auc, per_class, confusion)
-
-
 def log_losses(truth: Array, probabilities: Array) -> Array:
     """Return each row's log loss."""
     given = np.maximum(probability_of(truth, probabilities), LEAST_PROBABILITY)
@@ -231,10 +214,6 @@ def probability_of(codes: Array, probabilities: Array) -> Array:
     known = codes < probabilities.shape[1]
     given = probabilities[np.arange(len(codes)), np.where(known, codes, 0)]
     return np.where(known, given, 0).astype(np.float64)
-
-
-chance_of = probability_of
-__all__ = ["wilson"]
 
 
 def _per_class(

@@ -3,22 +3,17 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from nearnet.evaluation.regression import RegressionScores
-from nearnet.evaluation.scores import ClassScores, Scores, probability_of
+from nearnet.evaluation.scores import ClassScores, Scores
 from nearnet.report.summary import overall_figures
 from nearnet.report.wording import percent
 from nearnet.tables.phrases import amount
 
 if TYPE_CHECKING:
-    from nearnet.auto.assessment import Evaluation
-    from nearnet.auto.holdout.suspects import Suspect
     from nearnet.auto.importance import Importance
     from nearnet.tables.schema.schema import Column, Schema
 
 MOST_MIX_UPS = 10
-MOST_MISTAKES = 15
 
 
 class Listing(NamedTuple):
@@ -78,39 +73,16 @@ def mix_ups(scores: Scores, target: str) -> Listing:
     return Listing([target, "Predicted", "Rows"], rows, names=2)
 
 
-def confident_mistakes(evaluation: "Evaluation", row_heading: str) -> Listing:
-    wrong = np.flatnonzero(evaluation.predicted != evaluation.truth)
-    confidences = probability_of(evaluation.predicted, evaluation.probabilities)
+def column_importance(ranked: Sequence["Importance"]) -> Listing:
+    longest = max(ranked[0].harm, 0.01)
+    bars = [max(one.harm, 0) / longest for one in ranked]
+    if ranked[0].log_loss_added is None:
+        rows = [[one.column, f"{one.score_lost:z.3f} ± {one.spread:.3f}"] for one in ranked]
+        return Listing(["Column", "R² lost"], rows, bars=bars)
     rows = [
-        [
-            str(evaluation.row_ids[row]),
-            evaluation.labels[evaluation.truth[row]],
-            evaluation.labels[evaluation.predicted[row]],
-            percent(confidences[row]),
-        ]
-        for row in wrong[np.argsort(-confidences[wrong], kind="stable")[:MOST_MISTAKES]]
-    ]
-    return Listing([row_heading, evaluation.target, "Predicted", "Confidence"], rows, names=3)
-
-
-def suspect_labels(suspects: Iterable["Suspect"], target: str, row_heading: str) -> Listing:
-    rows = [[str(one.row), one.label, one.predicted, percent(one.confidence)] for one in suspects]
-    return Listing([row_heading, target, "Looks like", "Confidence"], rows, names=3)
-
-
-def column_importance(columns: Sequence["Importance"]) -> Listing:
-    # Log loss also notices a column that only matters for a rare class.
-    ranked = sorted(columns, key=lambda one: -one.log_loss_added)
-    rows = [
-        [
-            one.column,
-            f"{100 * one.accuracy_lost:z.1f} ± {100 * one.spread:.1f}",
-            f"{one.log_loss_added:z.3f}",
-        ]
+        [one.column, f"{100 * one.score_lost:z.1f} ± {100 * one.spread:.1f}", f"{one.harm:z.3f}"]
         for one in ranked
     ]
-    longest = max(ranked[0].log_loss_added, 0.01)
-    bars = [max(one.log_loss_added, 0) / longest for one in ranked]
     return Listing(["Column", "Accuracy lost, points", "Log loss added"], rows, bars=bars)
 
 
@@ -129,4 +101,5 @@ def columns_left_out(schema: "Schema") -> Listing:
 def _read_as(column: "Column") -> str:
     if column.kind == "category":
         return f"{len(column.levels):,} {'category' if len(column.levels) == 1 else 'categories'}"
-    return {"number": "numbers", "boolean": "true or false", "date": "dates"}[column.kind]
+    words = {"number": "numbers", "boolean": "true or false", "date": "dates"}
+    return words.get(column.kind, column.kind)

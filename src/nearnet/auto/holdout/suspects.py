@@ -6,34 +6,53 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.evaluation.scores import probability_of
+from nearnet.tables.schema.schema import Typed
 from nearnet.tabular.dataset import Table
 from nearnet.tabular.fitting import HeldOut
+from nearnet.tabular.tasks.classification import Classification
 
 MOST_SUSPECTS = 15
 
 
 class Suspect(NamedTuple):
-    """A training row that, held out, was given another class with this confidence."""
+    """A training row that, held out, was given another class with this confidence.
+
+    `typed` and `answers` each have this one row.
+    """
 
     row: int | str
     label: str
     predicted: str
     confidence: float
+    typed: Typed
+    answers: Array
 
 
 def find_suspects(held_out: HeldOut, table: Table, names: Array) -> tuple[Suspect, ...]:
-    """List the rows whose own class was least likely, where another was a clear favourite."""
-    codes, labels = table.targets[held_out.rows], [str(label) for label in table.task.classes]
-    own, best = probability_of(codes, held_out.answers), held_out.answers.max(axis=1)
+    """List the rows for which another class was a clear favourite, taking the classes in turn.
+
+    Most rows of a rare class look like the common one. So the favourite must stay clear after each
+    probability is divided by how common its class is.
+    """
+    if not isinstance(table.task, Classification):
+        return ()
+    answers, sizes = held_out.answers, np.bincount(table.targets, minlength=table.task.outputs)
+    codes, favourites = table.targets[held_out.rows], answers.argmax(axis=1)
+    own, best = probability_of(codes, answers), answers.max(axis=1)
+    odds = 4 * np.maximum(1, sizes[favourites] / sizes[codes])
     # The only row of a class cannot be recognised while it is held out.
-    has_company = np.bincount(table.targets)[codes] > 1
-    doubtful = np.flatnonzero((best > 0.5) & (best > 4 * own) & has_company)
+    doubtful = np.flatnonzero((best > 0.5) & (best > odds * own) & (sizes[codes] > 1))
+    doubtful = doubtful[np.lexsort([own[doubtful], codes[doubtful]])]
+    turns = np.arange(len(doubtful)) - codes[doubtful].searchsorted(codes[doubtful])
+    chosen = doubtful[np.lexsort([own[doubtful], turns])[:MOST_SUSPECTS]]
     return tuple(
         Suspect(
             names.item(held_out.rows[place]),
-            labels[codes[place]],
-            labels[held_out.answers[place].argmax()],
+            str(table.task.classes[codes[place]]),
+            str(table.task.classes[favourites[place]]),
             float(best[place]),
+            table.typed.take(held_out.rows[[place]]),
+            answers[[place]],
         )
-        for place in doubtful[np.argsort(own[doubtful], kind="stable")[:MOST_SUSPECTS]]
+        for place in chosen[np.argsort(own[chosen], kind="stable")]
     )

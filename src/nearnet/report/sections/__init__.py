@@ -1,0 +1,1 @@
+"""The parts of the page: one file for each of the reader's questions."""
