@@ -1,11 +1,9 @@
 """Replacing a fitted estimator's state in one step, so that no thread meets half of a fit."""
 
 import os
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -21,15 +19,6 @@ def _forget_locks() -> None:
     global _guard
     _guard = threading.Lock()
     _locks.clear()
-    if sys.version_info < (3, 12):
-        # Here each `cached_property` has one lock for all the objects of its class.
-        modules = [one for name, one in sys.modules.items() if name.startswith("nearnet.")]
-        classes = {
-            one for module in modules for one in vars(module).values() if isinstance(one, type)
-        }
-        for member in (member for cls in classes for member in vars(cls).values()):
-            if type(member) is cached_property:
-                member.lock = threading.RLock()  # type: ignore[attr-defined]
 
 
 if hasattr(os, "register_at_fork"):
