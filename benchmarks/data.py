@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 
 from nearnet.base.types import Array
@@ -22,6 +23,18 @@ def data_file(*patterns: str) -> Path:
             for path in Path(folder).rglob(pattern):
                 return path
     raise FileNotFoundError(f"{patterns[0]} is not under NEARNET_DATA")
+
+
+def tables_of(collection: str) -> pd.DataFrame:
+    """Return the peers' recorded errors, with a row for each table of a collection."""
+    return pd.read_csv(data_file(f"{collection}/peer_errors.csv"), index_col="table")
+
+
+def labelled_table(name: str, rows: int | None = 6000) -> tuple[pd.DataFrame, pd.Series]:
+    """Shuffle a table as it was for the peers' recorded errors, and cut it to so many rows."""
+    frame = pd.read_csv(data_file(f"{name}.csv.gz"), keep_default_na=False, na_values=[""])
+    frame = frame.iloc[np.random.RandomState(0).permutation(len(frame))[:rows]]
+    return frame.drop(columns="target"), frame["target"]
 
 
 def real_table(name: str) -> Split:

@@ -11,7 +11,7 @@ import polars as pl
 
 import nearnet
 from benchmarks.harness import Comparison, best_time, print_table
-from benchmarks.suites.commands import labelled_table, python
+from benchmarks.suites.system.commands import labelled_table, python
 
 # A child's peak memory starts at its parent's size, so a small process in between measures it.
 MEASURE = """

@@ -18,7 +18,7 @@ import polars as pl
 import psutil
 from distributed import Client
 
-from benchmarks.suites.cluster import two_workers
+from benchmarks.suites.system.cluster import two_workers
 from nearnet import TableClassifier, cluster
 from nearnet.cluster.dask_map import workers_of
 

@@ -1,0 +1,1 @@
+"""Suites on the network."""

@@ -1,0 +1,1 @@
+"""Suites on commands, files and clusters."""
