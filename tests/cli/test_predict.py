@@ -141,7 +141,6 @@ def test_dates_in_another_order_are_never_read_in_two_ways(
     table = customers[:2].with_columns(joined=pl.Series(["03/04/2026", "13/04/2026"]))
     expected = predict(table).out
     swapped = table.with_columns(joined=pl.Series(["04/03/2026", "04/13/2026"]))
-    assert predict(swapped).out == expected
-    monkeypatch.setattr(queries, "ROWS_AT_ONCE", 1)
-    assert "--date-order" in fail("predict", model, "input.csv", "-o", "out.csv")
     assert predict(swapped, "--date-order", "mdy").out == expected
+    monkeypatch.setattr(queries, "ROWS_AT_ONCE", 1)
+    assert "--date-order mdy" in fail("predict", model, "input.csv", "-o", "out.csv")

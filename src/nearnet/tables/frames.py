@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -10,14 +12,14 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from nearnet.base.errors import NearnetError
+from nearnet.base.errors import NearnetError, NearnetWarning
 from nearnet.base.types import Array, Data
 from nearnet.tables.limits import check_shape
 from nearnet.tables.phrases import listed, quoted
 
 
-def as_frame(X: Data) -> pl.DataFrame:
-    """Return a data frame, dictionary of columns, array or list of rows as a flat Polars frame."""
+def as_frame(X: Data, by_label: bool = False) -> pl.DataFrame:
+    """Return a data frame, dictionary, array or list of rows as a flat Polars frame."""
     if isinstance(X, pl.DataFrame | pl.LazyFrame):
         return _flatten(X.collect() if isinstance(X, pl.LazyFrame) else X)
     if hasattr(X, "toarray"):
@@ -25,13 +27,16 @@ def as_frame(X: Data) -> pl.DataFrame:
         X = X.toarray()
     if hasattr(X, "column_names"):
         X = dict(zip(distinct_names(X.column_names), map(_from_arrow, X.columns), strict=True))
+    X = [dict(X.items())] if is_one_row(X) else X
     if isinstance(X, list) and X and isinstance(X[0], Mapping):
+        check_shape(len(X), len({key for row in X for key in row}))
         X = {key: [row.get(key) for row in X] for key in {key: 0 for row in X for key in row}}
     if isinstance(X, Mapping) or hasattr(X, "columns"):
-        keys, columns = [key for key, _ in X.items()], [column for _, column in X.items()]
-        numbered = keys == list(range(len(keys)))
-        names = positions(len(keys)) if numbered else distinct_names(map(str, keys))
-        return _flatten(pl.DataFrame(dict(zip(names, map(as_series, columns), strict=True))))
+        names = names_of([key for key, _ in X.items()], by_label)
+        columns = [as_series(column) for _, column in X.items()]
+        if len(lengths := set(map(len, columns))) > 1:
+            raise NearnetError(f"the columns differ in length: {sorted(lengths)}")
+        return _flatten(pl.DataFrame(dict(zip(names, columns, strict=True))))
     rows = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
     if rows.ndim != 2:
         raise NearnetError(
@@ -40,6 +45,33 @@ def as_frame(X: Data) -> pl.DataFrame:
         )
     check_shape(0, rows.shape[1])
     return pl.DataFrame(dict(zip(positions(rows.shape[1]), map(as_series, rows.T), strict=True)))
+
+
+def is_one_row(X: Data) -> bool:
+    """Say whether this is a dictionary of cells, or a row of a pandas frame."""
+    if type(X) is dict or (isinstance(X, Mapping) and not hasattr(X, "toarray")):
+        return any(isinstance(one, str | Mapping) or not np.iterable(one) for one in X.values())
+    return hasattr(X, "iloc") and X.ndim == 1 and X.index.inferred_type == "string"
+
+
+def names_of(labels: Sequence[object], by_label: bool = False) -> list[str]:
+    """Name the columns. Labels 0, 1, 2 are pandas' way of having none, unless `by_label`."""
+    if not by_label and list(labels) == list(range(len(labels))):
+        return positions(len(labels))
+    return distinct_names(map(str, labels))
+
+
+def check_same_order(X: Data, y: Data) -> None:
+    """Warn if pandas would pair these rows in another way than by position."""
+    if not (hasattr(X, "iloc") and hasattr(y, "iloc")) or X.index.equals(y.index):
+        return
+    if len(X) == len(y) and X.index.isin(y.index).all() and y.index.isin(X.index).all():
+        warnings.warn(
+            "X and y have the same index in another order, and their rows are paired by position; "
+            "to pair them by index, pass y.loc[X.index]",
+            NearnetWarning,
+            stacklevel=4,
+        )
 
 
 def as_series(values: Data) -> pl.Series:
@@ -51,12 +83,16 @@ def as_series(values: Data) -> pl.Series:
     # pandas' own types, such as nullable integers, come with or without a Series around them.
     if getattr(values, "ndim", 0) == 1 and not isinstance(values.dtype, np.dtype):
         if str(values.dtype) == "category":
-            return as_text(as_series(values.astype(object))).cast(pl.Categorical)
+            levels = getattr(values, "array", values)
+            codes = pl.Series(levels.codes).replace(-1, None)
+            return as_text(as_series(levels.categories)).gather(codes).cast(pl.Categorical)
         if not str(values.dtype).startswith(("Sparse", "interval")):
             return _from_arrow(_arrow(values))
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
+    if array.ndim == 2 and array.dtype.kind != "c":
+        return pl.Series(array.tolist(), strict=False)
     if array.dtype.kind == "c":
         raise NearnetError("Complex data not supported")
     if array.dtype.kind in "mM":
@@ -72,7 +108,15 @@ def as_series(values: Data) -> pl.Series:
     try:
         return _from_arrow(_arrow(cells))
     except (ValueError, TypeError, OverflowError, NotImplementedError):
-        return pl.Series([None if is_null(cell) else str(cell) for cell in cells], dtype=pl.String)
+        return pl.Series(
+            [None if is_null(one) else _spelled(one) for one in cells], dtype=pl.String
+        )
+
+
+def _spelled(cell: object) -> str:
+    # As text, 1.234 could be taken for thousands, and 1.2340 cannot.
+    is_doubtful = isinstance(cell, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", str(cell))
+    return f"{cell}0" if is_doubtful else str(cell)
 
 
 def is_null(cell: object) -> bool:
@@ -193,6 +237,13 @@ def match_names(names: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
     return found
 
 
+def one_column(name: str) -> str:
+    """Say that a table has a single column, and which separator would split it, if any."""
+    marks = Counter(re.findall(r"[,;|:~^ ]", name)).most_common(1)
+    cure = [f'; `separator="{mark.replace(" ", "space")}"` splits it' for mark, _ in marks]
+    return f"the table has the one column {quoted(name)}{''.join(cure)}"
+
+
 def find_column(names: Sequence[str], wanted: str | int) -> str:
     """Return the column that a name, in any case or spacing, or a 1-based position refers to."""
     wanted = str(wanted)
@@ -203,7 +254,7 @@ def find_column(names: Sequence[str], wanted: str | int) -> str:
     if list(names) == positions(len(names)):
         hint = f"the columns have no names, so give a position from 1 to {len(names)}"
     elif len(names) == 1:
-        hint = f"the table has the one column {quoted(names[0])}; `separator=` splits it"
+        hint = one_column(names[0])
     elif close := get_close_matches(wanted, names, n=1):
         hint = f"did you mean {quoted(close[0])}? The columns are {listed(names, 30)}"
     else:

@@ -15,7 +15,7 @@ from nearnet.base.inputs import check_row_weights
 from nearnet.base.sklearn_private import Interval, StrOptions, check_parameters
 from nearnet.base.types import Array, Data
 from nearnet.kernels.runtime.threads import thread_count
-from nearnet.tables.frames import as_series
+from nearnet.tables.frames import as_series, check_same_order
 from nearnet.tables.parse.spelling import group_codes
 from nearnet.tables.phrases import counted, quoted
 from nearnet.tables.schema.schema import Names, Schema
@@ -87,6 +87,7 @@ class TableEstimator(TablePredictor, BaseEstimator):
         self, X: Data, y: Data, groups: Data | None = None, sample_weight: Data | None = None
     ) -> Table:
         """Decide the task and the columns: the first half of `fit`."""
+        check_same_order(X, y)
         if len(getattr(y, "shape", ())) == 2:
             y = column_or_1d(y, warn=True)
         target = getattr(y, "name", None)

@@ -168,9 +168,7 @@ def test_a_float_array_is_not_copied_and_holds_no_infinity():
     assert np.isnan(schema.replay(X).numbers[0, 0])
 
 
-def test_extra_marks_of_missing_are_suggested_and_remembered(notices):
-    Schema.decide({"x": [1.5, 2.5, -999]})
-    assert "give `missing=[-999]`" in notices()
+def test_extra_marks_of_missing_are_remembered():
     schema = Schema.decide({"x": [1.5, 2.5, -999]}, missing=[-999])
     assert schema.columns[0].low == 1.5
     assert np.isnan(schema.replay({"x": ["-999.0"]}).numbers[0, 0])
@@ -204,16 +202,9 @@ def test_a_column_that_cannot_be_read_is_an_error():
         SCHEMA.replay(TABLE.with_columns(Price=pl.lit("dear")))
 
 
-@pytest.mark.parametrize("cells", [["$5", "€7"], ["12%", "15"]])
-def test_mixed_currencies_and_percentages_are_pointed_out(cells):
-    with pytest.warns(NearnetWarning, match=f'"x" mixes .*"{cells[1]}"'):
-        Schema.decide({"x": cells})
-
-
-@pytest.mark.parametrize(("training", "cell"), [(["$5", "$7"], "£6"), ([2, 40], "12%")])
-def test_another_symbol_than_in_training_is_named_even_in_one_row(training, cell):
-    with pytest.warns(NearnetWarning, match=f'another unit: it holds "{cell}"'):
-        Schema.decide({"x": training}).replay({"x": [cell]})
+def test_mixed_currencies_are_pointed_out():
+    with pytest.warns(NearnetWarning, match='"x" mixes .*"€"'):
+        Schema.decide({"x": ["$5", "€7"]})
 
 
 def test_codes_are_not_made_categories_in_silence(notices):

@@ -15,6 +15,7 @@ from pathlib import Path
 import polars as pl
 
 from nearnet.base.errors import NearnetError, notice
+from nearnet.tables.frames import match_names
 from nearnet.tables.io.body import data_rows
 from nearnet.tables.io.dialect import find_separator, records, with_standard_quotes
 from nearnet.tables.io.layout import HEAD_ROWS, find_layout, is_value
@@ -54,8 +55,12 @@ def _read(first: bytes, blocks: Iterator[bytes], options: Options) -> Iterator[p
     frames = parser.frames(chain([first[start:]], blocks))
     for frame in data_rows(frames, parser.layout, options):
         frame = plain_numbers(frame, parser.text, parser.mark == ".")
-        if parser.separator == ";" and not parser.mark:
-            frame = _with_decimal_commas(frame, parser.text if options.expect[1:] else set())
+        # A model reads each cell on its own, so the proof in other cells does not help it.
+        is_for_model = len(options.expect) > 1
+        if parser.separator == ";" and parser.mark in ("", "," * is_for_model):
+            target = () if is_for_model else match_names(frame.columns, options.expect).values()
+            amounts = {name for name in target if frame[name].n_unique() > 10}
+            frame = _with_decimal_commas(frame, parser.text - amounts)
         yield frame
 
 

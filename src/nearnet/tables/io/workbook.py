@@ -4,6 +4,7 @@ import io
 import re
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 
 import polars as pl
 
@@ -48,6 +49,9 @@ def workbook(frames: Iterable[pl.DataFrame]) -> bytes:
                 f"cannot build the workbook in {tempfile.gettempdir()}: {error}; free some space "
                 "there, or write .csv"
             ) from None
+        finally:
+            with suppress(OSError):
+                sheet.row_data_fh.close()
     return content.getvalue()
 
 

@@ -1,8 +1,9 @@
 """Dates and times as people write them, to days since 1970-01-01."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 from math import isnan, nan
 
@@ -19,14 +20,16 @@ SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
 
 _EPOCH = datetime(1970, 1, 1)
 _DAY = 86_400
-_LAST_SHORT_YEAR = 2039  # 55 is more often a year of birth than a year to come
+LATEST_DAY = 25_566.0  # 2039-12-31: 55 is more often a year of birth than a year to come
+ZONED = r"(?i):\d\d([.,]\d+)?\s*([ap]\.?m\.?)?\s*(Z|UTC|GMT|[+-]\d)"
 
 # Python and Polars both use this pattern. A column has few distinct days and clock times.
 _PARTS = (
-    r"(?i)^\s*(?P<day>.*?)(?:(?:^|[\sT,]+|\sat\s)(?P<clock>\d{1,3}:[0-5]\d(?::[0-6]\d)?)"
+    r"(?i)^\s*(?P<day>.*?)(?:(?:^|[\sT,:]+\+?|\sat\s)(?P<clock>-?\d{1,5}:[0-5]\d(?::[0-6]\d)?)"
     r"(?:[.,](?P<fraction>\d+))?\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:Z|UTC|GMT)?"
-    r"(?P<zone>[+-]\d\d?:?(?:\d\d)?)?)?\s*$"
+    r"(?P<zone>[+-]\d\d?:?(?:\d\d)?)?(?P<year>\s\d{4})?)?\s*$"
 )
+_MATCH_PARTS = re.compile(_PARTS).match
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(st|nd|rd|th)\b")
 _SHAPES = [
     (re.compile(shape), layouts)
@@ -52,53 +55,88 @@ _MONTH_ENDING = re.compile(r"(?<=\b[a-z]{3})(r?uary|ch|il|e|y|ust|t|t?ember|ober
 
 
 @lru_cache(maxsize=2**16)
-def _read_day(text: str, order: str) -> float:
+def _read_day(text: str, order: str, latest: float = LATEST_DAY) -> float:
+    """A year of two digits is put in the century that ends on the day `latest`."""
+    if span := re.fullmatch(r"(-?\d{1,6}) days?", text):
+        return int(span[1])
     text = _MONTH_ENDING.sub("", _WEEKDAY.sub("", text.lower()))
     for shape, layouts in _SHAPES:
         for layout in layouts if shape.fullmatch(text) else ():
             layout = layout.format_map(_LAYOUTS[order or "dmy"])
             with suppress(ValueError):
                 day = datetime.strptime(" ".join(re.findall(r"\d+|[a-z]+", text)), layout)
-                if "%y" in layout and day.year > _LAST_SHORT_YEAR:
-                    day = day.replace(year=day.year - 100)
+                if "%y" in layout:
+                    day = day.replace(year=2000 + day.year % 100)
+                    day = day.replace(year=day.year - 100 * ((day - _EPOCH).days > latest))
                 return (day - _EPOCH).days
     return nan
 
 
+def _day_in_any_order(text: str, order: str, latest: float) -> float:
+    readings = (_read_day(text, one, latest) for one in (order, "dmy", "mdy"))
+    return next((days for days in readings if not isnan(days)), nan)
+
+
+@lru_cache(maxsize=2**12)
 def _read_seconds(clock: str) -> float:
     """Read 14:30:05, 2:30p, or an offset such as -05:00."""
-    hours, minutes, seconds = [*map(int, re.findall(r"^\d+|\d\d?", clock)), 0, 0, 0][:3]
+    hours, minutes, seconds = [*map(int, re.findall(r"^-?\d+(?=:)|\d\d?", clock)), 0, 0, 0][:3]
     if clock[-1:].isalpha():
         hours = hours % 12 + (12 if clock[-1] in "pP" else 0)
-    span = timedelta(hours=hours, minutes=minutes, seconds=seconds).total_seconds()
+    span = timedelta(hours=abs(hours), minutes=minutes, seconds=seconds).total_seconds()
     return -span if clock.startswith("-") else span
+
+
+def day_part(cell: str) -> str:
+    """Return the cell without its time of day."""
+    parts = _MATCH_PARTS(cell) if len(cell) < 60 else None
+    return parts["day"] + (parts["year"] or "") if parts else ""
+
+
+def read_date(cell: object, order: str = "", latest: float = LATEST_DAY) -> float:
+    """Return one cell as `read_dates` does, given the order. It may be one of Python's types."""
+    if isinstance(cell, datetime):
+        cell = cell - _EPOCH.replace(tzinfo=UTC if cell.tzinfo else None)
+    elif isinstance(cell, date):
+        return (cell - _EPOCH.date()).days
+    elif isinstance(cell, time):
+        cell = datetime.combine(_EPOCH, cell, None) - _EPOCH
+    if isinstance(cell, timedelta):
+        return cell // timedelta(microseconds=1) / 1e6 / _DAY
+    parts = _MATCH_PARTS(cell) if isinstance(cell, str) and len(cell) < 60 else None
+    if parts is None:
+        return nan
+    day = parts["day"] + (parts["year"] or "")
+    days = _day_in_any_order(day, order, latest) if day or not parts["clock"] else 0
+    if not parts["clock"]:
+        return days
+    seconds = _read_seconds(parts["clock"] + (parts["half"] or ""))
+    seconds -= _read_seconds(parts["zone"] or "")
+    return (days * _DAY + (seconds + float(f"0.{parts['fraction'] or 0}"))) / _DAY
+
+
+def is_duration(cell: str) -> bool:
+    return re.fullmatch(r"\s*(-?\d+ days?,? \+?)?-?\d+:\d\d[\d:.]*\s*", cell) is not None
 
 
 def is_date(cell: str) -> bool:
     """Say whether the cell is a date, a time of day, or both."""
-    parts = re.match(_PARTS, cell) if len(cell) < 60 else None
-    if parts is None or not parts["day"]:
-        return bool(parts and parts["clock"])
-    return not all(isnan(_read_day(parts["day"], order)) for order in ORDERS[:2])
+    return not isnan(read_date(cell))
 
 
-def read_dates(values: pl.Series, order: str = "") -> tuple[Array, str]:
+def read_dates(values: pl.Series, order: str = "", latest: float = LATEST_DAY) -> tuple[Array, str]:
     """Return days since 1970 in UTC, NaN where there is no date, and the order of day and month.
 
-    The cells decide the order where they can, and `order` where they cannot. It comes back empty
-    if it makes no difference.
+    Without an `order` the cells decide it. It comes back empty if it makes no difference.
     """
     if values.dtype.is_temporal():
         return _typed_days(values), order
     text = as_text(values)
     if (stamps := _iso_stamps(text)) is not None:
         return _typed_days(stamps), order
-    if text.str.contains(":", literal=True).any():
-        parts = text.str.extract_groups(_PARTS).struct.unnest()
-    else:
-        parts = pl.DataFrame({"day": text.str.strip_chars(), "clock": None})
-    order = _choose_order(parts["day"].drop_nulls().unique().sort().to_list(), order, values.name)
-    days = map_distinct(parts["day"], lambda day: _read_day(day, order), np.float64)
+    parts = split_dates(text)
+    order = order or choose_order(parts["day"].drop_nulls().unique().to_list(), values.name)
+    days = map_distinct(parts["day"], lambda day: _day_in_any_order(day, order, latest), float)
     if parts["clock"].null_count() < len(parts):
         days[((parts["day"] == "") & parts["clock"].is_not_null()).fill_null(False).to_numpy()] = 0
         seconds = map_distinct(parts["clock"] + parts["half"].fill_null(""), _read_seconds, float)
@@ -106,6 +144,14 @@ def read_dates(values: pl.Series, order: str = "") -> tuple[Array, str]:
         seconds += ("0." + parts["fraction"]).cast(pl.Float64, strict=False).fill_null(0).to_numpy()
         days = (days * _DAY + seconds) / _DAY
     return days, order
+
+
+def split_dates(text: pl.Series) -> pl.DataFrame:
+    """Return the `day` and the `clock` of each cell, and the clock's other parts if it has any."""
+    if not text.str.contains(":", literal=True).any():
+        return pl.DataFrame({"day": text.str.strip_chars(), "clock": None})
+    parts = text.str.extract_groups(_PARTS).struct.unnest()
+    return parts.with_columns(pl.col("day") + pl.col("year").fill_null(""))
 
 
 def _iso_stamps(text: pl.Series) -> pl.Series | None:
@@ -128,41 +174,37 @@ def _typed_days(values: pl.Series) -> Array:
     return days
 
 
-def _choose_order(days: list[str], fallback: str, name: str) -> str:
-    day_first, month_first, year_first = (
-        np.array([_read_day(day, order) for day in days], float) for order in ORDERS
-    )
-    year_fits = (np.isnan(year_first) <= np.isnan(day_first) & np.isnan(month_first)).all()
-    if fallback == "ymd" and year_fits:
-        return fallback
-    fallback = "" if fallback == "ymd" else fallback
+def order_evidence(days: Iterable[str]) -> tuple[dict[str, str], list[str]]:
+    """Return a date that proves each order, if any does, and the dates that read both ways."""
+    proofs, doubtful = {}, []
+    for day in days:
+        day_first, month_first = _read_day(day, "dmy"), _read_day(day, "mdy")
+        if isnan(day_first) != isnan(month_first):
+            proofs["mdy" if isnan(day_first) else "dmy"] = day
+        elif abs(day_first - month_first) > 0:
+            doubtful.append(day)
+    return proofs, doubtful
+
+
+def choose_order(days: list[str], name: str) -> str:
+    days = sorted(days)
+    *rivals, year_first = (np.array([_read_day(day, one) for day in days], float) for one in ORDERS)
+    year_fits = (np.isnan(year_first) <= np.isnan(rivals).all(axis=0)).all()
     # 24-01-31 reads as 24 January 2031, but a month of such dates would then span 30 years.
-    rivals = [one for one in (day_first, month_first) if not np.isnan(one).all()]
-    if (
-        year_fits
-        and rivals
-        and not fallback
-        and all(3 * _span(year_first) < _span(one) for one in rivals)
-    ):
+    rivals = [one for one in rivals if not np.isnan(one).all()]
+    if year_fits and rivals and all(3 * _span(year_first) < _span(one) for one in rivals):
         raise NearnetError(
             f"in column {quoted(name)}, dates such as {quoted(days[0])} may have the year first; "
             'give `date_order="ymd"`, or else dmy or mdy'
         )
-    proofs = {
-        order: days[proving.argmax()]
-        for order, own, other in (("dmy", day_first, month_first), ("mdy", month_first, day_first))
-        if (proving := np.isnan(other) & ~np.isnan(own)).any()
-    }
+    proofs, doubtful = order_evidence(days)
     if len(proofs) == 1:
         return next(iter(proofs))
-    if fallback:
-        return fallback
     if proofs:
         raise NearnetError(
             f"column {quoted(name)} mixes dates with the day first, {quoted(proofs['dmy'])}, and "
             f"with the month first, {quoted(proofs['mdy'])}; correct them, or give `date_order=`"
         )
-    doubtful = [days[place] for place in np.flatnonzero(abs(day_first - month_first) > 0)]
     # Those who write dates with points put the day first.
     if unclear := [day for day in doubtful if "." not in day]:
         raise NearnetError(
@@ -170,6 +212,26 @@ def _choose_order(days: list[str], fallback: str, name: str) -> str:
             'month first; give `date_order="dmy"` or `date_order="mdy"`'
         )
     return "dmy" if doubtful else ""
+
+
+def latest_day(days: list[str], order: str, is_birth: bool) -> float:
+    """Return the last day that a column's years of two digits may stand for.
+
+    A column that reaches back before 1970 is about the past. Its century ends in the longest run
+    of years that it lacks, and today at the latest.
+    """
+    short = [day for day in days if _read_day(day, order, 0) < _read_day(day, order, 1e5)]
+    years = {(_EPOCH + timedelta(_read_day(day, order))).year for day in short}
+    if not years or (min(years) >= 1970 and not is_birth):
+        return LATEST_DAY
+
+    def room(year: int) -> tuple[int, int, int]:
+        before = min((year - other) % 100 for other in years)
+        after = min((other - year - 1) % 100 for other in years)
+        return before + after, min(before, 4 * after), year
+
+    last = date(max(range(1999, date.today().year + 1), key=room), 12, 31)
+    return float((min(last, date.today()) - _EPOCH.date()).days)
 
 
 def _span(days: Array) -> float:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from math import nan
+from math import isnan, nan
 
 import numpy as np
 import polars as pl
@@ -15,11 +15,42 @@ from nearnet.tables.parse.spelling import is_missing, tidy
 # Whole numbers with a leading zero, or too long for a float, are codes and not amounts.
 CODE = r"^\s*(0[0-9]+|-?[0-9]{16,})\s*$"
 
+# One point or comma before three digits may be a decimal mark, or may separate thousands.
+DOUBTFUL = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}(?:[^\d.,eE][^\d.,]*[23]?)?$"
+
 _CURRENCY = (
     r"(?:[A-Z]{0,2}[$£¥฿\u20a0-\u20c0]|Rs\.?|Rp\.?|kr\.?|zł|Kč"
     r"|USD|EUR|GBP|CHF|CAD|AUD|NZD|INR|JPY|CNY|SEK|NOK|DKK|PLN|BRL|MXN|ZAR|SGD|HKD|AED)"
 )
 _SYMBOL = re.compile(rf"%|{_CURRENCY}")
+_SIGNS = {"EUR": "€", "GBP": "£", "JPY": "¥", "CNY": "¥", "INR": "₹", "PLN": "zł"}
+_SIGNS |= {"Rs": "₹", "SEK": "kr", "NOK": "kr", "DKK": "kr"}
+# Units that convert into one another, with their sizes.
+_UNITS: tuple[dict[str, float], ...] = (
+    {
+        "mg": 1e-3,
+        "g": 1,
+        "kg": 1e3,
+        "t": 1e6,
+        "oz": 28.349523125,
+        "lb": 453.59237,
+        "lbs": 453.59237,
+    },
+    {"mm": 1, "cm": 10, "m": 1e3, "km": 1e6, "in": 25.4, "ft": 304.8, "mi": 1_609_344},
+    {"ms": 1e-3, "s": 1, "sec": 1, "min": 60, "mins": 60, "h": 3600, "hr": 3600, "hrs": 3600}
+    | {
+        "hour": 3600,
+        "hours": 3600,
+        "day": 86_400,
+        "days": 86_400,
+        "week": 604_800,
+        "weeks": 604_800,
+    },
+    {"month": 1, "months": 1, "year": 12, "years": 12},
+    {"ml": 1, "cl": 10, "dl": 100, "l": 1000},
+    {"kb": 1, "mb": 1e3, "gb": 1e6, "tb": 1e9},
+)
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _MULTIPLIERS = {"k": 1e3, "m": 1e6, "mn": 1e6, "million": 1e6, "b": 1e9, "bn": 1e9, "billion": 1e9}
 _DRESSED = re.compile(
     rf"(?P<sign>[+-]?) ?(?:{_CURRENCY} ?)?(?P<inner_sign>[-(]?)"
@@ -68,23 +99,38 @@ def read_number(cell: str, mark: str = ".", unit: str = "") -> float:
     if parts := _undress(cell):
         sign, digits, own_unit = parts
         for decimal in (mark, _OTHER_MARK[mark]):
-            if own_unit.lower() in ("", "%", unit) and _DIGITS[decimal].fullmatch(digits):
-                value = float(digits.replace(_OTHER_MARK[decimal], "").replace(",", "."))
-                return sign * value / (100 if own_unit == "%" else 1)
+            if _DIGITS[decimal].fullmatch(digits):
+                value = sign * float(digits.replace(_OTHER_MARK[decimal], "").replace(",", "."))
+                return value / 100 if own_unit == "%" else _converted(value, own_unit.lower(), unit)
     return nan
 
 
-def read_numbers(text: pl.Series, mark: str = ".", unit: str = "") -> Array:
-    """Return `read_number` of each cell. Polars reads the plain ones."""
+def _converted(value: float, unit: str, wanted: str) -> float:
+    if unit in ("", wanted):
+        return value
+    sizes = next((sizes for sizes in _UNITS if unit in sizes and wanted in sizes), None)
+    return value * sizes[unit] / sizes[wanted] if sizes else nan
+
+
+def plain_number(cell: str, mark: str = ".") -> float:
+    """Return the number in a cell that holds nothing else, and no separator of thousands."""
+    cell = cell if mark == "." else cell.replace(".", "!").replace(",", ".")
+    return float(cell) if _PLAIN.fullmatch(cell) else nan
+
+
+def cast_numbers(text: pl.Series, mark: str = ".") -> Array:
+    """Return `plain_number` of each cell, at Polars' speed."""
     plain = text if mark == "." else text.str.replace_many([",", "."], [".", "!"])
-    parsed = plain.cast(pl.Float64, strict=False)
-    values = parsed.to_numpy(writable=True)
-    if parsed.null_count() > text.null_count():
-        rest = parsed.is_null().arg_true()
-        values[rest.to_numpy()] = map_distinct(
-            text.gather(rest), lambda cell: read_number(cell, mark, unit), np.float64
-        )
+    values = plain.cast(pl.Float64, strict=False).to_numpy(writable=True)
     values[np.isinf(values)] = nan
+    return values
+
+
+def read_numbers(text: pl.Series, mark: str = ".", unit: str = "") -> Array:
+    """Return `read_number` of each cell."""
+    values = cast_numbers(text, mark)
+    if len(rest := np.flatnonzero(np.isnan(values))) > text.null_count():
+        values[rest] = map_distinct(text[rest], lambda cell: read_number(cell, mark, unit), float)
     return values
 
 
@@ -128,17 +174,23 @@ def groups_by_point(cells: Sequence[str]) -> bool:
 
 
 def shared_unit(cells: Sequence[str]) -> str:
-    """Return the unit that follows nearly all of these numbers. In 900 and 12k, k is no unit."""
-    units = [parts[2].lower() for parts in map(_undress, cells) if parts and parts[2] != "%"]
-    unit = max(set(units), key=units.count, default="")
-    return unit if units.count(unit) > max(1, 0.9 * len(units)) else ""
+    """Return the commonest unit, if nearly all these numbers have one that converts to it."""
+    units = units_of(cells)
+    unit = max(sorted(set(units)), key=units.count, default="")
+    fitting = sum(bool(one) and not isnan(_converted(1, one, unit)) for one in units)
+    return unit if fitting > max(1, 0.9 * len(units)) else ""
 
 
-def symbols(cells: Iterable[str]) -> dict[str, str]:
-    """Map each currency or percent sign among these numbers, or "" for none, to an example.
+def units_of(cells: Iterable[str]) -> list[str]:
+    return [parts[2].lower() for parts in map(_undress, cells) if parts and parts[2] != "%"]
 
-    >>> symbols(["$5", "$7", "0", "8", "n/a"])
-    {'$': '$7', '': '8'}
+
+def symbol(cell: str) -> str:
+    """Return the cell's currency or percent sign in one spelling, or "" if it has none.
+
+    >>> symbol("US$5"), symbol("5 USD"), symbol("5%"), symbol("5")
+    ('$', '$', '%', '')
     """
-    found = ((_SYMBOL.search(cell), cell) for cell in cells if abs(read_number(cell)) > 0)
-    return {symbol[0] if symbol else "": cell for symbol, cell in found}
+    found = _SYMBOL.search(cell)
+    sign = found[0].rstrip(".") if found else ""
+    return "$" if re.fullmatch(r".*\$|...?D", sign) and sign != "AED" else _SIGNS.get(sign, sign)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import datetime
 from decimal import Context
 
 import numpy as np
@@ -11,7 +12,7 @@ import polars as pl
 
 from nearnet.base.errors import notice
 from nearnet.base.types import Array, Data
-from nearnet.tables.frames import as_series, as_text, map_distinct
+from nearnet.tables.frames import as_series, as_text, is_null, map_distinct
 from nearnet.tables.phrases import listed
 
 MISSING, UNSEEN = -1, -2
@@ -25,6 +26,9 @@ _MISSING_MARK = re.compile(
     r"|#(?i:n/?[abdv]|[¡¿]?[a-z/0]{3,8}[!?])|#{4,}"  # spreadsheets' errors, in any language
 )
 _PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]\d{1,3})?", re.ASCII)
+_CODE = r"[A-Z]{2,4}|(?i:latam|europe|asia|africa|oceania)"
+_CAPITAL_WORDS = {"NO", "YES", "OK", "LOW", "MED", "MID", "HIGH", "GOOD", "BAD", "PASS", "FAIL"}
+_CAPITAL_WORDS |= {"TRUE", "MALE", "POS", "NEG", "ON", "OFF", "UP", "DOWN", "WIN", "WON", "LOST"}
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 
 
@@ -60,6 +64,9 @@ def find_levels(text: pl.Series, literal: bool = False) -> tuple[str, ...]:
     counts = text.drop_nulls().alias("cell").value_counts()
     for cell, count in counts.sort("count", "cell", descending=[True, False]).iter_rows():
         key = spelling(cell)
+        # 3.1 and 3.10 side by side are versions or sections, and not one number.
+        if "." in key and tidy(typed.get(key, cell)).lstrip("+0") != tidy(cell).lstrip("+0"):
+            key = f"{key} {tidy(cell)}"
         rows[key] += count
         typed.setdefault(key, cell.strip())
     marks = [key for key in rows if not key or (is_missing(key) and not literal)]
@@ -84,9 +91,8 @@ def find_levels(text: pl.Series, literal: bool = False) -> tuple[str, ...]:
 
 def _are_short_codes(keys: Iterable[str]) -> bool:
     """Say whether NA would be at home among these, as Namibia or North America."""
-    keys = set(keys) - {"NO", "YES", "OK"}
-    codes = [key for key in keys if re.fullmatch("[A-Z]{2,5}", key)]
-    return len(codes) > 0.8 * len(keys) and any(len(code) == 2 for code in codes)
+    codes = [re.fullmatch(_CODE, key) and key not in _CAPITAL_WORDS for key in keys]
+    return 2 * sum(map(bool, codes)) > len(codes)
 
 
 def _is_one_word(keys: Sequence[str]) -> bool:
@@ -137,8 +143,8 @@ class Lookup:
             self._alike.append((likeness, codes))
 
     def code(self, cell: str) -> int:
-        if cell in self._as_typed:
-            return self._as_typed[cell]
+        if (code := self._as_typed.get(cell.strip())) is not None:
+            return code
         key = spelling(cell)
         if key in self._exact:
             return self._exact[key]
@@ -148,6 +154,20 @@ class Lookup:
             if likeness(key) in codes:
                 return codes[likeness(key)]
         return UNSEEN
+
+    def code_of(self, cell: object) -> int:
+        """Find a cell of any type, as `codes` would in a column."""
+        if isinstance(cell, str):
+            return self.code(cell)
+        if is_null(cell):
+            return MISSING
+        code = self.code(str(cell).lower() if isinstance(cell, bool) else str(cell))
+        # Polars spells some types, such as dates, in its own way.
+        if code == UNSEEN and isinstance(cell, datetime):
+            return self.code(cell.isoformat(" ", "microseconds"))
+        if code == UNSEEN and isinstance(cell, float) and abs(cell) < 1e38:
+            return self.code(str(np.float32(cell))) if float(np.float32(cell)) == cell else code
+        return code
 
     def codes(self, values: pl.Series) -> Array:
         return map_distinct(as_text(values), self.code, np.int32)

@@ -1,20 +1,27 @@
 """What one column holds: decided from the training rows, then used to read any others."""
 
+import re
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
-from math import nan
-from typing import Literal
+from math import isfinite, isnan, log10, nan
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from nearnet.base.errors import notice
 from nearnet.base.types import Array
-from nearnet.tables.frames import as_text, map_distinct
-from nearnet.tables.parse.dates import SPREADSHEET_EPOCH, read_dates
-from nearnet.tables.parse.numerals import is_blank, marked_cells, proven_mark, read_numbers
+from nearnet.tables.cells import Cells
+from nearnet.tables.frames import as_text, is_null, map_distinct
+from nearnet.tables.parse import dates
+from nearnet.tables.parse.numerals import cast_numbers, is_blank, plain_number, read_number, symbol
 from nearnet.tables.parse.spelling import TRUTHS, Lookup, spelling
-from nearnet.tables.phrases import quoted
+
+# What people type where a number is missing.
+PLACEHOLDERS = np.array([sign * (10.0**nines - 1) for nines in range(2, 10) for sign in (-1, 1)])
+
+_NUMBER_TYPES = {int, float, bool}
+BOUND = r"^\s*[<>≤≥~≈]=?\s*|\+\s*$"
 
 Kind = Literal["number", "boolean", "date", "category"]
 
@@ -28,6 +35,10 @@ class Column:
     `high` are the extremes. `symbols` are the currency and percent signs that came with numbers.
     `typical` is the geometric mean of the sizes other than 0, and `spread`
     their standard deviation in powers of ten. `missing` is a share of the rows.
+
+    `assumed` is what no cell proved: the role of "," or ".", or the "order" of day and month.
+    `zone` says whether times stated theirs. `latest` is the last day for years of two digits. With
+    `placeholders`, a number such as -999 is missing if it lies far outside the extremes.
     """
 
     name: str
@@ -41,49 +52,151 @@ class Column:
     spread: float = 0.0
     missing: float = 0.0
     symbols: tuple[str, ...] = ()
+    assumed: str = ""
+    zone: str = ""
+    latest: float = dates.LATEST_DAY
+    placeholders: bool = False
 
     @cached_property
     def lookup(self) -> Lookup:
         return Lookup(self.levels)
 
-    def numbers(self, values: pl.Series, mark: str = "") -> Array:
-        """Return the cells as floats, NaN where missing. `mark` is the table's decimal mark."""
+    @property
+    def contents(self) -> str:
+        """Say what the column holds, as "numbers in kg"."""
+        unit = self.unit or " or ".join(self.symbols)
+        return f"{self.kind}s in {unit}" if unit else f"{self.kind}s"
+
+    @property
+    def largest_fraction(self) -> float:
+        """In a column of percentages, a bare number above this has only lost its sign."""
+        return max(1, 2 * self.high, -2 * self.low)
+
+    def numbers(self, cells: Cells) -> Any:
+        """Return `value` of each cell: an array for a series, and a sequence for a list."""
+        if isinstance(cells, pl.Series):
+            return self._of_series(cells)
+        if self._takes_numbers_as_they_are and _NUMBER_TYPES.issuperset(map(type, cells)):
+            return cells
+        order = ""
+        if self.kind == "date" and not self.format:
+            order = dates.choose_order(self.days(cells), self.name)
+        return [self.value(cell, order) for cell in cells]
+
+    def value(self, cell: Any, order: str = "") -> float:
+        """Return the cell as a float, NaN if missing. `order` serves if training met none."""
+        if isinstance(cell, str):
+            return self._of_text(cell, order)
+        if isinstance(cell, np.datetime64 | np.timedelta64):
+            cell = cell.astype(f"{cell.dtype.kind}8[us]").item()
+        if isinstance(cell, int | float | np.number | np.bool_ | Decimal):
+            return float(cell if self._takes_numbers_as_they_are else self._of_bare(float(cell)))
+        if is_null(cell) or not (self.kind == "date" or hasattr(cell, "total_seconds")):
+            return nan
+        return dates.read_date(cell.to_timestamp() if hasattr(cell, "to_timestamp") else cell)
+
+    @cached_property
+    def _takes_numbers_as_they_are(self) -> bool:
+        return self.kind != "date" and "%" not in self.symbols
+
+    def _of_bare(self, numbers: Any) -> Any:
+        if self.kind == "date":
+            # A spreadsheet's serial numbers are dates, if that puts them within 30 years of ours.
+            days = numbers - dates.SPREADSHEET_EPOCH
+            return np.where((days > self.low - 11_000) & (days < self.high + 11_000), days, nan)
+        return np.where(abs(numbers) > self.largest_fraction, numbers / 100, numbers)
+
+    def _of_text(self, cell: str, order: str = "") -> float:
+        if self.kind == "boolean":
+            return _truth(cell)
+        if self.kind == "date":
+            days = dates.read_date(cell, self.format or order, self.latest)
+            return float(self._of_bare(plain_number(cell))) if isnan(days) else days
+        mark, other = (",", ".") if self.format == "," else (".", ",")
+        number = plain_number(cell, mark)
+        if not (self.low <= number <= self.high and self._takes_numbers_as_they_are):
+            number = self.read_text(cell, mark)
+            if not self.low <= number <= self.high and self.low < self.high:
+                # Of 1,875 as thousands and as decimals, take the one that is far likelier here.
+                rival = self.read_text(cell, other)
+                if abs(rival - number) > 0 and self._oddity(rival) + 1 < self._oddity(number):
+                    return rival
+        return number
+
+    def _oddity(self, number: float) -> float:
+        return abs(log10(abs(number)) - log10(self.typical))
+
+    def read_text(self, cell: str, mark: str) -> float:
+        """Return a number in the column's unit, given the decimal mark."""
+        if cell.strip() in self.levels:
+            return nan
+        number, sign = plain_number(cell, mark), ""
+        if isnan(number):
+            # A bound such as >57 is the nearest thing to the number that is known.
+            number, sign = read_number(re.sub(BOUND, "", cell), mark, self.unit), symbol(cell)
+        if isnan(number) and self.unit == "days":
+            return dates.read_date(cell) if dates.is_duration(cell) else nan
+        if isnan(number) and (self.low, self.high) == (0, 1) and not self.levels:
+            return _truth(cell)
+        if not isfinite(number) or (sign and self.symbols and sign not in self._signs):
+            return nan
+        if sign == "%":
+            return 100 * number if not self.symbols and self.typical > 1 else number
+        return number if self._takes_numbers_as_they_are else float(self._of_bare(number))
+
+    @cached_property
+    def _signs(self) -> set[str]:
+        return set(map(symbol, self.symbols))
+
+    def _of_series(self, values: pl.Series) -> Array:
         if values.dtype.is_numeric() or values.dtype == pl.Boolean:
             numbers = (values if values.dtype.is_float() else values.cast(pl.Float64)).to_numpy()
-            return self._from_serials(numbers) if self.kind == "date" else numbers
+            is_plain = self._takes_numbers_as_they_are
+            return numbers if is_plain else np.asarray(self._of_bare(numbers.astype(np.float64)))
+        text = values if values.dtype.is_temporal() else as_text(values)
         if self.kind == "date" or values.dtype == pl.Duration:
-            numbers, order = read_dates(values, self.format)
-            if self.format not in ("", order):
-                notice(f"the dates in {quoted(self.name)} are {order} here, not {self.format}")
-            if values.dtype == pl.String and np.isnan(numbers).sum() > values.null_count():
-                serials = self._from_serials(values.cast(pl.Float64, strict=False).to_numpy())
-                numbers = np.where(np.isnan(numbers), serials, numbers)
-            return numbers
-        text = as_text(values)
-        if self.kind == "boolean":
-            return map_distinct(text, _truth, np.float64)
-        mark = proven_mark(marked_cells(text)) or mark or self.format
-        numbers = read_numbers(text, "," if mark == "," else ".", self.unit)
-        if (self.low, self.high) == (0, 1) and not self.levels and np.isnan(numbers).any():
-            numbers = np.where(np.isnan(numbers), map_distinct(text, _truth, np.float64), numbers)
+            numbers = dates.read_dates(text, self.format * (self.kind == "date"), self.latest)[0]
+            unsure = np.isnan(numbers) & (text.dtype == pl.String)
+        else:
+            # Polars reads the plain cells that hold no surprise, and `value` the others.
+            numbers = cast_numbers(text := as_text(text), "," if self.format == "," else ".")
+            if self.kind == "boolean" or "%" in self.symbols:
+                numbers[:] = nan
+            is_outside = (numbers < self.low) | (numbers > self.high)
+            unsure = np.isnan(numbers) | (is_outside & (self.low < self.high))
+        if len(rows := np.flatnonzero(unsure & text.is_not_null().to_numpy())):
+            numbers = numbers.copy()
+            numbers[rows] = map_distinct(text[rows], self._of_text, np.float64)
         return numbers
 
-    def _from_serials(self, numbers: Array) -> Array:
-        """Read numbers as a spreadsheet's dates, where that puts them within 30 years of ours."""
-        days = numbers.astype(np.float64) - SPREADSHEET_EPOCH
-        return np.where((days > self.low - 11_000) & (days < self.high + 11_000), days, nan)
+    def days(self, cells: Cells) -> list[str]:
+        """Return the distinct dates that are text, without their times of day."""
+        if not isinstance(cells, pl.Series):
+            return list({dates.day_part(cell) for cell in cells if isinstance(cell, str)})
+        if cells.dtype != pl.String or cells.str.contains(r"^\d{4}-").all():
+            return []
+        return dates.split_dates(cells)["day"].drop_nulls().unique().to_list()
 
-    def unreadable(self, values: pl.Series, numbers: Array) -> Array:
+    def unreadable(self, cells: Cells, numbers: Array) -> Array:
         """Return the rows whose cell gave no number, though it is not a known mark of missing."""
+
+        def is_known(cell: str) -> bool:
+            return is_blank(cell) or cell.strip() in self.levels
+
         rows = np.flatnonzero(np.isnan(numbers))
-        if len(rows) == values.null_count():
+        if not isinstance(cells, pl.Series):
+            known = [is_null(cells[row]) or is_known(str(cells[row])) for row in rows]
+            return rows[np.logical_not(known)] if len(rows) else rows
+        if len(rows) == cells.null_count():
             return rows[:0]
-        known = map_distinct(
-            as_text(values.gather(rows)),
-            lambda cell: is_blank(cell) or cell.strip() in self.levels,
-            bool,
-        )
-        return rows[np.logical_not(known)]
+        return rows[np.logical_not(map_distinct(as_text(cells[rows]), is_known, bool))]
+
+
+def is_placeholder(numbers: Any, low: Any, high: Any) -> Any:
+    """Mark each number such as -999 or 9999 that is far outside the range from `low` to `high`."""
+    gap = np.maximum(low - numbers, numbers - high)
+    is_far = (gap / 6 > high / 2 - low / 2) | ((numbers < 0) & (low >= 0))
+    return np.isin(numbers, PLACEHOLDERS) & is_far & (low < high)
 
 
 def _truth(cell: str) -> float:

@@ -7,16 +7,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 import numpy as np
-import polars as pl
 
 from nearnet.base.errors import NearnetError, NearnetWarning, notice
 from nearnet.base.types import Array
-from nearnet.tables.frames import as_text, spread_sample
-from nearnet.tables.parse.numerals import symbols
-from nearnet.tables.parse.spelling import MISSING, UNSEEN
+from nearnet.tables.parse.spelling import MISSING
 from nearnet.tables.phrases import counted, listed, quoted
 from nearnet.tables.schema.columns import Column
 from nearnet.tables.schema.kinds import unreadable_message
+from nearnet.tables.schema.replaying import Strange
 
 ROWS_SAMPLED = 1000  # of each batch, for ranges and missing rates
 
@@ -45,34 +43,25 @@ class Drift:
         self.sums: dict[str, Array] = {}
         self.strange: Counter[Column] = Counter()
         self.examples: dict[Column, tuple[int, list[str]]] = {}
-        self.other_symbols: dict[Column, str] = {}
 
-    def count(self, usual: Usual, cells: Sequence[pl.Series], numbers: Array, codes: Array) -> None:
+    def count(
+        self, usual: Usual, strange: dict[Column, Strange], numbers: Array, codes: Array
+    ) -> None:
         """Add a batch. Raise if a column of numbers or dates mostly cannot be read."""
         if usual is not self.usual:
             self.report()
             self.usual = usual
-        for place, (column, values) in enumerate(zip(usual.columns, cells, strict=False)):
-            if column.kind == "category":
-                strange = np.flatnonzero(codes[:, place - len(usual.numeric)] == UNSEEN)
-            elif column.kind == "number" and values.dtype.is_numeric():
-                continue
-            else:
-                strange = column.unreadable(values, numbers[:, place])
-            if column.kind == "number":
-                self._note_symbols(column, values)
-            if len(strange):
-                words = as_text(values.gather(strange[:100])).unique(maintain_order=True).to_list()
-                self.examples.setdefault(column, (self.rows + int(strange[0]) + 1, words))
-                self.strange[column] += len(strange)
+        for column, (count, first, words) in strange.items():
+            self.examples.setdefault(column, (self.rows + first + 1, words))
+            self.strange[column] += count
         self.rows += len(numbers)
         for column, count in self.strange.items():
             if column.kind in ("number", "date") and 2 * count > self.rows:
                 row, words = self.examples[column]
                 raise NearnetError(
-                    f"column {quoted(column.name)} held {column.kind}s in training, but {count:,} "
-                    f"of {counted(self.rows, 'cell')} cannot be read as such, from row {row:,} on: "
-                    f"{listed(words, 3)}"
+                    f"column {quoted(column.name)} held {column.contents} in training, but "
+                    f"{count:,} of {counted(self.rows, 'cell')} cannot be read as such, from row "
+                    f"{row:,} on: {listed(words, 3)}"
                 )
         step = max(1, len(numbers) // ROWS_SAMPLED)
         self._count_sample(usual, numbers[::step], codes[::step])
@@ -85,14 +74,6 @@ class Drift:
         self.rows, self.sampled = self.rows + later.rows, self.sampled + later.sampled
         self.sums |= {name: self.sums.get(name, 0) + part for name, part in later.sums.items()}
         self.strange += later.strange
-        self.other_symbols = later.other_symbols | self.other_symbols
-
-    def _note_symbols(self, column: Column, values: pl.Series) -> None:
-        for symbol, cell in symbols(spread_sample(as_text(values), 20)).items():
-            # A workbook gives amounts without their currency, and percentages as fractions.
-            is_bare_alike = not column.symbols and (symbol != "%" or column.typical <= 1)
-            if symbol and symbol not in column.symbols and not is_bare_alike:
-                self.other_symbols.setdefault(column, cell)
 
     def _count_sample(self, usual: Usual, numbers: Array, codes: Array) -> None:
         sizes = np.abs(numbers)
@@ -110,16 +91,11 @@ class Drift:
         """Give the warnings and notices, and start afresh."""
         messages = list(self._warnings(self.usual)) if self.usual and self.sampled else []
         self.rows = self.sampled = 0
-        self.sums, self.strange, self.examples, self.other_symbols = {}, Counter(), {}, {}
+        self.sums, self.strange, self.examples = {}, Counter(), {}
         for message in messages:
             warnings.warn(message, NearnetWarning, stacklevel=2)
 
     def _warnings(self, usual: Usual) -> Iterator[str]:
-        for column, cell in self.other_symbols.items():
-            yield (
-                f"column {quoted(column.name)} may be in another unit: it holds {quoted(cell)}, "
-                f"where training had {listed(column.symbols) or 'plain numbers'}"
-            )
         for column, count in self.strange.items():
             row, words = self.examples[column]
             if column.kind in ("number", "date"):
@@ -157,6 +133,10 @@ class Drift:
 
 
 _watch: ContextVar[Drift | None] = ContextVar("watch", default=None)
+
+
+def is_watching() -> bool:
+    return _watch.get() is not None
 
 
 @contextmanager

@@ -2,41 +2,28 @@
 
 import re
 import warnings
-from collections.abc import Iterable
 from dataclasses import replace
-from math import isnan
 from statistics import fmean
 
 import numpy as np
 import polars as pl
 
-from nearnet.base.errors import NearnetWarning, notice
+from nearnet.base.errors import NearnetError, NearnetWarning, notice
 from nearnet.base.types import Array
 from nearnet.tables.frames import as_text, spread_sample
-from nearnet.tables.parse.dates import is_date, read_dates
 from nearnet.tables.parse.numerals import (
-    CODE,
-    groups_by_point,
     is_blank,
-    is_doubtful,
-    marked_cells,
-    proven_mark,
-    read_number,
-    shared_unit,
-    symbols,
+    units_of,
 )
-from nearnet.tables.parse.spelling import MISSING, find_levels, mention_lookalikes, tidy
+from nearnet.tables.parse.spelling import MISSING, find_levels, mention_lookalikes
 from nearnet.tables.phrases import counted, listed, quoted
-from nearnet.tables.schema.columns import Column, LeftOut
+from nearnet.tables.schema.columns import BOUND, PLACEHOLDERS, Column, LeftOut, is_placeholder
+from nearnet.tables.schema.formats import find_format
 
 FEW_LEVELS = 20
+NESTED = "holds lists or other objects"
 
-_READINGS = {
-    ",": "a decimal comma (`decimal=` overrides)",
-    "dmy": "the day before the month",
-    "mdy": "the month before the day",
-    "ymd": "the year first",
-}
+_INDEX_NAME = re.compile(r"column 1|Unnamed: 0(\.\d+)?|__index_level_\d+__|level_0")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z0-9](Id|ID)")
 _SERIAL_NAME = re.compile(
     r"(?i)(.*[\W_])?(no\.?|nr\.?|number|key|code|phone|#)|index|row|unnamed: 0|__index.*"
@@ -49,138 +36,73 @@ def is_id_name(name: str) -> bool:
 
 
 def decide_column(
-    values: pl.Series, *, keep: bool, categorical: bool, mark: str, date_order: str
+    values: pl.Series, *, keep: bool, categorical: bool, mark: str, decimal: str, date_order: str
 ) -> Column | LeftOut:
-    """Decide one column. `mark` is the decimal mark that the rest of the table uses, if any."""
+    """Decide one column. `mark` is the decimal mark that the rest of the table proves, if any."""
     name, dtype = values.name, values.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
-        return LeftOut(name, "holds lists or other objects")
+        return LeftOut(name, NESTED)
+    if _INDEX_NAME.fullmatch(name) and not (keep or categorical):
+        return LeftOut(name, "names the rows", identifier=True)
     if categorical or dtype in (pl.Categorical, pl.Enum):
         text = as_text(values.fill_nan(None) if dtype.is_float() else values)
         return _decide_category(text, keep or categorical, literal=categorical)
-    if dtype == pl.Boolean:
-        column = Column(name, "boolean")
-    elif dtype.is_numeric() or dtype == pl.Duration:
-        column = Column(name, "number", mark)
-    elif dtype.is_temporal():
-        column = Column(name, "date", date_order)
-    elif guess := guess_format(as_text(values), mark):
-        column = guess
-    else:
-        return _decide_category(as_text(values), keep)
-    if column.kind == "date":
-        numbers, order = read_dates(values, date_order)
-        column = replace(column, format=order)
-    else:
-        numbers = column.numbers(values)
+    if (column := find_format(values, mark, decimal, date_order)) is None:
+        decided = _decide_category(as_text(values), keep)
+        if isinstance(decided, LeftOut) and decided.identifier:
+            _refuse_mixed_units(values)
+        return decided
+    numbers = column.numbers(values)
     if len(odd := column.unreadable(values, numbers)):
         words = values.gather(odd).str.strip_chars().unique(maintain_order=True).to_list()
-        if not _are_stray_words(words, len(odd), numbers):
-            decided = _decide_category(values, keep)
-            if isinstance(decided, Column):
-                notice(f"{quoted(name)} is taken as categories, since it holds {listed(words, 3)}")
-            return decided
         column = replace(column, levels=tuple(sorted(words)[:FEW_LEVELS]))
+    # Bounds such as 3+ are numbers among many others, but a level of a short scale.
+    bounds = (
+        values.filter(values.str.contains(BOUND) & pl.Series(~np.isnan(numbers)))
+        if dtype == pl.String
+        else values.clear()
+    )
+    strays = [*(words if len(odd) else ()), *bounds.unique().sort().head(100)]
+    if strays and not _are_stray_words(strays, len(odd) + len(bounds), numbers):
+        decided = _decide_category(values, keep)
+        if isinstance(decided, Column):
+            notice(f"{quoted(name)} is taken as categories, since it holds {listed(strays, 3)}")
+        return decided
     if column.kind == "number" and not keep and (other := _as_identifier(values, numbers)):
         return other
     if len(odd):
         warnings.warn(unreadable_message(column, len(odd), words), NearnetWarning, stacklevel=2)
-    if column.kind == "number" and dtype == pl.String:
-        column = replace(column, symbols=_find_symbols(values))
-    if column.kind == "number":
-        _mention_placeholder(name, numbers)
+    if len(currencies := set(column.symbols) - {"%"}) > 1:
+        message = f"column {quoted(name)} mixes {listed(sorted(currencies))}; nothing is converted"
+        warnings.warn(message, NearnetWarning, stacklevel=2)
     if infinite := int(np.isinf(numbers).sum()):
         notice(f"{quoted(name)} is infinite in {counted(infinite, 'row')}, which counts as missing")
     return summarise(column, numbers, keep)
 
 
-def _mention_placeholder(name: str, numbers: Array) -> None:
-    lowest = np.fmin.reduce(numbers)
-    if lowest in (-99, -999, -9999) and (numbers < 0).sum() == (numbers == lowest).sum():
-        notice(
-            f"{quoted(name)} holds {lowest:.0f} and no other negative number; if that means "
-            f"missing, give `missing=[{lowest:.0f}]`"
+def _refuse_mixed_units(text: pl.Series) -> None:
+    """Amounts in units that do not convert would otherwise pass for identifiers."""
+    cells = [cell for cell in spread_sample(as_text(text)) if not is_blank(cell)]
+    units = units_of(cell for cell in cells if re.search(r"\d[ °]", cell))
+    if len(units) > 0.9 * len(cells) and 1 < len(set(units)) <= 3 and all(units):
+        raise NearnetError(
+            f"column {quoted(text.name)} mixes the units {listed(sorted(set(units)))}; convert it "
+            "to one of them, or leave it out with `drop=`"
         )
 
 
-def _find_symbols(text: pl.Series) -> tuple[str, ...]:
-    found = symbols(spread_sample(text))
-    # A bare 0.12 may stand beside 12%, and a bare 5 beside $5.
-    if "%" not in found or abs(read_number(found.get("", "0"))) <= 1:
-        found.pop("", None)
-    if len(found) > 1:
-        warnings.warn(
-            f"column {quoted(text.name)} mixes {listed(found.values(), 3)}; nothing is converted, "
-            "except that % means hundredths",
-            NearnetWarning,
-            stacklevel=2,
-        )
-    return tuple(sorted(filter(None, found)))
+def placeholder_message(name: str) -> str:
+    return (
+        f"{quoted(name)} holds a number such as -999 or 9999 far from its others, which counts "
+        "as missing; training with the column in `keep=` takes it as a number"
+    )
 
 
 def unreadable_message(column: Column, count: int, words: list[str]) -> str:
     return (
-        f"column {quoted(column.name)} holds {column.kind}s, but {counted(count, 'cell')} cannot "
-        f"be read as such and {'counts' if count == 1 else 'count'} as missing: {listed(words, 3)}"
+        f"column {quoted(column.name)} holds {column.contents}, but {counted(count, 'cell')} "
+        f"cannot be read as such and count{'s' * (count == 1)} as missing: {listed(words, 3)}"
     )
-
-
-def mention_formats(columns: Iterable[Column], frame: pl.DataFrame) -> None:
-    """Say how numbers and dates were read, where there was a choice."""
-    assumed: dict[str, list[str]] = {}
-    for column in columns:
-        values = frame[column.name]
-        if values.dtype != pl.String:
-            continue
-        if column.kind == "category":
-            if all(map(str.isdecimal, column.levels)) and values.str.contains(CODE).any():
-                assumed.setdefault("leading zeros, as categories", []).append(column.name)
-            continue
-        reading = _READINGS.get(column.format)
-        if not column.format and (cell := next(filter(is_doubtful, marked_cells(values)), None)):
-            reading = "a decimal point" + (" and thousands commas" if "," in cell else "")
-            reading += " (`decimal=` overrides)"
-        if column.unit or "%" in symbols(values.head(100).drop_nulls()):
-            assumed.setdefault(f"the unit {column.unit or '%, as hundredths'}", []).append(
-                column.name
-            )
-        if reading:
-            assumed.setdefault(reading, []).append(column.name)
-    for reading, names in assumed.items():
-        notice(f"reading {listed(names, 3)} with {reading}")
-
-
-def guess_format(text: pl.Series, mark: str) -> Column | None:
-    """Say what a sample of the text looks like, or None if it is categories or codes."""
-    sample = spread_sample(text)
-    cells = [cell for cell in dict.fromkeys(sample) if not is_blank(cell)]
-    if not cells:
-        cells = [cell for cell in text.drop_nulls().unique().sort().head(300) if not is_blank(cell)]
-    if not cells:
-        return None
-    if {tidy(cell).lower() for cell in cells} <= {"true", "false"}:
-        return Column(text.name, "boolean")
-    if 2 * sum(map(is_date, cells[:40])) > len(cells[:40]):
-        return Column(text.name, "date")
-    unit = shared_unit(cells[:100])
-    if 2 * sum(not isnan(read_number(cell, unit=unit)) for cell in cells[:40]) < len(cells[:40]):
-        return None
-    marked = marked_cells(text)
-    if not marked and _are_codes(text):
-        return None
-    mark = proven_mark(marked) or mark
-    return Column(
-        text.name, "number", mark or ("," if marked and groups_by_point(cells) else ""), unit
-    )
-
-
-def _are_codes(text: pl.Series) -> bool:
-    """Tell postcodes and account numbers from amounts of which a few were typed as 07."""
-    coded = text.filter(text.str.contains(CODE))
-    if len(coded) == 0:
-        return False
-    is_slip = (coded.str.len_bytes() == 2).all() and 20 * len(coded) < text.count()
-    return not (is_slip and text.n_unique() > FEW_LEVELS)
 
 
 def _are_stray_words(words: list[str], count: int, numbers: Array) -> bool:
@@ -256,6 +178,15 @@ def summarise(column: Column, numbers: Array, keep: bool) -> Column | LeftOut:
     if len(present) == 0:
         return LeftOut(column.name, "empty")
     low, high = float(present.min()), float(present.max())
+    placeholders = column.kind == "number" and not keep
+    if placeholders and (low in PLACEHOLDERS or high in PLACEHOLDERS):
+        rest = present[~np.isin(present, PLACEHOLDERS)]
+        if len(rest) and (is_odd := is_placeholder(present, rest.min(), rest.max())).any():
+            notice(placeholder_message(column.name))
+            present = present[~is_odd]
+            low, high = float(present.min()), float(present.max())
+    if len(present) == 1 and len(numbers) >= FEW_LEVELS and not keep:
+        return LeftOut(column.name, "empty but for one row")
     if low == high and len(present) == len(numbers) and not keep:
         return LeftOut(column.name, "the same in every row")
     sample = present[:: max(1, len(present) // 2000)].astype(np.float64)
@@ -264,6 +195,7 @@ def summarise(column: Column, numbers: Array, keep: bool) -> Column | LeftOut:
         column,
         low=low,
         high=high,
+        placeholders=placeholders,
         typical=float(10 ** min(powers.mean(), 308)),
         spread=float(powers.std()),
         missing=1 - len(present) / len(numbers),

@@ -1,24 +1,19 @@
 """Applying formats to a frame itself, for a caller that has no Schema or overrules it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from math import isnan
 
 import polars as pl
 
 from nearnet.base.errors import NearnetError
-from nearnet.base.types import Array
 from nearnet.tables.frames import match_names
-from nearnet.tables.parse.dates import ORDERS, read_dates
-from nearnet.tables.parse.numerals import (
-    is_doubtful,
-    marked_cells,
-    read_number,
-    read_numbers,
-    table_mark,
-)
+from nearnet.tables.parse.dates import ORDERS
+from nearnet.tables.parse.numerals import read_number, table_mark
 from nearnet.tables.phrases import listed, quoted
-from nearnet.tables.schema.columns import Column
-from nearnet.tables.schema.kinds import guess_format, mention_formats
+from nearnet.tables.schema.columns import BOUND, Column
+from nearnet.tables.schema.contradictions import zones
+from nearnet.tables.schema.formats import find_format, guess_kind, mention_formats
 
 
 def check_formats(decimal: str | None, date_order: str | None) -> None:
@@ -51,17 +46,18 @@ def in_format(values: pl.Series, column: Column) -> pl.Series:
     """Return the text in a form that reads only one way. Unreadable cells stay as they are."""
     if values.dtype != pl.String:
         return values
-    numbers = column.numbers(values)
-    if column.kind == "number" and len(column.unreadable(values, numbers)) == 0:
-        return _typed(column, numbers).alias(values.name)
-    # An exponent shows that a number's point is its decimal mark.
-    text = _typed(column, numbers).cast(pl.String).str.replace(r"^(-?\d+\.\d+)$", "${1}e0")
-    return text.zip_with(text.is_not_null(), values).alias(values.name)
-
-
-def _typed(column: Column, numbers: Array) -> pl.Series:
-    typed = pl.Series(numbers, nan_to_null=True)
-    return (typed * 86_400e3).round().cast(pl.Datetime("ms")) if column.kind == "date" else typed
+    # The format is the user's word, which the training range of numbers must not overrule.
+    numbers = (replace(column, low=column.high) if column.kind == "number" else column).numbers(
+        values
+    )
+    typed = pl.Series(values.name, numbers, nan_to_null=True)
+    if column.kind == "date":
+        typed = (typed * 86_400e3).round().cast(pl.Datetime("ms"))
+        typed = typed.dt.replace_time_zone("UTC") if zones(values) == {"utc"} else typed
+    if len(column.unreadable(values, numbers)) == 0:
+        return typed
+    text = typed.cast(pl.String).str.replace(r"^(-?\d+\.\d{3})$", "${1}0")
+    return text.zip_with(text.is_not_null(), values)
 
 
 def retype(
@@ -69,22 +65,17 @@ def retype(
 ) -> pl.DataFrame:
     """Convert each column of text, other than `text`, whose every cell has one clear reading."""
     kept, columns = set(match_names(frame.columns, text).values()), frame.get_columns()
-    mark, converted = decimal or table_mark(columns), []
+    mark, converted = table_mark(columns), []
+    kinds = ("number", "date") if date_order else ("number",)
     for place, values in enumerate(columns):
-        if values.dtype != pl.String or values.name in kept:
-            continue
-        column = guess_format(values, mark)
-        if column and column.kind == "date" and date_order:
-            numbers = read_dates(values, date_order)[0]
-        elif column and column.kind == "number" and not column.unit:
-            if not column.format and any(is_doubtful(c) and "," in c for c in marked_cells(values)):
+        if values.dtype == pl.String and values.name not in kept and guess_kind(values) in kinds:
+            column = find_format(values, mark, decimal or "", date_order or "")
+            if column is None or column.unit or (column.assumed, column.format) == (",", ""):
                 continue
-            numbers = read_numbers(values, column.format or ".")
-        else:
-            continue
-        if len(column.unreadable(values, numbers)) == 0:
-            columns[place] = _typed(column, numbers).alias(values.name)
-            converted.append(column)
+            is_scale = values.str.contains(BOUND).any()
+            if not is_scale and (typed := in_format(values, column)).dtype != pl.String:
+                columns[place] = typed
+                converted.append(column)
     if not decimal:
         mention_formats(converted, frame)
     return pl.DataFrame(columns)

@@ -10,14 +10,24 @@ import polars as pl
 
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.types import Array, Data
-from nearnet.tables.frames import as_frame, find_column, match_names, positions
+from nearnet.tables.cells import Cells, as_lists
+from nearnet.tables.frames import as_frame, find_column, match_names, names_of, positions
 from nearnet.tables.limits import check_shape
 from nearnet.tables.parse.numerals import table_mark
 from nearnet.tables.parse.spelling import MISSING, UNSEEN
 from nearnet.tables.phrases import counted, listed
 from nearnet.tables.schema.columns import Column, LeftOut
-from nearnet.tables.schema.drift import Usual, watching
-from nearnet.tables.schema.kinds import decide_column, is_id_name, mention_formats, summarise
+from nearnet.tables.schema.contradictions import refuse_contradictions
+from nearnet.tables.schema.drift import Usual, is_watching, watching
+from nearnet.tables.schema.formats import mention_formats
+from nearnet.tables.schema.kinds import (
+    NESTED,
+    decide_column,
+    is_id_name,
+    placeholder_message,
+    summarise,
+)
+from nearnet.tables.schema.replaying import Ranges, find_strange, read_columns, without_marks
 from nearnet.tables.schema.retyping import blank_marks, check_formats
 
 __all__ = ["MISSING", "UNSEEN", "Column", "LeftOut", "Schema", "Typed"]
@@ -46,12 +56,16 @@ class Typed(NamedTuple):
 
 @dataclass(frozen=True)
 class Schema:
-    """All the input's `names`, the `columns` that are used, and those `left_out`."""
+    """All the input's `names`, the `columns` that are used, and those `left_out`.
+
+    `labelled` says that the names are a frame's own numbers, and not positions counted from 1.
+    """
 
     names: tuple[str, ...]
     columns: tuple[Column, ...]
     left_out: tuple[LeftOut, ...]
     missing_marks: tuple[str, ...] = ()
+    labelled: bool = False
 
     def __post_init__(self) -> None:
         if not set(self.features) <= set(self.names):
@@ -82,8 +96,7 @@ class Schema:
                 f"Found 0 {what}(s) (shape={table.shape}) while a minimum of 1 is required."
             )
         dropped, kept, categories = (_find(names, given) for given in (drop, keep, categorical))
-        if isinstance(table, pl.DataFrame):
-            mark = decimal or table_mark(table)
+        mark = table_mark(table) if isinstance(table, pl.DataFrame) else ""
 
         def decide_one(place: int, name: str) -> Column | LeftOut:
             if name in dropped:
@@ -95,6 +108,7 @@ class Schema:
                 keep=name in kept,
                 categorical=name in categories,
                 mark=mark,
+                decimal=decimal or "",
                 date_order=date_order or "",
             )
 
@@ -104,6 +118,7 @@ class Schema:
             tuple(one for one in decided if isinstance(one, Column)),
             tuple(one for one in decided if isinstance(one, LeftOut)),
             marks,
+            hasattr(X, "iloc") and X.ndim == 2 and list(X.columns) != list(range(len(names))),
         )
         if isinstance(table, pl.DataFrame) and not decimal:
             mention_formats(schema.columns, table)
@@ -116,13 +131,13 @@ class Schema:
             if one.name not in asked or not self.columns:
                 by_reason.setdefault(one.reason, []).append(one.name)
         summary = "; ".join(f"{listed(names)} ({reason})" for reason, names in by_reason.items())
+        can_keep = by_reason.keys() - {"empty", "asked to be left out", NESTED}
+        summary += "; `keep=` uses a column anyway" * bool(can_keep)
         if not self.columns:
-            raise NearnetError(
-                f"no column is left to learn from in {counted(rows, 'sample')}: {summary}; "
-                "`keep=` uses a column anyway"
-            )
+            rows_of = counted(rows, "sample")
+            raise NearnetError(f"no column is left to learn from in {rows_of}: {summary}")
         if summary:
-            notice(f"left out {summary}; `keep=` uses a column anyway")
+            notice(f"left out {summary}")
 
     @cached_property
     def features(self) -> list[str]:
@@ -150,7 +165,9 @@ class Schema:
 
     @cached_property
     def _takes_arrays_as_they_are(self) -> bool:
-        return not self.missing_marks and all(column.kind == "number" for column in self.columns)
+        return not self.missing_marks and all(
+            column.kind == "number" and "%" not in column.symbols for column in self.columns
+        )
 
     @cached_property
     def _places(self) -> Array:
@@ -187,33 +204,64 @@ class Schema:
                 f"X has {X.shape[1]} features, but TableClassifier is expecting {len(self.names)} "
                 "features as input"
             )
-        cells: list[pl.Series] = []
+        cells: Sequence[Cells] = []
         if _is_number_array(X) and self._takes_arrays_as_they_are:
             numbers = _as_floats(X[:, self._places] if self.left_out else X)
             codes = np.empty((len(X), 0), np.int32)
-            typed = Typed.without_text(_without_infinities(numbers), codes)
         else:
-            frame = blank_marks(as_frame(X), self.missing_marks)
-            found, series = self.locate(frame.columns), frame.to_dict()
-            cells = [series[found[column.name]] for column in self.numeric + self.categorical]
-            typed = self._read(cells, frame.height)
+            cells = self._cells(X)
+            numbers, codes = read_columns(self.numeric, self.categorical, cells, len(cells[0]))
+            if check:
+                refuse_contradictions(self.numeric, cells)
+        # A row or two like the training rows leave nothing to mend or to report.
+        is_usual = len(numbers) < 3 and self._ranges.hold(numbers)
+        if is_usual and UNSEEN not in codes.ravel().tolist() and not (check and is_watching()):
+            return Typed.without_text(numbers, codes)
+        strange = find_strange(self._usual.columns, cells, numbers, codes) if check else {}
+        numbers, placeholders = self._ranges.without_nonsense(numbers)
         if check:
+            for place in np.flatnonzero(placeholders):
+                notice(placeholder_message(self.numeric[place].name))
             with watching() as drift:
-                drift.count(self._usual, cells, typed.numbers, typed.codes)
-        return typed
+                drift.count(self._usual, strange, numbers, codes)
+        return Typed.without_text(numbers, codes)
 
-    def _read(self, cells: list[pl.Series], rows: int) -> Typed:
-        # A decimal mark that training never met means that this file was saved another way.
-        mark = table_mark(cells[: len(self.numeric)])
-        if mark and any(column.format == mark for column in self.numeric):
-            mark = ""
-        numbers = np.empty((rows, len(self.numeric)), order="F")
-        for place, column in enumerate(self.numeric):
-            numbers[:, place] = column.numbers(cells[place], mark)
-        codes = np.empty((rows, len(self.categorical)), np.int32, order="F")
-        for place, column in enumerate(self.categorical):
-            codes[:, place] = column.lookup.codes(cells[len(self.numeric) + place])
-        return Typed.without_text(_without_infinities(numbers), codes)
+    def _cells(self, X: Data) -> list[Cells]:
+        """Return the cells of each column that is used, in the order of `Typed`."""
+        by_label = self._has_numbers_for_names and hasattr(X, "items")
+        if lists := as_lists(X):
+            labels, columns = lists
+            if (places := self._known_places.get((labels, by_label))) is None:
+                places = self._find_places(names_of(labels, by_label), columns)
+                self._known_places.clear()
+                self._known_places[labels, by_label] = places
+            if places:
+                if marks := self.missing_marks:
+                    return [without_marks(columns[place], marks) for place in places]
+                return [columns[place] for place in places]
+        frame = blank_marks(as_frame(X, by_label), self.missing_marks)
+        return [frame.to_series(place) for place in self._find_places(frame.columns)]
+
+    def _find_places(self, names: list[str], columns: Sequence[Cells] = ()) -> list[int]:
+        """Say where the used columns are. Records and vectors must first become columns."""
+        is_nested = (np.iterable(cells[0]) and not isinstance(cells[0], str) for cells in columns)
+        if any(is_nested) and not set(self.features) <= set(names):
+            return []
+        found, places = self.locate(names), {name: place for place, name in enumerate(names)}
+        return [places[found[column.name]] for column in self.numeric + self.categorical]
+
+    @cached_property
+    def _known_places(self) -> dict[object, list[int]]:
+        return {}
+
+    @cached_property
+    def _has_numbers_for_names(self) -> bool:
+        are_positions = list(self.names) == positions(len(self.names)) and not self.labelled
+        return "".join(self.names).isdecimal() and not are_positions
+
+    @cached_property
+    def _ranges(self) -> Ranges:
+        return Ranges(self.numeric)
 
 
 def _find(names: Sequence[str], given: Names) -> set[str]:
@@ -228,8 +276,3 @@ def _is_number_array(X: Data) -> bool:
 def _as_floats(X: Array) -> Array:
     """Return float32 where that holds every value, and otherwise float64."""
     return np.asarray(X, np.float32 if np.can_cast(X.dtype, np.float32) else np.float64)
-
-
-def _without_infinities(numbers: Array) -> Array:
-    infinite = np.isinf(numbers)
-    return np.where(infinite, np.nan, numbers) if infinite.any() else numbers

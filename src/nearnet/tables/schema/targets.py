@@ -8,7 +8,14 @@ import polars as pl
 
 from nearnet.base.errors import NearnetError, NearnetWarning, notice
 from nearnet.base.types import Array, Data
-from nearnet.tables.frames import as_series, as_text, find_column, map_distinct, name_key
+from nearnet.tables.frames import (
+    as_series,
+    as_text,
+    find_column,
+    map_distinct,
+    name_key,
+    one_column,
+)
 from nearnet.tables.io.plain_numbers import TARGET_NAMES
 from nearnet.tables.limits import MOST_CLASSES
 from nearnet.tables.parse.numerals import is_blank, read_numbers
@@ -24,7 +31,8 @@ from nearnet.tables.parse.spelling import (
 )
 from nearnet.tables.phrases import counted, listed, quoted
 from nearnet.tables.schema.columns import Column
-from nearnet.tables.schema.kinds import guess_format, unreadable_message
+from nearnet.tables.schema.formats import find_format
+from nearnet.tables.schema.kinds import unreadable_message
 
 
 class Labels(NamedTuple):
@@ -44,10 +52,7 @@ class Amounts(NamedTuple):
 def choose_target(frame: pl.DataFrame, wanted: str | int | None = None) -> str:
     """Return the name of the label column: the one asked for, or else an obvious one."""
     if frame.width == 1:
-        raise NearnetError(
-            f"the table has the one column {quoted(frame.columns[0])}, and needs others beside "
-            "the labels; `separator=` splits it"
-        )
+        raise NearnetError(f"{one_column(frame.columns[0])}; it needs others beside the target")
     if wanted is not None:
         return find_column(frame.columns, wanted)
     sizes = {column.name: column.head(10_000).drop_nulls().n_unique() for column in frame}
@@ -116,8 +121,7 @@ def read_amounts(
     To score a model, give the column of its training target as `like`. Then `y` may be constant.
     """
     values = _one_column(y, name)
-    guess = guess_format(values, decimal or "") if values.dtype == pl.String else None
-    column = like or guess or Column(name, "number", decimal or "")
+    column = like or find_format(values, decimal=decimal or "") or Column(name, "number")
     numbers = column.numbers(values).astype(np.float64)
     odd = column.unreadable(values, numbers)
     words = as_text(values.gather(odd[:100])).unique(maintain_order=True).to_list()

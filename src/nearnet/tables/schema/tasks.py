@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from nearnet.base.types import Array, Data
-from nearnet.tables.frames import as_series, as_text
-from nearnet.tables.parse.numerals import read_numbers
-from nearnet.tables.schema.kinds import guess_format
+from nearnet.tables.frames import as_series, as_text, spread_sample
+from nearnet.tables.parse.dates import is_duration
+from nearnet.tables.schema.formats import find_format, guess_kind
 
 FEW_CLASSES = 10
 
@@ -35,13 +35,13 @@ def _holds_amounts(values: pl.Series, others: list[pl.Series]) -> bool:
         return values.drop_nulls().n_unique() > 2
     if values.dtype.is_numeric():
         numbers = values.cast(pl.Float64).to_numpy()
-    elif values.dtype != pl.String or (column := guess_format(values, "")) is None:
+    elif values.dtype != pl.String:
         return False
-    elif column.kind != "number":
-        is_duration = values.str.contains(r"^\D?(\d+ days?,? )?\d+:\d\d").mean() or 0
-        return is_duration > 0.5 and values.n_unique() > FEW_CLASSES  # type: ignore[operator]
+    elif guess_kind(values) != "number" or (column := find_format(values)) is None:
+        cells = spread_sample(values)
+        return 2 * sum(map(is_duration, cells)) > len(cells) and values.n_unique() > FEW_CLASSES
     else:
-        numbers = read_numbers(values, column.format or ".", column.unit)
+        numbers = column.numbers(values)
         # Only an amount has a currency or a unit.
         dressed = numbers[values.str.contains(r"[\p{Sc}\p{L}%]").fill_null(False).to_numpy()]
         if len(np.unique(dressed[np.isfinite(dressed)])) > 2 and 2 * len(dressed) > values.count():
