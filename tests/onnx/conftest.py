@@ -12,8 +12,8 @@ def exported(tmp_path_factory):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
 
-    def export(model):
-        export_onnx(model, path, include_rows=True)
+    def export(model, **settings):
+        export_onnx(model, path, include_rows=True, **settings)
         onnx.checker.check_model(path, full_check=True)
         return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from nearnet import TableClassifier, export_onnx, load
+from nearnet import TableClassifier, TableRegressor, export_onnx, load
 from nearnet.auto.answers import with_threshold
 from nearnet.base.errors import NearnetError
 from nearnet.tabular.neighbors.member import Space
@@ -120,6 +120,27 @@ def test_a_model_of_an_array_takes_an_array(exported, dtype):
     labels, probabilities = exported(model).run(None, {"X": X})
     np.testing.assert_allclose(probabilities, model.predict_proba(X), atol=2e-5)
     assert labels.tolist() == model.predict(X).tolist()
+
+
+def test_weighted_rows(exported):
+    model = TableClassifier("knn").fit(TRAINING, LABELS, sample_weight=np.linspace(0.2, 3, 150))
+    assert_agrees(exported(model), model, QUERIES)
+
+
+@pytest.mark.parametrize(("kind", "link"), [("auto", np.exp), ("auto", np.negative), ("knn", abs)])
+def test_a_regressor_gives_its_interval_within_the_training_range_and_beyond(exported, kind, link):
+    def renamed(frame):
+        return frame.rename({"spend": "high"})
+
+    noise = np.random.default_rng(0).normal(size=150)
+    values = link(TRAINING["spend"].fill_nan(1).to_numpy() ** 0.5 + noise / 2)
+    model = TableRegressor(kind).fit(renamed(TRAINING), values, sample_weight=abs(noise) + 1)
+    rows = renamed(pl.concat([QUERIES, QUERIES.with_columns(pl.col("spend") * 9 - 5)]))
+    session = exported(model, coverage=0.8)
+    assert [one.name for one in session.get_inputs()][:2] == ["high_", "label"]
+    found = session.run(["prediction", "low", "high"], inputs(session, rows))
+    expected = [model.predict(rows), *model.predict_interval(rows, 0.8).T]
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4 * values.std())
 
 
 def test_rows_in_shards_are_refused(tmp_path):

@@ -106,7 +106,7 @@ def test_layers_train_on_as_if_never_saved(reopened, trained):
 
 def test_mapped_rows_stay_in_the_file_even_when_it_is_replaced(reopened):
     mapped = reopened(model := KNeighborsClassifier().fit(X, CODES), mmap=True)
-    assert isinstance(mapped.rows_.base, np.memmap)
+    assert isinstance(mapped.rows_.base.base, np.memmap)
     reopened(KNeighborsClassifier().fit(-X[:9], CODES[:9]))
     np.testing.assert_equal(mapped.predict_proba(X), model.predict_proba(X))
 

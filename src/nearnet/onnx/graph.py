@@ -85,8 +85,12 @@ class Graph:
         self._nodes: list[onnx.NodeProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
         self._constants: dict[str, Any] = {}
-        self._taken = {"label", "probabilities"}
+        self._taken: set[str] = set()
         self._names = (name for n in count() if (name := f"/{n}") not in self._taken)
+
+    def reserve(self, *outputs: str) -> None:
+        """Keep these names from the inputs."""
+        self._taken.update(outputs)
 
     def input(self, name: str, dtype: DTypeLike, *shape: int, about: str = "") -> Value:
         """Add an input with any number of rows, before any node. A name in use gains a `_`."""

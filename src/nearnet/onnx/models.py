@@ -1,7 +1,7 @@
 """The graph of each kind of model: its inputs, and `label` and `probabilities` or `prediction`."""
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,12 @@ from nearnet.storage.checks import check_fitted
 from nearnet.storage.schema import KINDS
 
 
-def serialised(model: Any, include_rows: bool) -> bytes:
+class Options(NamedTuple):
+    include_rows: bool
+    coverage: float
+
+
+def serialised(model: Any, options: Options) -> bytes:
     graph = Graph()
     if KINDS["Pipeline"].holds(type(model)):
         from nearnet.onnx.scalers import ScaledGraph
@@ -25,11 +30,13 @@ def serialised(model: Any, include_rows: bool) -> bytes:
         graph, model = ScaledGraph(model.steps[:-1]), model.steps[-1][1]
     kind = type(model).__name__
     if kind not in _WRITERS or not type(model).__module__.startswith("nearnet."):
-        raise refusal(kind, "only nearnet's own models, on one machine, have a graph")
-    return _WRITERS[kind](graph, snapshot(model), include_rows)
+        raise refusal(
+            kind, "only nearnet's own classifiers, regressors and `nn.Model` have a graph"
+        )
+    return _WRITERS[kind](graph, snapshot(model), options)
 
 
-def _neighbours(graph: Graph, model: Any, include_rows: bool) -> bytes:
+def _neighbours(graph: Graph, model: Any, options: Options) -> bytes:
     check_fitted(model, "_store")
     (k, weights), is_classifier = model._voting(), hasattr(model, "classes_")
     if is_classifier and model.outputs_2d_:
@@ -37,7 +44,7 @@ def _neighbours(graph: Graph, model: Any, include_rows: bool) -> bytes:
     if callable(weights):
         name = getattr(weights, "__name__", type(weights).__name__)
         raise refusal(f"the weights function {name!r}", 'use "uniform", "distance" or a power')
-    _check_permission(include_rows)
+    _check_permission(options)
     held = model._store.whole()
     voters = slice(None) if held.voters is None else held.voters
     rows, row_weights = held.rows[voters], None if held.weights is None else held.weights[voters]
@@ -62,7 +69,7 @@ def _neighbours(graph: Graph, model: Any, include_rows: bool) -> bytes:
     return _finish(graph, model, model.classes_, _likeliest(probabilities), probabilities)
 
 
-def _perceptron(graph: Graph, model: Any, include_rows: bool) -> bytes:
+def _perceptron(graph: Graph, model: Any, options: Options) -> bytes:
     check_fitted(model, "coefs_")
     stack = model._layers()
     logits = forward(stack.layers, graph.input("X", stack.dtype, model.n_features_in_))
@@ -76,7 +83,7 @@ def _perceptron(graph: Graph, model: Any, include_rows: bool) -> bytes:
     return _finish(graph, model, classes, _likeliest(logits), logits.op("Softmax"))
 
 
-def _layers(graph: Graph, model: nn.Model, include_rows: bool) -> bytes:
+def _layers(graph: Graph, model: nn.Model, options: Options) -> bytes:
     shapes = widths(model.layers)
     X = graph.input("X", model.weights.dtype, shapes[0][0] if shapes else 0)
     logits, loss = forward(model.layers, X), type(model.loss)
@@ -92,13 +99,22 @@ def _layers(graph: Graph, model: nn.Model, include_rows: bool) -> bytes:
     return _finish(graph, model, classes, _likeliest(logits), logits.op("Softmax"))
 
 
-def _table(graph: Graph, model: Any, include_rows: bool) -> bytes:
-    from nearnet.onnx.table import table_graph
+def _table(graph: Graph, model: Any, options: Options) -> bytes:
+    from nearnet.onnx.ensemble import classify, regress
+    from nearnet.onnx.table import table_features
 
     check_fitted(model, "fitted_")
-    if model.fitted_.neighbours is not None:
-        _check_permission(include_rows, '; a model trained as "mlp" holds none')
-    return _finish(graph, model, model.classes_, *table_graph(graph, model.fitted_))
+    state = model.fitted_
+    if state.neighbours is not None:
+        _check_permission(options, '; a model trained as "mlp" holds none')
+    if state.task.name == "classification":
+        graph.reserve("label", "probabilities")
+        answers = classify(state.ensemble, state.task, table_features(graph, state))
+        return _finish(graph, model, model.classes_, *answers)
+    graph.reserve(*(names := ("prediction", "low", "high")))
+    columns = regress(state.ensemble, state.task, table_features(graph, state), options.coverage)
+    outputs = {name: (one.op("Squeeze", [1]), ()) for name, one in zip(names, columns, strict=True)}
+    return graph.serialised(outputs, {"coverage": json.dumps(options.coverage), **_columns(model)})
 
 
 _WRITERS = {
@@ -109,11 +125,12 @@ _WRITERS = {
     "MLPRegressor": _perceptron,
     "Model": _layers,
     "TableClassifier": _table,
+    "TableRegressor": _table,
 }
 
 
-def _check_permission(include_rows: bool, advice: str = "") -> None:
-    if not include_rows:
+def _check_permission(options: Options, advice: str = "") -> None:
+    if not options.include_rows:
         raise refusal(
             "the neighbours",
             "the graph would hold the training rows, for anyone with the file to read. Permit that "
