@@ -71,10 +71,16 @@ class Twins:
         found = self.index.kneighbors(self.container(queries), k, among=among)
         np.testing.assert_array_equal(found, (distances[:, :k], numbers[places[:, :k]]))
         radius = distances[0, 9]
-        found = self.index.radius_neighbors(self.container(queries), radius, among=among)
+        found = self.index.radius_neighbors(
+            self.container(queries), radius, True, True, among=among
+        )
         for *ours, all_distances, order in zip(*found, distances, places, strict=True):
             is_near = all_distances <= radius
             np.testing.assert_array_equal(ours, (all_distances[is_near], numbers[order[is_near]]))
+        found = self.index.radius_neighbors(self.container(queries), radius, False, among=among)
+        assert [one.tolist() for one in found] == [
+            numbers[row <= radius].tolist() for row in matrix
+        ]
 
     def search_own_rows(self):
         rows = self.rows[self.live]

@@ -24,3 +24,13 @@ def output_container(transformer: Any) -> str | None:
     """Return what was given to `set_output(transform=...)`, if anything."""
     container: str | None = getattr(transformer, "_sklearn_output_config", {}).get("transform")
     return container
+
+
+def neighbors_mixin() -> Any:
+    """Return the class that marks an estimator as having `kneighbors` and its rows in `_fit_X`.
+
+    It is imported late, as only the neighbours need it.
+    """
+    from sklearn.neighbors._base import KNeighborsMixin
+
+    return KNeighborsMixin

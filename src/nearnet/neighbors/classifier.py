@@ -4,6 +4,7 @@ from copy import deepcopy
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn import neighbors
 from sklearn.base import ClassifierMixin
 
 from nearnet.base.labels import ClassWeight, check_labels
@@ -114,6 +115,8 @@ class BaseClassifier(ClassifierMixin, VotingEstimator):
         return tags
 
 
+# Libraries such as imbalanced-learn test for scikit-learn's class with `isinstance`.
+@neighbors.KNeighborsClassifier.register
 class KNeighborsClassifier(BaseClassifier):
     """Classify by the vote of the k nearest training rows, found exactly.
 

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.inputs import check_rows
-from nearnet.base.sklearn_private import Interval, StrOptions, check_parameters
+from nearnet.base.sklearn_private import Interval, StrOptions, check_parameters, neighbors_mixin
 from nearnet.base.state import replacing_state, snapshot
 from nearnet.base.types import Array, Data
 from nearnet.kernels.runtime.threads import thread_count
@@ -40,7 +40,10 @@ HINT_CONSTRAINTS: dict[str, list[Any]] = {
 }
 
 
-class NeighborsEstimator(MultiOutputMixin, BaseEstimator):
+_NeighborsMixin: Any = neighbors_mixin()
+
+
+class NeighborsEstimator(_NeighborsMixin, MultiOutputMixin, BaseEstimator):
     """A subclass has these parameters.
 
     A method that changes the model works on a draft, which then replaces its state in one step.
@@ -65,6 +68,9 @@ class NeighborsEstimator(MultiOutputMixin, BaseEstimator):
         """The rows that the model holds, in order of number. They cannot be edited."""
         return read_only(self._fitted()._store.whole().rows)
 
+    # The name by which scikit-learn's `kneighbors_graph` asks an estimator for them.
+    _fit_X = rows_
+
     @property
     def row_numbers_(self) -> Array:
         """The number of each of those rows: from 0, until some are removed."""
@@ -84,6 +90,7 @@ class NeighborsEstimator(MultiOutputMixin, BaseEstimator):
             warnings.warn(message + "from __init__ is ignored.", SyntaxWarning, stacklevel=3)
         metric = Metric.resolve(self.metric, self.p, self.metric_params)
         # Training rows are checked for NaN as they are copied, while they are in the cache.
+        _check_stored_zeros(X, metric)
         X = check_rows(self, X, reset=True, dtypes=NUMBER_TYPES, finite=False)
         if metric.name == "precomputed":
             check_non_negative(X, "precomputed distance matrix.")
@@ -112,6 +119,7 @@ class NeighborsEstimator(MultiOutputMixin, BaseEstimator):
             return None
         name, width = self._store.metric.name, self._store.width
         finite = "allow-nan" if name == "nan_euclidean" else True
+        _check_stored_zeros(X, self._store.metric)
         X = check_rows(self, X, reset=False, dtypes=NUMBER_TYPES, finite=finite)
         if X.shape[1] != width:
             raise NearnetError(f"X has {X.shape[1]} features, but the model's rows have {width}")
@@ -214,6 +222,15 @@ def wants_distances(mode: str) -> bool:
             "instead"
         )
     return mode == "distance"
+
+
+def _check_stored_zeros(X: Data, metric: Metric) -> None:
+    """In a graph of distances, a stored zero is a neighbour, and an absent one is not."""
+    if metric.name == "precomputed" and sparse.issparse(X) and X.format in ("bsr", "dia", "dok"):
+        raise TypeError(
+            f"Sparse matrix in {X.format!r} format is not supported due to its handling of "
+            "explicit zeros"
+        )
 
 
 def _check_sparse_metric(name: Any) -> None:

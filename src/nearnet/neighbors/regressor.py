@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn import neighbors
 from sklearn.base import RegressorMixin
 
 from nearnet.base.errors import NearnetError
@@ -16,6 +17,7 @@ from nearnet.neighbors.vote.counts import NeighborCounts
 from nearnet.neighbors.vote.weighting import Weights
 
 
+@neighbors.KNeighborsRegressor.register
 class KNeighborsRegressor(RegressorMixin, VotingEstimator):
     """Predict the mean target of the k nearest training rows, found exactly.
 

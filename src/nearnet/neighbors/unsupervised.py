@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import neighbors
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.metrics import DistanceMetric
 
@@ -56,13 +57,13 @@ class _Unsupervised(NeighborsEstimator):
     ) -> Any:
         """Return, for each query, the distances and numbers of the rows at most `radius` away.
 
-        They are always sorted, by distance and then number. Each query may have its own radius.
-        `X` and `among` are as for `kneighbors`.
+        They are in order of number or, with `sort_results`, of distance and then number. Each query
+        may have its own radius. `X` and `among` are as for `kneighbors`.
         """
         model = self._fitted()
         if sort_results and not return_distance:
             raise NearnetError("return_distance must be True if sort_results is True.")
-        starts, numbers, distances = model._within(X, radius, among)
+        starts, numbers, distances = model._within(X, radius, among, sort_results)
         lists = _ragged(starts, numbers.astype(np.intp, copy=False))
         return (_ragged(starts, distances), lists) if return_distance else lists
 
@@ -77,10 +78,12 @@ class _Unsupervised(NeighborsEstimator):
     ) -> Any:
         """Return the same as a CSR matrix of ones or distances, with a column for each number."""
         model, with_distances = self._fitted(), wants_distances(mode)
-        starts, numbers, distances = model._within(X, radius, among)
+        starts, numbers, distances = model._within(X, radius, among, sort_results)
         return model._graph(starts, numbers, distances if with_distances else None)
 
-    def _within(self, X: Data | None, radius: Data | None, among: Data | None) -> Found:
+    def _within(
+        self, X: Data | None, radius: Data | None, among: Data | None, by_distance: bool
+    ) -> Found:
         store, queries = self._store, self._check_queries(X)
         count = store.count if queries is None else queries.shape[0]
         radius = getattr(self, "radius", None) if radius is None else radius
@@ -90,7 +93,8 @@ class _Unsupervised(NeighborsEstimator):
         if radii.min() < 0 and store.metric.name != "inner_product":
             raise NearnetError(f"radius cannot be negative, as {radii.min()} is")
         allowed = check_among(among, store.next_number)
-        starts, numbers, distances = store.within(queries, float(radii.max()), self.n_jobs, allowed)
+        found = store.within(queries, float(radii.max()), by_distance, self.n_jobs, allowed)
+        starts, numbers, distances = found
         if radii.size > 1:
             kept = distances <= radii.repeat(np.diff(starts))
             starts = np.append(0, kept.cumsum())[starts]
@@ -104,6 +108,7 @@ def _ragged(starts: Array, values: Array) -> Array:
     return np.fromiter(parts, object, len(starts) - 1)
 
 
+@neighbors.NearestNeighbors.register
 class NearestNeighbors(_Unsupervised):
     """Find the nearest rows, or all within a radius, exactly. Rows can be added and removed.
 
@@ -156,6 +161,7 @@ class NearestNeighbors(_Unsupervised):
         self.n_jobs = n_jobs
 
 
+@neighbors.KNeighborsTransformer.register
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Unsupervised):
     """Turn rows into a sparse graph of their nearest training rows, found exactly.
 

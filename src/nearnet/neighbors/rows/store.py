@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
@@ -122,12 +123,18 @@ class RowStore:
         return parts[0] if len(parts) == 1 else merge_nearest(parts, k)  # type: ignore[return-value]
 
     def within(
-        self, queries: Data | None, radius: float, n_jobs: int | None, among: Array | None
+        self,
+        queries: Data | None,
+        radius: float,
+        by_distance: bool,
+        n_jobs: int | None,
+        among: Array | None,
     ) -> Found:
-        """Return the numbers of the rows within `radius`, by distance and then number."""
+        """Return the numbers of the rows within `radius`, ascending or first by distance."""
         parts = []
         for segment, searcher in self.searchers(queries, n_jobs, among):
             found = searcher.within(queries, radius)
+            found = found if by_distance else _by_number(found, len(segment.numbers))
             parts.append(found._replace(rows=segment.numbers_at(found.rows)))
         if len(parts) == 1:
             return parts[0]
@@ -136,7 +143,7 @@ class RowStore:
         owners = np.concatenate([np.arange(count).repeat(np.diff(part.starts)) for part in parts])
         numbers, distances = (np.concatenate([part[i] for part in parts]) for i in (1, 2))
         # The sort is stable, and a later segment has higher numbers.
-        order = np.lexsort((distances, owners))
+        order = np.lexsort((distances, owners) if by_distance else (owners,))
         return Found(sum(part.starts for part in parts), numbers[order], distances[order])  # type: ignore[arg-type]
 
     def count_neighbors(
@@ -182,6 +189,13 @@ class RowStore:
                 f"{self.count if queries is None else queries.shape[0]}"
                 + (f"; the model holds {self.count} rows in all" if available != self.count else "")
             )
+
+
+def _by_number(found: Found, row_count: int) -> Found:
+    starts, rows, distances = found
+    graph = sparse.csr_array((distances, rows, starts), shape=(len(starts) - 1, row_count))
+    graph.sort_indices()
+    return Found(starts, graph.indices, graph.data)
 
 
 def _weighted_count(segment: Segment, searcher: Searcher, query: Data) -> int:
