@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import column_or_1d
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.forks import require_polars
 from nearnet.base.inputs import check_row_weights
 from nearnet.base.sklearn_private import Interval, StrOptions, check_parameters
 from nearnet.base.types import Array, Data
@@ -87,6 +88,7 @@ class TableEstimator(TablePredictor, BaseEstimator):
         self, X: Data, y: Data, groups: Data | None = None, sample_weight: Data | None = None
     ) -> Table:
         """Decide the task and the columns: the first half of `fit`."""
+        require_polars("fit a table")
         check_same_order(X, y)
         if len(getattr(y, "shape", ())) == 2:
             y = column_or_1d(y, warn=True)

@@ -15,6 +15,7 @@ from pathlib import Path
 import polars as pl
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.forks import require_polars
 from nearnet.base.progress import track
 from nearnet.tables.frames import distinct_names, find_column, match_names
 from nearnet.tables.io import formats, parquet
@@ -154,6 +155,7 @@ def source_name(source: Source) -> str:
 @contextmanager
 def blaming(source: Source) -> Iterator[None]:
     """Turn whatever a damaged file makes a library raise into one line that names the file."""
+    require_polars(f"read {source}")
     try:
         yield
     except UnicodeError as error:
