@@ -21,6 +21,8 @@ from nearnet import (
 )
 from nearnet.auto.training import train
 from nearnet.base.errors import NearnetError
+from nearnet.storage.building import build
+from nearnet.storage.description import flatten, read_description
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -64,6 +66,22 @@ def test_a_model_comes_back_whole(reopened, case, mmap):
     np.testing.assert_array_equal(
         pickle.loads(pickle.dumps(back)).predict(rows), back.predict(rows)
     )
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.qcut(X[:, 0], 3).categories,
+        pd.date_range("2020-03-28", periods=3).date,
+        pd.date_range("2020-03-28", periods=3, tz="Europe/Oslo"),
+        pd.date_range("2020-03-28", periods=3, tz="+05:30").to_pydatetime(),
+        pd.interval_range(pd.Timestamp("2020"), periods=3),
+    ],
+)
+def test_labels_that_are_objects_come_back_as_they_were(labels):
+    parts = np.array(list(labels), object), {labels[0]: 2}
+    cells, weights = build(read_description(flatten(parts)))
+    assert ([*map(repr, cells)], weights) == ([*map(repr, labels)], parts[1])
 
 
 def test_saving_again_gives_the_same_bytes(tmp_path):

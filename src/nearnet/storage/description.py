@@ -29,6 +29,9 @@ class Record:
     kind: str
     fields: dict[str, Any]
 
+    # A label may be a record, and a key of `class_weight`.
+    __hash__ = object.__hash__
+
     def rename(self, **new_names: str) -> None:
         """Give fields new names, each passed as `old="new"`."""
         self.fields = {new_names.get(name, name): value for name, value in self.fields.items()}
@@ -81,7 +84,10 @@ def map_records(function: Callable[[Record], Any], value: Any) -> Any:
     if isinstance(value, Record):
         return function(Record(value.kind, map_records(function, value.fields)))
     if isinstance(value, dict):
-        return {key: map_records(function, part) for key, part in value.items()}
+        return dict(map_records(function, list(value.items())))
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        cells = map_records(function, value.ravel().tolist())
+        return np.fromiter(cells, object, value.size).reshape(value.shape)
     if isinstance(value, list | tuple) and set(map(type, value)) != {str}:
         return type(value)(map_records(function, part) for part in value)
     return value

@@ -1,7 +1,9 @@
-"""Records that stand in for sparse matrices and random generators."""
+"""Records that stand in for sparse matrices, random generators and labels that are objects."""
 
 from dataclasses import dataclass
+from datetime import date, datetime
 from typing import Any, Self
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from scipy import sparse
@@ -73,3 +75,62 @@ def _known(state: dict[str, Any]) -> dict[str, Any]:
     if state["bit_generator"] not in _BIT_GENERATORS:
         raise refusal("random_state", getattr(np.random, state["bit_generator"], state))
     return state
+
+
+@dataclass(frozen=True)
+class SavedDate:
+    """`text` is in ISO 8601."""
+
+    text: str
+
+    @classmethod
+    def of(cls, day: date) -> Self:
+        return cls(day.isoformat())
+
+    def restore(self) -> date:
+        return date.fromisoformat(self.text)
+
+
+@dataclass(frozen=True)
+class SavedDatetime:
+    """`text` is in ISO 8601, with any offset. `zone` is a name such as "Europe/Oslo"."""
+
+    text: str
+    zone: str | None
+
+    @classmethod
+    def of(cls, moment: datetime) -> Self:
+        zone = getattr(moment.tzinfo, "key", None) or getattr(moment.tzinfo, "zone", None)
+        return cls(moment.isoformat(), zone)
+
+    def restore(self) -> Any:
+        return self._in_zone(datetime.fromisoformat(self.text))
+
+    def _in_zone(self, moment: Any) -> Any:
+        return moment.astimezone(ZoneInfo(self.zone)) if self.zone else moment
+
+
+@dataclass(frozen=True)
+class SavedTimestamp(SavedDatetime):
+    def restore(self) -> Any:
+        from pandas import Timestamp
+
+        return self._in_zone(Timestamp(self.text))
+
+
+@dataclass(frozen=True)
+class SavedInterval:
+    """A label from `pandas.cut`."""
+
+    left: Any
+    right: Any
+    closed: str
+
+    @classmethod
+    def of(cls, interval: Any) -> Self:
+        return cls(interval.left, interval.right, interval.closed)
+
+    def restore(self) -> Any:
+        from pandas import Interval
+
+        return Interval(self.left, self.right, self.closed)

@@ -28,4 +28,23 @@ KINDS = (
         "state",
         stands_for="numpy.random.RandomState",
     ),
+    Kind("date", "storage.saved_values.SavedDate", "text", stands_for="datetime.date"),
+    Kind(
+        "datetime",
+        "storage.saved_values.SavedDatetime",
+        "text zone",
+        stands_for="datetime.datetime",
+    ),
+    Kind(
+        "Timestamp",
+        "storage.saved_values.SavedTimestamp",
+        "text zone",
+        stands_for="pandas.Timestamp",
+    ),
+    Kind(
+        "Interval",
+        "storage.saved_values.SavedInterval",
+        "left right closed",
+        stands_for="pandas.Interval",
+    ),
 )
