@@ -26,14 +26,23 @@ def with_standard_quotes(blocks: Iterator[bytes]) -> Iterator[bytes]:
     first = next(blocks, b"")
     lines = [line for line in first[: 2**18].splitlines()[:HEAD_ROWS] if line.strip()]
     lines = lines[:-1] if len(first) > 2**18 else lines
-    bare = list(map(_unwrapped, lines))
-    widths = set(map(len, records(bare, find_separator(bare)))) if bare != lines else {1}
-    is_wrapped = len(widths) == 1 and widths != {1} and find_separator(bare) != " "
+    is_wrapped = _are_wrapped(lines)
     for block in chain([first], blocks):
         if is_wrapped or (b"\\" in block and b'\\"' in block):
             mend = _unwrapped if is_wrapped else _unescaped
             block = b"".join(map(mend, block.splitlines(keepends=True)))
         yield block
+
+
+def _are_wrapped(lines: list[bytes]) -> bool:
+    """Say whether the lines are a table inside their quotes, and not one column of text."""
+    bare = list(map(_unwrapped, lines))
+    if bare == lines or (separator := find_separator(bare)) == " ":
+        return False
+    widths = [len(row) for row in records(bare, separator) if row]
+    width, count = Counter(widths).most_common(1)[0] if widths else (0, 0)
+    has_title = width > 2 and count > 0.8 * len(widths) and all(map(_WRAPPED.fullmatch, lines))
+    return has_title or (width > 1 and count == len(widths))
 
 
 def _unwrapped(line: bytes) -> bytes:

@@ -54,18 +54,24 @@ def _is_clutter(member: str) -> bool:
 
 
 def text_blocks(path: Path, encoding: str | None, size: int | None = None) -> Iterator[bytes]:
-    """Yield the text as UTF-8, in blocks that end where a line ends."""
-    unfinished = b""
+    """Yield the text as UTF-8, in blocks that end where a line ends.
+
+    A short last block joins the one before, so that what follows a table is seen beside its rows.
+    """
+    held = unfinished = b""
     for chunk in _as_utf8(byte_chunks(path, size), encoding):
         cut = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
         if cut:
-            yield b"".join([unfinished, memoryview(chunk)[:cut]])
-            unfinished = b""
+            block, unfinished = b"".join([unfinished, memoryview(chunk)[:cut]]), b""
+            if held and 16 * len(block) > len(held):
+                yield held
+                held = b""
+            held += block
         unfinished += chunk[cut:]
         if len(unfinished) > LONGEST_LINE:
             raise NearnetError(f"a line is longer than the limit of {LONGEST_LINE >> 20} MB")
-    if unfinished:
-        yield unfinished
+    if held or unfinished:
+        yield held + unfinished
 
 
 def _as_utf8(chunks: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:

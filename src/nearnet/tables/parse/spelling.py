@@ -54,10 +54,10 @@ def spelling(text: str) -> str:
     return f"{exact.create_decimal(text).normalize(exact):zf}"
 
 
-def find_levels(text: pl.Series, literal: bool = False) -> tuple[str, ...]:
+def find_levels(text: pl.Series, literal: Collection[str] | bool = ()) -> tuple[str, ...]:
     """Return a column's distinct values, commonest first, each in its commonest spelling.
 
-    With `literal`, marks such as NA are values too.
+    Marks of missing are values too if they are among `literal`, or if that is True.
     """
     rows: Counter[str] = Counter()
     typed: dict[str, str] = {}
@@ -69,7 +69,8 @@ def find_levels(text: pl.Series, literal: bool = False) -> tuple[str, ...]:
             key = f"{key} {tidy(cell)}"
         rows[key] += count
         typed.setdefault(key, cell.strip())
-    marks = [key for key in rows if not key or (is_missing(key) and not literal)]
+    marks = [key for key in rows if is_missing(key)]
+    marks = [key for key in marks if not key or not (literal is True or key in (literal or ()))]
     if _are_short_codes(rows.keys() - marks):
         marks = [mark for mark in marks if mark != "NA"]
     for mark in marks:

@@ -68,7 +68,8 @@ def decide_column(
         if isinstance(decided, Column):
             notice(f"{quoted(name)} is taken as categories, since it holds {listed(strays, 3)}")
         return decided
-    if column.kind == "number" and not keep and (other := _as_identifier(values, numbers)):
+    is_bare = column.kind == "number" and not (column.unit or column.symbols)
+    if is_bare and not keep and (other := _as_identifier(values, numbers)):
         return other
     if len(odd):
         warnings.warn(unreadable_message(column, len(odd), words), NearnetWarning, stacklevel=2)

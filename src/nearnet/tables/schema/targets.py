@@ -30,7 +30,7 @@ from nearnet.tables.parse.spelling import (
     spelling,
 )
 from nearnet.tables.phrases import counted, listed, quoted
-from nearnet.tables.schema.columns import Column
+from nearnet.tables.schema.columns import Column, is_placeholder
 from nearnet.tables.schema.formats import find_format
 from nearnet.tables.schema.kinds import unreadable_message
 
@@ -76,6 +76,8 @@ def choose_target(frame: pl.DataFrame, wanted: str | int | None = None) -> str:
 def typed_labels(column: pl.Series) -> pl.Series:
     """Return a file's labels as numbers if all are whole (1, +1, 1.0) or would print as typed."""
     text = as_text(column)
+    if column.dtype.is_temporal():
+        return label_text(column)
     if column.dtype.is_integer() or text.n_unique() > MOST_CLASSES:
         return column
     keys = {cell: spelling(cell) for cell in text.drop_nulls().unique() if not is_missing(cell)}
@@ -89,9 +91,10 @@ def typed_labels(column: pl.Series) -> pl.Series:
 
 
 def read_labels(y: Data, name: str = "the target") -> Labels:
-    """Return the classes of `y` under the spelling rule. Numbers and booleans keep their type."""
+    """Return the classes of `y`: text under the spelling rule, and other types as they came."""
     column = _one_column(y, name)
-    if hasattr(y, "cat") and hasattr(y, "iloc"):
+    is_declared = column.dtype in (pl.Categorical, pl.Enum)
+    if is_declared and hasattr(y, "astype"):
         column = as_series(y.astype(object)).alias(name)
     if column.dtype.is_float():
         column = column.fill_nan(None)
@@ -101,16 +104,39 @@ def read_labels(y: Data, name: str = "the target") -> Labels:
     if column.dtype.is_integer() or column.dtype.is_float() or column.dtype == pl.Boolean:
         classes = column.drop_nulls().unique().sort().to_numpy(writable=True)
         codes = (column.rank("dense").cast(pl.Int32) - 1).fill_null(MISSING).to_numpy(writable=True)
+    elif _holds_objects(y, column):
+        given, present = np.asarray(y).ravel(), column.is_not_null().to_numpy()
+        codes = np.full(len(given), MISSING, np.int32)
+        classes, codes[present] = np.unique(given[present], return_inverse=True)
     else:
-        levels = sorted(find_levels(as_text(column)))
+        levels = sorted(find_levels(as_text(column), ["NA"] if is_declared else ()))
         classes, codes = np.array(levels, dtype=object), Lookup(levels).codes(column)
         mention_lookalikes(levels, name)
         _mention_cut_label(levels, codes, name)
     if len(classes) < 2:
         found = f"only one class, {quoted(classes[0])}" if len(classes) else "no labels"
         raise NearnetError(f"{name} has {found}; a classifier needs at least two classes")
-    mention_unlabelled(int((codes == MISSING).sum()), name)
+    skipped = column.filter(codes == MISSING)
+    if column.dtype == pl.String and (skipped == "NA").any():
+        name += '; if "NA" is a class, name the target in `categorical=`'
+    mention_unlabelled(len(skipped), name)
     return Labels(classes, codes)
+
+
+def _holds_objects(y: Data, column: pl.Series) -> bool:
+    """Say whether the labels are dates, or the intervals that pandas cuts numbers into."""
+    if column.dtype.is_temporal() or isinstance(y, pl.Series) or not column.count():
+        return column.dtype.is_temporal()
+    first = np.asarray(y, object).ravel()[column.is_not_null().arg_max() or 0]
+    return type(first).__name__ == "Interval"
+
+
+def label_text(labels: Data) -> pl.Series:
+    """Return labels as they are written out and compared. A date has no time of day."""
+    column = as_series(labels)
+    if column.dtype not in (pl.Date, pl.Datetime):
+        return as_text(column)
+    return column.cast(pl.Datetime("us")).dt.to_string("%F %T%.f").str.strip_suffix(" 00:00:00")
 
 
 def read_amounts(
@@ -124,6 +150,10 @@ def read_amounts(
     column = like or find_format(values, decimal=decimal or "") or Column(name, "number")
     numbers = column.numbers(values).astype(np.float64)
     odd = column.unreadable(values, numbers)
+    # A price may well be 999, so only a negative placeholder counts here.
+    if (negative := numbers < 0).any() and (numbers > 0).any():
+        is_odd = is_placeholder(numbers, 0, 1) & negative
+        numbers[is_odd] = np.nan if (is_odd == negative).all() else numbers[is_odd]
     words = as_text(values.gather(odd[:100])).unique(maintain_order=True).to_list()
     if np.isinf(numbers).any() or any("inf" in word.lower()[:4] for word in words):
         raise NearnetError(f"{name} contains infinity; correct those rows, or leave them empty")
@@ -195,7 +225,7 @@ def match_labels(y: Data, classes: Array, counts: Array | None = None) -> Labels
 
     With `counts`, each label stands for so many rows.
     """
-    text, known = as_text(as_series(y)), [str(label) for label in classes]
+    text, known = label_text(y), label_text(classes).to_list()
     codes = Lookup(known).codes(text)
     counts = np.ones(len(codes), np.int8) if counts is None else counts
     if classes.dtype.kind in "iuf":
