@@ -25,7 +25,7 @@ def advice(message):
         ("2019,2021\n5,3\n4,7\n", (5, 3)),
         ("0,1,2,3\n0.5,0.1,0.2,1\n0.4,0.3,0.9,0\n", (0, 1, 2, 3)),
         ("Fruit\n\nsize,kind\nbig,none\n1,a\n2,b\n", ("big", "none")),
-        ("alone,,\nb,1,2\nc,3,4\nd,5,6\n", ("b", 1, 2)),
+        ("Fruit,,\nk,x,y\nb,1,2\nc,3,4\n", ("k", "x", "y")),
     ],
 )
 def test_a_guess_about_the_top_of_a_table_can_be_undone(read, caplog, notices, content, first_row):
