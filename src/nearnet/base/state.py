@@ -2,12 +2,13 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
 
 Estimator = TypeVar("Estimator")
+Value = TypeVar("Value")
 
 # A lock for each estimator that is being changed, by its id. It goes when its last user does.
 _locks: "WeakValueDictionary[int, threading.RLock]" = WeakValueDictionary()
@@ -55,3 +56,16 @@ def replacing_state(estimator: Estimator) -> Iterator[Estimator]:
         draft.__dict__ = dict(estimator.__dict__)
         yield draft
         estimator.__dict__ = draft.__dict__
+
+
+class cached(Generic[Value]):
+    """Like `functools.cached_property`, without the lock that a fork may copy in Python 3.11."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: Any = None) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value: Value = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return value

@@ -1,5 +1,7 @@
 """Votes and means against the naive rule, and to the bit however the rows are arranged."""
 
+from unittest.mock import patch
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,8 +27,14 @@ CLASSES = 30
     power=st.sampled_from([0, 1, 2.5]),
     numeric=st.booleans(),
     weighted=st.booleans(),
+    cached=st.sampled_from([0, 30]),
 )
-def test_any_arrangement_of_the_rows_follows_the_rule(seed, k, power, numeric, weighted):
+def test_any_arrangement_of_the_rows_follows_the_rule(seed, k, power, numeric, weighted, cached):
+    with patch("nearnet.neighbors.vote.targets._CACHED_ROWS", cached):
+        check_arrangements(seed, k, power, numeric, weighted)
+
+
+def check_arrangements(seed, k, power, numeric, weighted):
     random = np.random.default_rng(seed)
     rows = random.integers(3, size=(60, 2)) * (1 + 4e-10 * random.integers(3, size=(60, 1)))
     queries = random.integers(6, size=(9, 2)) / 2

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from nearnet.base.state import cached
 from nearnet.base.types import Array, Data
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.searcher import Searcher
@@ -32,18 +32,18 @@ class Segment:
     live: Array | None = None  # False for a row that has been removed
     _shared: dict[str, Any] = field(default_factory=dict)
 
-    @cached_property
+    @cached
     def live_count(self) -> int:
         return len(self.numbers) if self.live is None else int(np.count_nonzero(self.live))
 
-    @cached_property
+    @cached
     def voters(self) -> Array | None:
         """Which rows vote, if not all: those that are live and have some weight."""
         if self.weights is None or self.weights.all():
             return self.live
         return self.weights > 0 if self.live is None else (self.weights > 0) & self.live
 
-    @cached_property
+    @cached
     def outputs(self) -> list[Targets]:
         """What the vote counts: all numeric outputs at once, or each column of classes."""
         if "outputs" not in self._shared:
@@ -71,7 +71,7 @@ class Segment:
         searcher.n_jobs = n_jobs
         return searcher
 
-    @cached_property
+    @cached
     def _range(self) -> slice | None:
         """The numbers as a slice, if none is missing."""
         first, last = self.numbers[[0, -1]].tolist()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.runtime.jit import inline, kernel, unsigned
+from nearnet.kernels.runtime.jit import inline, kernel, signed, unsigned
 from nearnet.kernels.runtime.steps import Run, at_once
 from nearnet.neighbors.search.duplicates import span
 from nearnet.neighbors.search.ranking import Found, sort_by_distance, tie_window
@@ -49,6 +49,7 @@ class RowCounts(NamedTuple):
     weighted: bool
     classes: int
     most: int = 1  # the most entries that any row has
+    as_found: bool = False  # whether the entries are in the order of the found rows, one for each
 
 
 class LeftOut(NamedTuple):
@@ -90,7 +91,7 @@ def _tally(
             distance, first = found.distances[i], size
             while i < end and found.distances[i] == distance:
                 is_own = len(own.rows) > 0 and found.rows[i] == own.rows[query]
-                first_entry, last_entry = span(rows.starts, found.rows[i])
+                first_entry, last_entry = _entries(rows, found, i)
                 for entry in range(unsigned(first_entry), unsigned(last_entry)):
                     code = np.uint32(rows.codes[entry])
                     count = rows.counts[entry] if len(rows.counts) else 1
@@ -110,6 +111,11 @@ def _tally(
             if wanted <= 0:
                 farthest = min(farthest, tie_window(distance)[1])
         out.starts[query + 1] = size
+
+
+@inline
+def _entries(rows: RowCounts, found: Found, i: int) -> tuple[int, int]:
+    return span(rows.starts, signed(i) if rows.as_found else signed(found.rows[unsigned(i)]))
 
 
 @inline
@@ -145,7 +151,7 @@ def _add_up(
                 place += 1
             while i < found.starts[query + 1] and found.distances[unsigned(i)] <= distance:
                 row, is_counted = found.rows[unsigned(i)], found.distances[unsigned(i)] == distance
-                first_entry, last_entry = span(rows.starts, row)
+                first_entry, last_entry = _entries(rows, found, i)
                 for entry in range(first_entry, last_entry):
                     code = np.uint32(rows.codes[unsigned(entry)])
                     # A row that was left out may have been the only one of its entry.

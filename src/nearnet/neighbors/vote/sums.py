@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.runtime.jit import inline, kernel
+from nearnet.kernels.runtime.jit import inline, kernel, unsigned
 
 # This leaves room in a float64 for the digits of 2**27 rows at one distance from a query.
 _BITS = 26
 _SMALLEST_EXPONENT = -1074
+_UNITS = np.ldexp(1.0, np.arange(_SMALLEST_EXPONENT, 1024, _BITS))
 
 
 class Sums(NamedTuple):
@@ -34,30 +35,37 @@ class Sums(NamedTuple):
 NO_SUMS = Sums(np.empty((0, 0, 0)))
 
 
-def split(values: Array) -> Sums:
-    """Cut each value of a matrix into as many digits as it takes to hold them all exactly.
+def places_for(values: Array) -> range:
+    """Return the places that it takes to hold all these values exactly."""
+    sizes = np.abs(values)
+    largest = float(sizes.max(initial=0))
+    smallest = float(sizes.min(initial=largest)) or float(sizes[sizes > 0].min(initial=largest))
+    lowest = max(0, (frexp(smallest)[1] - 53 - _SMALLEST_EXPONENT) // _BITS)
+    return range(lowest, (frexp(largest)[1] - 1 - _SMALLEST_EXPONENT) // _BITS + 1)
+
+
+def split(values: Array, places: range | None = None) -> Sums:
+    """Cut each value of a matrix into digits.
 
     >>> digits = split(np.array([[1e20], [0.1], [-1e20]])).digits
     >>> Sums(digits.sum(axis=0, keepdims=True)).totals()
     array([[0.1]])
     """
-    sizes = np.abs(values)
-    largest = float(sizes.max(initial=0))
-    smallest = float(sizes.min(initial=largest, where=sizes > 0))
-    lowest = max(0, (frexp(smallest)[1] - 53 - _SMALLEST_EXPONENT) // _BITS)
-    highest = (frexp(largest)[1] - 1 - _SMALLEST_EXPONENT) // _BITS
-    units = np.ldexp(1.0, np.arange(lowest, highest + 1) * _BITS + _SMALLEST_EXPONENT)
-    digits = np.empty((*values.shape, len(units)))
-    _split(np.require(values, np.float64, "CW").ravel(), units, digits.reshape(-1, len(units)))
-    return Sums(digits, lowest)
+    places = places or places_for(values)
+    digits = np.empty((*values.shape, len(places)))
+    units = _UNITS[places.start : places.stop]
+    _split(values.ravel(), units, digits.reshape(-1, len(places)))
+    return Sums(digits, places.start)
 
 
 @kernel
 def _split(values: Array, units: Array, digits: Array) -> None:
-    for i, rest in enumerate(values):
-        for place in range(len(units) - 1, -1, -1):
-            digits[i, place] = np.trunc(rest / units[place]) * units[place]
-            rest -= digits[i, place]
+    for i in range(len(values)):
+        rest = values[i]
+        for place in range(len(units) - 1, 0, -1):
+            digit = np.trunc(rest / units[unsigned(place)]) * units[unsigned(place)]
+            digits[i, unsigned(place)], rest = digit, rest - digit
+        digits[i, 0] = rest
 
 
 def concatenate_sums(parts: list[Sums]) -> Sums:

@@ -1,10 +1,9 @@
 """The targets of the searched rows, which turn the rows that a search found into counts."""
 
-from functools import cached_property
-
 import numpy as np
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.state import cached
 from nearnet.base.types import Array, Data
 from nearnet.neighbors.search.duplicates import Duplicates, starts_of
 from nearnet.neighbors.search.ranking import Limit, Neighborhoods
@@ -19,7 +18,10 @@ from nearnet.neighbors.vote.counts import (
     merge_counts,
     tally,
 )
-from nearnet.neighbors.vote.sums import NO_SUMS, Sums, concatenate_sums, split
+from nearnet.neighbors.vote.sums import NO_SUMS, Sums, concatenate_sums, places_for, split
+
+# With more rows than this, their targets are fetched from memory all at once, before the count.
+_CACHED_ROWS = 2**15
 
 
 class Targets:
@@ -33,23 +35,45 @@ class Targets:
         self, values: Array, weights: Array | None = None, repeats: Array | None = None
     ) -> None:
         self.values, self.weights, self.repeats = values, weights, repeats
+        self._is_numeric = values.dtype.kind == "f"
         self._latest: tuple[Duplicates, RowCounts] | None = None
 
-    @cached_property
-    def _each_row(self) -> RowCounts:
+    @cached
+    def _columns(self) -> Array:
+        """What is added up: each output times the row's weight, and then that weight."""
         count, weights = len(self.values), self.weights
-        if self.values.dtype.kind == "f":
-            codes, columns = np.zeros(count, np.int32), self.values.reshape(count, -1)
-        else:
-            codes, columns = np.require(self.values, np.int32, "CWE"), np.empty((count, 0))
-        if weights is not None:
-            with np.errstate(over="ignore"):
-                columns = np.column_stack([columns * weights[:, np.newaxis], weights])
-            if not np.isfinite(columns).all():
-                raise NearnetError("a target times its row's weight is too large for float64")
-        counts = ALL_ONES if self.repeats is None else self.repeats.astype(np.int64)
-        sums = split(columns) if columns.size else NO_SUMS
-        return RowCounts(NO_ROWS, codes, counts, sums, weights is not None, int(codes.max()) + 1)
+        columns = self.values.reshape(count, -1) if self._is_numeric else np.empty((count, 0))
+        if weights is None:
+            return columns.astype(np.float64, copy=False)
+        with np.errstate(over="ignore"):
+            columns = np.column_stack([columns * weights[:, np.newaxis], weights])
+        if not np.isfinite(columns).all():
+            raise NearnetError("a target times its row's weight is too large for float64")
+        return columns.astype(np.float64, copy=False)
+
+    @cached
+    def _places(self) -> range:
+        return places_for(self._columns)
+
+    @cached
+    def _classes(self) -> int:
+        return 1 if self._is_numeric else int(self.values.max()) + 1
+
+    def _of(self, rows: Array | None) -> RowCounts:
+        """Say what each of these rows, or of all, adds to the counts."""
+
+        def chosen(array: Array) -> Array:
+            return array if rows is None else array.take(rows, axis=0)
+
+        sums = split(chosen(self._columns), self._places) if self._columns.size else NO_SUMS
+        codes = np.zeros(len(sums.digits), np.int32) if self._is_numeric else chosen(self.values)
+        codes = np.ascontiguousarray(codes, np.int32)
+        counts = ALL_ONES if self.repeats is None else chosen(self.repeats).astype(np.int64)
+        return RowCounts(NO_ROWS, codes, counts, sums, self.weights is not None, self._classes)
+
+    @cached
+    def _each_row(self) -> RowCounts:
+        return self._of(None)
 
     def row_counts(self, duplicates: Duplicates) -> RowCounts:
         """Add up each set of duplicates beforehand, so that its size costs a query nothing."""
@@ -57,22 +81,22 @@ class Targets:
             return self._each_row
         latest = self._latest
         if latest is None or latest[0] is not duplicates:
-            latest = self._latest = duplicates, _add_duplicates(self._each_row, duplicates)
+            latest = self._latest = duplicates, _add_duplicates(self._of(None), duplicates)
         return latest[1]
 
     def tally(self, batch: Neighborhoods, k: int, leave_out: bool = False) -> NeighborCounts:
         """Count the neighbours; with `leave_out`, less the row that has each query's number."""
         numbers, found, duplicates = batch
+        if len(self.values) > _CACHED_ROWS and not len(duplicates.starts):
+            rows = self._of(found.rows[: found.starts[-1]])._replace(as_found=True)
+        else:
+            rows = self.row_counts(duplicates)
         if not leave_out:
-            return tally(found, self.row_counts(duplicates), k)
+            return tally(found, rows, k)
         firsts = duplicates.firsts[numbers] if len(duplicates.firsts) else numbers
-        return tally(found, self.row_counts(duplicates), k, self._left_out(firsts, numbers))
-
-    def _left_out(self, found_rows: Array, numbers: Array) -> LeftOut:
-        _, codes, counts, (digits, _), *_ = self._each_row
-        counts = counts[numbers] if len(counts) else np.ones(len(numbers), np.int64)
-        digits = digits[numbers] if len(digits) else digits
-        return LeftOut(found_rows, codes[numbers], counts, digits)
+        _, codes, counts, sums, *_ = self._of(numbers)
+        counts = counts if len(counts) else np.ones(len(numbers), np.int64)
+        return tally(found, rows, k, LeftOut(firsts, codes, counts, sums.digits))
 
     def count(
         self, searcher: Searcher, queries: Data | None, k: int, only: Array | None = None
@@ -123,12 +147,10 @@ def without_own(counts: NeighborCounts, own: Targets, k: int) -> NeighborCounts:
     # No row is nearer to a query than itself, so it is in the first entry of its class.
     entries = alike[np.unique(owners[alike], return_index=True)[1]]
     present = owners[entries]
-    _, _, repeats, digits = own._left_out(NO_ROWS, present)
-    fewer = counts.counts.copy()
-    fewer[entries] -= repeats
-    sums = counts.sums
-    if len(digits):
-        both, lowest = concatenate_sums([sums, Sums(digits, rows.sums.lowest)])
-        both[entries] -= both[len(sums.digits) :]
+    fewer, sums = counts.counts.copy(), counts.sums
+    fewer[entries] -= rows.counts[present] if len(rows.counts) else 1
+    if rows.sums.digits.size:
+        both, lowest = concatenate_sums([sums, rows.sums])
+        both[entries] -= both[len(sums.digits) + present]
         sums = Sums(both[: len(sums.digits)], lowest)
     return merge_counts([counts._replace(counts=fewer, sums=sums)], k)
