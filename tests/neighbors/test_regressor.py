@@ -5,6 +5,7 @@ from sklearn import neighbors
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from nearnet import KNeighborsRegressor
+from nearnet.base.errors import NearnetWarning
 
 
 @parametrize_with_checks([KNeighborsRegressor()])
@@ -48,3 +49,8 @@ def test_whole_weights_are_repeated_rows_and_light_ones_only_multiply():
 def test_bad_targets_are_refused(y):
     with pytest.raises(ValueError, match=r"NaN|infinity|convert|inconsistent|requires y"):
         KNeighborsRegressor().fit([[0], [1]], y)
+
+
+def test_weights_that_leave_one_neighbour_are_warned_of():
+    with pytest.warns(NearnetWarning, match="divide them by the largest"):
+        KNeighborsRegressor(2).fit([[0], [1], [2]], [1, 2, 3], [1200, 900, 4000])

@@ -14,6 +14,7 @@ ClassWeight = Mapping[Any, float] | str | None
 def check_labels(y: Data, n_rows: int) -> Array:
     """Return `y` as an array of shape (rows,), or (rows, outputs) if it has several columns."""
     _check_given(y)
+    y = np.asarray(y) if type(y) is list and set(map(type, y)) in ({str}, {int}) else y
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"):
         # Imported late, so that `nearnet predict` can do without scikit-learn.
         from sklearn.utils.multiclass import check_classification_targets

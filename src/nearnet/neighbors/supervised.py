@@ -1,10 +1,13 @@
 """What the classifiers and the regressor share: rows with targets and weights, and their vote."""
 
+import warnings
 from collections.abc import Callable, Hashable
 from numbers import Real
 from typing import Any, Self
 
-from nearnet.base.errors import NearnetError
+import numpy as np
+
+from nearnet.base.errors import NearnetError, NearnetWarning
 from nearnet.base.sklearn_private import Interval, StrOptions
 from nearnet.base.state import replacing_state
 from nearnet.base.types import Array, Data
@@ -45,6 +48,13 @@ class VotingEstimator(NeighborsEstimator):
         weights = check_sample_weight(sample_weight, len(targets))
         if weights is not None and not weights.any():
             raise NearnetError("Sample weights must contain at least one non-zero number.")
+        if weights is not None and 1 < (self.n_neighbors or 0) <= np.median(weights):
+            warnings.warn(
+                f"a row of weight w counts as w rows, so most of these fill all {self.n_neighbors} "
+                "places of a vote alone; unless they are counts, divide them by the largest",
+                NearnetWarning,
+                stacklevel=3,
+            )
         self._start(rows, metric, targets, weights)
 
     def add(self, X: Data, y: Data, sample_weight: Data | None = None) -> Array:

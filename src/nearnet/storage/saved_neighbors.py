@@ -80,6 +80,7 @@ class SavedIndex:
 
     def _check_rows(self) -> None:
         require(self.rows.ndim == 2 and self.rows.shape[1], "the rows have no columns")
+        dtypes: tuple[Any, ...]
         if isinstance(self.rows, np.ndarray):
             values, dtypes = self.rows, (stored_dtype(self.rows.dtype), np.float32)
         else:
@@ -144,7 +145,7 @@ class SavedClassifier(SavedIndex):
         check_parameters(KNeighborsClassifier(k, weights=weights, class_weight=self.class_weight))
         count, is_2d = self.rows.shape[0], isinstance(self.classes, list)
         require(self.codes.ndim == 1 + is_2d, "codes and classes do not fit together")
-        labels = list(self.classes) if is_2d else [self.classes]
+        labels = self.classes if isinstance(self.classes, list) else [self.classes]
         sizes = []
         for codes, classes in zip(self.codes.T if is_2d else [self.codes], labels, strict=True):
             require(np.ndim(classes) == 1, "classes must be a list")

@@ -80,7 +80,8 @@ class Segment:
     def numbers_at(self, places: Array) -> Array:
         if self._range is None:
             return self.numbers.take(places)
-        return np.asarray(places, np.int64) + self._range.start if self._range.start else places
+        first: int = self._range.start
+        return np.asarray(places, np.int64) + first if first else places
 
     def places_of(self, numbers: Array) -> Array:
         """Return where the live rows with any of these numbers are."""

@@ -35,8 +35,8 @@ class NeighborCounts(NamedTuple):
 
     def trimmed(self) -> "NeighborCounts":
         """Drop the unused room at the end of the arrays."""
-        used = (field[: self.starts[-1]].copy() for field in self[1:4])
-        return NeighborCounts(self.starts, *used, self.sums, self.weighted)  # type: ignore[call-arg]
+        distances, codes, counts = (field[: self.starts[-1]].copy() for field in self[1:4])
+        return self._replace(distances=distances, codes=codes, counts=counts)
 
 
 class RowCounts(NamedTuple):
@@ -174,9 +174,11 @@ def _add(digits: Array, entry: int, sign: float, others: Array, other: int) -> N
 def merge_counts(parts: Sequence[NeighborCounts], k: int) -> NeighborCounts:
     """Combine the counts that the same queries got from different rows, as one search would."""
     everyone = np.arange(len(parts[0].starts) - 1)
-    starts, distances, codes, *rest = join_counts([(everyone, part) for part in parts])
+    starts, distances, codes, counts, sums, weighted = join_counts(
+        [(everyone, part) for part in parts]
+    )
     found = sort_by_distance(Found(starts, np.arange(len(codes), dtype=np.int32), distances))
-    return tally(found, RowCounts(NO_ROWS, codes, *rest, int(codes.max()) + 1), k)  # type: ignore[call-arg]
+    return tally(found, RowCounts(NO_ROWS, codes, counts, sums, weighted, int(codes.max()) + 1), k)
 
 
 def join_counts(parts: Sequence[tuple[Array, NeighborCounts]]) -> NeighborCounts:
