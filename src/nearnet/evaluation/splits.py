@@ -38,7 +38,10 @@ def fingerprints(*matrices: Array) -> Array:
 
 def _digests(texts: Array) -> Array:
     """Stand a number in for each text. Letter case and spacing make no difference."""
-    plain = (" ".join(text.lower().split()).encode(errors="replace") for text in texts.flat)
+    plain = (
+        " ".join(cell.lower().split()).encode(errors="replace") if type(cell) is str else cell
+        for cell in texts.flat
+    )
     digests = b"".join(blake2b(text, digest_size=8).digest() for text in plain)
     return (np.frombuffer(digests, "<u8") >> 11).reshape(texts.shape)  # exact as float64
 

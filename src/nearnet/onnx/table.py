@@ -3,10 +3,11 @@
 import numpy as np
 import polars as pl
 
-from nearnet.onnx.graph import Graph, Value
+from nearnet.onnx.graph import Graph, Value, refusal
 from nearnet.tables.encoders.encoder import GraphInputs
 from nearnet.tables.parse.numerals import read_numbers
 from nearnet.tables.parse.spelling import spelling
+from nearnet.tables.phrases import listed
 from nearnet.tables.schema.columns import Column
 from nearnet.tables.schema.schema import MISSING, UNSEEN, Schema
 from nearnet.tabular.state import TableState
@@ -36,6 +37,13 @@ _USUAL_MARKS = (
 
 def table_features(graph: Graph, fitted: TableState) -> Value:
     """Add an input for each column, and return the features."""
+    if textual := [column.name for column in fitted.schema.textual]:
+        if fitted.schema.textual[0].kind == "sparse":
+            raise refusal("a model of a sparse matrix", "its graph would need dense rows")
+        raise refusal(
+            f"the text in {listed(textual)}",
+            "ONNX has no operator for its n-grams; train with `drop=` to leave it out",
+        )
     inputs = _read(graph, fitted.schema, fitted.array_dtype)
     pieces = (piece for encoder, _ in fitted.encoding.layout for piece in encoder.to_onnx(inputs))
     return graph.op("Concat", *(piece.astype(np.float32) for piece in pieces), axis=1)

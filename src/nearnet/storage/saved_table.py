@@ -54,9 +54,8 @@ def _check_arrays(fitted: TableState) -> None:
             continue
         if name.rpartition(".")[2] in _INDICES:
             check_codes(numbers.ravel(), name, numbers.size, 2**63 - 1)
-        elif numbers.dtype.kind != "i":
+        elif numbers.dtype.kind not in "iu":
             check_floats(numbers, name, *numbers.shape)
-    require(encoding.centres.ndim == 1 and encoding.scales.all(), "a column has no scale")
     for name, numbers in _numbers(ensemble.blend, "blend"):
         require((numbers >= 0).all() or name.endswith(".offset"), f"{name} is negative")
     for network in ensemble.networks:

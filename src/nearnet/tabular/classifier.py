@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any, ClassVar
+from os import PathLike
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -42,6 +43,10 @@ class TableClassifier(ClassifierMixin, TableEstimator, ClassPredictor):
         Whether an identifier that repeats keeps its rows together while the fit tunes.
     drop, keep, categorical : names, or positions from 1
         Columns to leave out, to use whatever they look like, and to take as categories.
+    text : names, positions from 1, or False
+        Columns to take as free text, besides those that look it. False takes none as text.
+    text_model : str or path, optional
+        A pretrained sentence encoder for the text: a Hugging Face name, or a folder.
     decimal, date_order, missing
         How text is read: "." or ","; "dmy" or "mdy"; further marks of a missing value.
     random_state : int, RandomState or None, default=0
@@ -84,6 +89,8 @@ class TableClassifier(ClassifierMixin, TableEstimator, ClassPredictor):
         drop: Names = (),
         keep: Names = (),
         categorical: Names = (),
+        text: Names | Literal[False] = (),
+        text_model: str | PathLike[str] | None = None,
         decimal: str | None = None,
         date_order: str | None = None,
         missing: Iterable[object] | str = (),
@@ -98,6 +105,8 @@ class TableClassifier(ClassifierMixin, TableEstimator, ClassPredictor):
             drop=drop,
             keep=keep,
             categorical=categorical,
+            text=text,
+            text_model=text_model,
             decimal=decimal,
             date_order=date_order,
             missing=missing,

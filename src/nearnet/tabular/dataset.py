@@ -1,12 +1,17 @@
 """The rows that a fit learns from: as they were read, and then encoded and put in folds."""
 
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.tables.schema.schema import Schema, Typed
+from nearnet.tables.schema.schema import UNSEEN, Schema, Typed
 from nearnet.tabular.tasks.task import Task
+from nearnet.tabular.text.embedding import Vectors
+
+# A model that holds no rows keeps nothing of a category or an n-gram that fewer rows share.
+MIN_SHARED_ROWS = 5
 
 
 class Table(NamedTuple):
@@ -27,6 +32,22 @@ class Table(NamedTuple):
     array_dtype: Literal["float32", "float64"] | None = None  # if read from an array of numbers
     grouped_by: tuple[str, ...] = ()
     times: Array | None = None
+    vectors: Vectors | None = None  # of the texts, if there is a text model
+
+    def without_rare_levels(self, min_rows: int) -> "Table":
+        """Take each category that fewer rows share out of the schema, so that it is unseen."""
+        if min_rows == 1 or not self.schema.categorical:
+            return self
+        codes, trimmed = self.typed.codes.copy(), {}
+        for column, own in zip(self.schema.categorical, codes.T, strict=True):
+            # Levels come commonest first. Those that stay keep their codes, and the encoders take
+            # any higher code for unseen, so rows that were typed before this remain valid.
+            kept = np.flatnonzero(np.bincount(own[own >= 0]) >= min_rows).max(initial=-1) + 1
+            own[own >= kept] = UNSEEN
+            trimmed[column.name] = replace(column, levels=column.levels[:kept])
+        columns = tuple(trimmed.get(column.name, column) for column in self.schema.columns)
+        schema = replace(self.schema, columns=columns)
+        return self._replace(schema=schema, typed=self.typed._replace(codes=codes))
 
     def take(self, rows: Array) -> "Table":
         return self._replace(

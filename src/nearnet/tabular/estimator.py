@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from os import PathLike
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -20,13 +21,15 @@ from nearnet.tables.frames import as_series, check_same_order
 from nearnet.tables.parse.spelling import group_codes
 from nearnet.tables.phrases import counted, quoted
 from nearnet.tables.schema.schema import Names, Schema
-from nearnet.tabular.dataset import Table
+from nearnet.tabular.dataset import MIN_SHARED_ROWS, Table
 from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.fitting import HeldOut, Whole, fit_state
 from nearnet.tabular.grouping import with_groups, with_order
 from nearnet.tabular.predictor import TablePredictor
 from nearnet.tabular.state import TableState, row_prints
 from nearnet.tabular.tasks.task import Task
+from nearnet.tabular.text.embedding import Vectors
+from nearnet.tabular.text.pretrained import TextModel
 
 _MOST_PATTERNS, _MOST_COUNTED = 64, 10_000
 
@@ -39,6 +42,7 @@ class TableEstimator(TablePredictor, BaseEstimator):
         "k": [Interval(Integral, 1, None, closed="left"), None],
         "time_limit": [Interval(Real, 0, None, closed="right"), None],
         "find_groups": ["boolean"],
+        "text_model": [str, PathLike, None],
         "random_state": ["random_state"],
         "n_jobs": [Integral, None],
     }
@@ -53,6 +57,8 @@ class TableEstimator(TablePredictor, BaseEstimator):
         drop: Names = (),
         keep: Names = (),
         categorical: Names = (),
+        text: Names | Literal[False] = (),
+        text_model: str | PathLike[str] | None = None,
         decimal: str | None = None,
         date_order: str | None = None,
         missing: Iterable[object] | str = (),
@@ -66,6 +72,8 @@ class TableEstimator(TablePredictor, BaseEstimator):
         self.drop = drop
         self.keep = keep
         self.categorical = categorical
+        self.text = text
+        self.text_model = text_model
         self.decimal = decimal
         self.date_order = date_order
         self.missing = missing
@@ -104,7 +112,7 @@ class TableEstimator(TablePredictor, BaseEstimator):
                 f"Found input variables with inconsistent numbers of samples: {lengths}"
             )
         table = Table(schema, target, task, typed, targets, np.arange(len(targets)), groups)
-        if isinstance(X, np.ndarray) and X.dtype.kind in "iuf" and not schema.categorical:
+        if isinstance(X, np.ndarray) and X.dtype.kind in "iuf" and schema.numeric == schema.columns:
             table = table._replace(array_dtype="float32" if X.dtype == np.float32 else "float64")
         if sample_weight is not None:
             weights = check_row_weights(sample_weight, len(targets))
@@ -125,15 +133,25 @@ class TableEstimator(TablePredictor, BaseEstimator):
         raise NotImplementedError
 
     def column_options(self) -> dict[str, Any]:
-        names = "drop", "keep", "categorical", "decimal", "date_order", "missing"
-        return {name: getattr(self, name) for name in names}
+        names = "drop", "keep", "categorical", "text", "decimal", "date_order", "missing"
+        min_rows = MIN_SHARED_ROWS if self.model == "mlp" else 1
+        return {name: getattr(self, name) for name in names} | {"min_rows": min_rows}
+
+    def with_vectors(self, table: Table) -> Table:
+        """Embed the table's texts, if there is a text model and that has not been done."""
+        if self.text_model is None or table.vectors is not None:
+            return table
+        if not any(column.kind == "text" for column in table.schema.columns):
+            raise NearnetError("`text_model=` needs a column of free text; name one with `text=`")
+        model, threads = TextModel.find(self.text_model), thread_count(self.n_jobs)
+        return table._replace(vectors=Vectors(model, table.typed.texts, threads))
 
     def fit_table(self, table: Table, deadline: Deadline, whole: Whole | None = None) -> HeldOut:
         """Learn from rows that have been read: the second half of `fit`."""
         rows = None if whole else _counted_rows(table)
         if rows is not None:
             table = table.take(rows)._replace(weights=None)
-        table = table._replace(task=self.task_for(table))
+        table = self.with_vectors(table._replace(task=self.task_for(table)))
         if self.k and self.model != "mlp" and self.k > len(table.targets):
             known = counted(len(table.targets), "row")
             raise NearnetError(f"k is {self.k}, but there are only {known} to learn from")

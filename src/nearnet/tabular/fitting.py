@@ -9,7 +9,7 @@ from nearnet.base.types import Array
 from nearnet.evaluation.splits import FOLDS, assign_folds, fingerprints, numbered, runs_of, units_of
 from nearnet.kernels.runtime.threads import blocks, parallel_map
 from nearnet.tables.encoders.encoding import Encoding, fit_encoding
-from nearnet.tabular.dataset import Dataset, Table
+from nearnet.tabular.dataset import MIN_SHARED_ROWS, Dataset, Table
 from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.ensemble import Blend, Ensemble, Member
 from nearnet.tabular.inspection.profile import fit_profile
@@ -30,7 +30,10 @@ from nearnet.tabular.regression.trend import fit_trend
 from nearnet.tabular.state import TableState, Tuning, row_prints
 from nearnet.tabular.tasks.regression import Regression
 from nearnet.tabular.tasks.task import Calibration
-from nearnet.tabular.training_rows import note_training_rows
+from nearnet.tabular.text.embedding import with_embeddings
+from nearnet.tabular.text.fitting import fit_text
+from nearnet.tabular.text.similar import TrainingTexts
+from nearnet.tabular.training_rows import MOST_ANSWERS_WITH_TEXT, note_training_rows
 
 # A larger table has more folds, so that each network sets fewer of its rows aside.
 _ROWS_PER_FOLD = 4000
@@ -74,6 +77,8 @@ def prepare(table: Table, random: np.random.Generator) -> tuple[Encoding, Datase
     encoding, features = fit_encoding(
         table.schema, table.typed, task.as_matrix(targets), folds % FOLDS, weights
     )
+    if table.vectors is not None:
+        encoding, features = with_embeddings(encoding, features, table.typed, table.vectors)
     by_row = features, targets, folds, duplicates, units if is_grouped else None, weights
     return encoding, Dataset(task, len(encoding.ranked), *by_row)
 
@@ -89,10 +94,19 @@ def fit_state(
     whole: Whole | None = None,
 ) -> tuple[TableState, HeldOut]:
     """Fit the networks, the neighbours or both, and blend them."""
+    min_rows = MIN_SHARED_ROWS if model == "mlp" else 1
+    table = table.without_rare_levels(min_rows)
     encoding, dataset = prepare(table, random)
-    task, (count, width) = table.task, dataset.features.shape
+    task, count, text = table.task, len(table.targets), None
     if whole is not None:
         count, dataset = whole.rows, whole.folded(dataset)
+    # Of text alone, the networks and neighbours would see only the sparse members' scores.
+    is_text_alone = model != "knn" and not dataset.features.shape[1]
+    if table.schema.textual:
+        limit = deadline.part(0.8 if is_text_alone else 0.45)
+        text = fit_text(table.typed.texts, encoding, dataset, min_rows, limit, random, threads)
+        encoding, dataset = text.encoding, text.dataset
+    width = dataset.features.shape[1]
     plan = plan_networks(count, width, dataset.ranked, task)
     for_rows, for_neighbours, for_networks, for_others = random.spawn(4)
     rows = np.flatnonzero(dataset.folds < len(folds_used(dataset, plan)))
@@ -105,7 +119,7 @@ def fit_state(
     networks: tuple[Network, ...] = ()
     others: tuple[Member, ...] = ()
     neighbours, tuning = None, Tuning()
-    if model != "mlp":
+    if model != "mlp" and not is_text_alone:
         space, k, power, votes, ks, scores = tune_neighbours(
             dataset,
             encoding,
@@ -115,14 +129,17 @@ def fit_state(
             random=for_neighbours,
             threads=threads,
         )
-        neighbours = Neighbours(space, k, power, _placed(table, encoding, space, threads))
+        points = _placed(table, encoding, dataset, space, threads)
+        neighbours = Neighbours(space, k, power, points)
         tuning, opinions = Tuning(ks, scores), [votes]
-    if model != "knn":
+    if model != "knn" and not is_text_alone:
         elsewhere = None if whole is None else whole.trainers(encoding, dataset)
         bag = train_bag(dataset, plan, deadline.part(0.9), for_networks, threads, elsewhere)
         networks, answers = calibrated(bag, unseen, threads)
         tuning = Tuning(tuning.k, tuning.k_score, *mean_curves(bag))
         opinions.insert(0, answers)
+    if text is not None and model != "knn":
+        others, opinions = (text.member,), [*opinions, text.member.from_scores(text.scores[rows])]
     if isinstance(task, Regression) and model != "knn":
         for member, answers in fit_linear(dataset, rows, for_others):
             others, opinions = (*others, member), [*opinions, answers]
@@ -134,15 +151,20 @@ def fit_state(
         trend = fit_trend(dataset, encoding.ranked, unseen.features, means)
         spread, sizes = fit_spread(unseen, means, deadline, for_others, threads)
         answers = np.column_stack([means, sizes])
+    ensemble = Ensemble(task, networks, neighbours, others, blend, trend, spread)
+    answered = (
+        _with_other_rows(ensemble, dataset, rows, answers, threads) if text else (rows, answers)
+    )
     state = TableState(
         table.schema,
         encoding,
-        Ensemble(task, networks, neighbours, others, blend, trend, spread),
+        ensemble,
         table.target,
         tuning,
         seen=np.unique(row_prints(table.typed, table.targets)),
         array_dtype=table.array_dtype,
-        training_rows=note_training_rows(table.typed, rows, answers),
+        training_rows=note_training_rows(table.typed, *answered),
+        texts=TrainingTexts.of(table) if text and model != "mlp" else None,
         profile=fit_profile(table, encoding, dataset, rows, answers, random),
     )
     return state, HeldOut(rows, unseen.features, answers)
@@ -178,14 +200,30 @@ def _fit_blend(
     return blend, answers
 
 
-def _placed(table: Table, encoding: Encoding, space: Space, threads: int) -> Rows:
-    """Place the rows just as new ones will be, so that each is at distance 0 from itself."""
+def _with_other_rows(
+    ensemble: Ensemble, dataset: Dataset, rows: Array, answers: Array, threads: int
+) -> tuple[Array, Array]:
+    """Answer more training rows, from their out-of-fold text scores, which only a fit has."""
+    others = np.setdiff1d(np.arange(len(dataset.targets)), rows)
+    others = others[: MOST_ANSWERS_WITH_TEXT // answers.shape[1]]
+    more = ensemble.answers(dataset.features[others], threads, leave_out=True)
+    return np.concatenate([rows, others]), np.concatenate([answers, more])
+
+
+def _placed(table: Table, encoding: Encoding, dataset: Dataset, space: Space, threads: int) -> Rows:
+    """Place the rows just as new ones will be, so that each is at distance 0 from itself.
+
+    But a text keeps its out-of-fold scores, since those that it would get now repeat its target.
+    """
+    order = np.argsort(table.positions, kind="stable")
     if (np.diff(table.positions) < 0).any():
-        table = table.take(np.argsort(table.positions))
+        table = table.take(order)
     points = np.empty((len(table.targets), space.width), np.float32)
 
     def place(part: slice) -> None:
-        points[part] = space.place(encoding.apply(table.typed.take(part)))
+        typed = table.typed.take(part)
+        features = dataset.features[order[part]] if encoding.texts else encoding.apply(typed)
+        points[part] = space.place(features)
 
     parallel_map(place, blocks(len(points), 2**13), threads)
     weights = _relative(table.weights)

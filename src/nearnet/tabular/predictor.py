@@ -10,11 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
 from nearnet.tables.frames import distinct_names, positions
-from nearnet.tables.phrases import counted
-from nearnet.tables.schema.schema import Schema
+from nearnet.tables.schema.schema import Schema, Typed
 from nearnet.tabular.inspection.inspector import Inspector
 from nearnet.tabular.state import TableState
 
@@ -52,11 +50,18 @@ class TablePredictor:
         Rows are given by position from 0, as `iloc` takes them, or by `id` if `train` had one.
         """
         state = self._state
-        return self._explain(state, state.encoding.apply(state.schema.replay(X)), n, first=0)
+        return self._explain(state, state.schema.replay(X), n, first=0)
 
-    def explain_encoded(self, features: Array, n: int, first: int = 1) -> Explanation:
+    def explain_encoded(self, features: Array, n: int) -> Explanation:
+        if (neighbours := (state := self._state).neighbours) is None or len(neighbours.rows) < n:
+            state.nearest(None, n, None)
+        distances, numbers, targets = neighbours.nearest(features, n, self.n_jobs)
+        names = np.array(state.ids, object)[numbers] if state.ids else numbers + 1
+        return Explanation(names, state.task.values(targets), distances)
+
+    def explain_typed(self, typed: Typed, n: int, first: int = 1) -> Explanation:
         """Like `explain`, with rows numbered from `first`. Files count from 1."""
-        return self._explain(self._state, features, n, first)
+        return self._explain(self._state, typed, n, first)
 
     def contributions(self, X: Data) -> pl.DataFrame:
         """Return Shapley values: "base", then a column for each input column that is used.
@@ -84,15 +89,8 @@ class TablePredictor:
     def _answers(self, state: TableState, X: Data) -> Array:
         return state.answers(state.schema.replay(X), self.n_jobs)
 
-    def _explain(self, state: TableState, features: Array, n: int, first: int) -> Explanation:
-        if (neighbours := state.neighbours) is None:
-            raise NearnetError(
-                'only a model that keeps its training rows can explain: train "auto" or "knn"'
-            )
-        if not 1 <= n <= len(neighbours.rows):
-            rows = counted(len(neighbours.rows), "training row")
-            raise NearnetError(f"cannot show the {n} nearest of {rows}")
-        distances, numbers, targets = neighbours.nearest(features, n, self.n_jobs)
+    def _explain(self, state: TableState, typed: Typed, n: int, first: int) -> Explanation:
+        distances, numbers, targets = state.nearest(typed, n, self.n_jobs)
         names = numbers + first
         if state.ids:
             names = np.array([state.ids[row] for row in numbers.flat], object).reshape(names.shape)
@@ -112,11 +110,12 @@ class TablePredictor:
 
     @property
     def n_features_in_(self) -> int:
-        return len(self.schema_.names)
+        return self.schema_.width
 
     @property
     def feature_names_in_(self) -> Array:
-        if list(self.schema_.names) == positions(self.n_features_in_):
+        names = list(self.schema_.names)
+        if len(names) != self.n_features_in_ or names == positions(len(names)):
             raise AttributeError("the training columns had no names")
         return np.array(self.schema_.names, object)
 

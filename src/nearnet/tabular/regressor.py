@@ -22,7 +22,9 @@ class TableRegressor(RegressorMixin, TableEstimator, NumberPredictor):
     ----------
     model : {"auto", "knn", "mlp"}, default="auto"
         All members, the neighbours alone, or all but those. Only "mlp" keeps no training rows.
-    k, time_limit, find_groups, drop, keep, categorical, decimal, date_order, missing
+    k, time_limit, find_groups, drop, keep, categorical, text, text_model
+        As for `TableClassifier`.
+    decimal, date_order, missing
         As for `TableClassifier`.
     random_state : int, RandomState or None, default=0
     n_jobs : int, optional

@@ -5,17 +5,20 @@ from typing import Literal
 
 import numpy as np
 
+from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
 from nearnet.evaluation.splits import fingerprints
 from nearnet.kernels.runtime.threads import thread_count
 from nearnet.neighbors.shards import Shards
 from nearnet.tables.encoders.encoding import Encoding
+from nearnet.tables.phrases import counted
 from nearnet.tables.schema.schema import Schema, Typed
 from nearnet.tabular.ensemble import Ensemble
 from nearnet.tabular.inspection.profile import Profile
 from nearnet.tabular.neighbors.member import Neighbours, Rows
 from nearnet.tabular.tasks.classification import Classification
 from nearnet.tabular.tasks.regression import Regression
+from nearnet.tabular.text.similar import TrainingTexts
 from nearnet.tabular.training_rows import TrainingRows, places_in
 
 
@@ -58,10 +61,11 @@ class TableState:
     seen_share: float = 1.0  # of a huge table, `seen` has only the prints under this share of 2**64
     training_rows: TrainingRows | None = None
     profile: Profile | None = None
+    texts: TrainingTexts | None = None  # if there is text, and the model keeps its rows
 
     def __post_init__(self) -> None:
         encoding, neighbours = self.encoding, self.neighbours
-        numbers = getattr(neighbours and neighbours.rows, "numbers", np.zeros(1))
+        numbers = getattr(self.texts or (neighbours and neighbours.rows), "numbers", np.zeros(1))
         if (
             not encoding.matches(self.schema)
             or (neighbours is not None and len(neighbours.space.weights) != len(encoding.sources))
@@ -79,6 +83,26 @@ class TableState:
     @property
     def neighbours(self) -> Neighbours | None:
         return self.ensemble.neighbours
+
+    @property
+    def holds_rows(self) -> bool:
+        return self.neighbours is not None or self.texts is not None
+
+    def nearest(self, typed: Typed, n: int, n_jobs: int | None) -> tuple[Array, Array, Array]:
+        """Return the distances, numbers and targets of each row's `n` nearest training rows."""
+        neighbours, threads = self.neighbours, thread_count(n_jobs)
+        if (rows := self.texts or (neighbours and neighbours.rows)) is None:
+            raise NearnetError(
+                'only a model that keeps its training rows can explain: train "auto" or "knn"'
+            )
+        if not 1 <= n <= len(rows):
+            raise NearnetError(
+                f"cannot show the {n} nearest of {counted(len(rows), 'training row')}"
+            )
+        if self.texts is not None:
+            return self.texts.nearest(typed, n, self.encoding, neighbours, threads)
+        assert neighbours is not None
+        return neighbours.nearest(self.encoding.apply(typed, threads), n, n_jobs)
 
     def answers(self, typed: Typed, n_jobs: int | None = None) -> Array:
         return self.ensemble.answers(self.encoding.apply(typed, thread_count(n_jobs)), n_jobs)

@@ -13,6 +13,7 @@ from nearnet.evaluation.splits import fingerprints
 from nearnet.tables.schema.schema import Typed
 
 _MOST_CELLS = 2**18  # of stored answers
+MOST_ANSWERS_WITH_TEXT = 2**22  # cells, since a model repeats a text's target so much more surely
 _ROWS_SAMPLED = 5000
 # How many training rows a new row would equal by chance, were the columns independent. From the
 # first up, an equal row proves nothing. From the second up, duplicates are taken to be chance too.
@@ -60,7 +61,8 @@ def note_training_rows(typed: Typed, rows: Array, answers: Array) -> TrainingRow
     matches = chance_matches(typed, len(prints))
     noted = distinct[(matches < _OFTEN) & ((counts == 1) | (matches < _SOMETIMES))]
     answered, firsts = np.unique(prints[rows], return_index=True)
-    stored = np.flatnonzero(places_in(noted, answered) >= 0)[: _MOST_CELLS // answers.shape[1]]
+    most = MOST_ANSWERS_WITH_TEXT if typed.texts.size else _MOST_CELLS
+    stored = np.flatnonzero(places_in(noted, answered) >= 0)[: most // answers.shape[1]]
     others = np.setdiff1d(noted, answered[stored], assume_unique=True)
     return TrainingRows(answered[stored], answers[firsts[stored]], others)
 

@@ -59,7 +59,6 @@ def decided(values, name="x", **options):
         ("x", RANDOM.integers(-(2**62), 2**62, ROWS), "an identifier"),
         ("x", [f"{row:05}" for row in range(ROWS)], "an identifier"),
         ("x", [None if row % 4 else f"{row}@example.org" for row in range(ROWS)], "an identifier"),
-        ("x", [f"the parcel came {row} days too late" for row in range(ROWS)], "free text"),
         ("x", [5, 5, 5], "the same in every row"),
         ("x", ["a", " a"], "the same in every row"),
         ("x", [None, "?", ""], "empty"),

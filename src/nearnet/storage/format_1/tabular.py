@@ -9,7 +9,7 @@ def _fitted(record: Record) -> None:
     record.kind = "TableState"
     record.rename(predictor="ensemble")
     fields = record.fields
-    fields["profile"] = None
+    fields["profile"] = fields["texts"] = None
     task = {name: fields.pop(name) for name in ("classes", "positive", "threshold")}
     task["class_weights"], fields["training_rows"] = np.empty(0), None
     fields["ensemble"].fields["task"] = Record("Classification", task)

@@ -10,4 +10,26 @@ KINDS = (
     Kind(
         "RankEncoder", "tables.encoders.ranks.RankEncoder", "columns centres scales knots heights"
     ),
+    Kind(
+        "NgramEncoder", "tabular.text.encoder.NgramEncoder", "vocabulary linear hidden output bias"
+    ),
+    Kind("Vocabulary", "tabular.text.vocabulary.Vocabulary", "column hashes weights"),
+    Kind(
+        "EmbeddingEncoder", "tabular.text.embedding.EmbeddingEncoder", "model column centre scale"
+    ),
+    Kind(
+        "TextModel",
+        "tabular.text.pretrained.TextModel",
+        "name revision graph checksum pools_first_token",
+    ),
+    Kind(
+        "TextMember",
+        "tabular.text.encoder.TextMember",
+        "task columns weights bias scale offset ngrams",
+    ),
+    Kind(
+        "TrainingTexts",
+        "tabular.text.similar.TrainingTexts",
+        "content edges is_binary targets numbers",
+    ),
 )

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearnet.base.types import Array, Data
 from nearnet.kernels.runtime.threads import blocks, parallel_map
-from nearnet.tables.encoders.categories import CategoryEncoder, Supervision, class_targets
+from nearnet.tables.encoders.categories import CategoryEncoder, Supervision
 from nearnet.tables.encoders.dates import CycleEncoder
 from nearnet.tables.encoders.encoder import Encoder, is_index
 from nearnet.tables.encoders.numbers import NumberEncoder
@@ -21,7 +21,7 @@ _CELLS_AT_ONCE, _TEXTS_AT_ONCE = 2**17, 512
 
 @dataclass(frozen=True)
 class Encoding:
-    """A table's encoders, in the order of their features. Each text column has its own."""
+    """A table's encoders, in the order of their features. `tabular` fits the `texts`."""
 
     numbers: NumberEncoder
     cycles: CycleEncoder
@@ -42,10 +42,6 @@ class Encoding:
         return self.numbers.scales
 
     @property
-    def tables(self) -> tuple[Array, ...]:
-        return self.categories.tables
-
-    @property
     def ranked(self) -> Array:
         """The numeric columns whose ranks are the last features."""
         return self.ranks.columns
@@ -53,7 +49,7 @@ class Encoding:
     @cached_property
     def sources(self) -> Array:
         """For each feature, its column's place in `schema.numeric + categorical + textual`."""
-        numeric, categorical, _ = self._columns
+        numeric, categorical = self._columns
         return np.concatenate(
             [
                 self.numbers.sources,
@@ -73,18 +69,20 @@ class Encoding:
         return list(zip(used, starts, strict=False))
 
     @cached_property
-    def _columns(self) -> tuple[int, int, int]:
-        return len(self.centres), len(self.categories.tables), len(self.texts)
+    def _columns(self) -> tuple[int, int]:
+        return len(self.centres), len(self.categories.tables)
 
     def matches(self, schema: Schema) -> bool:
         """Tell whether there is an encoder for each of the schema's columns and levels."""
         levels = [len(column.levels) + 2 for column in schema.categorical]
         sizes = [len(table) for table in self.categories.tables]
-        return len(self.centres) == len(schema.numeric) and sizes == levels
+        texts = {int(place) for encoder in self.texts for place in encoder.sources}
+        numeric, textual = len(schema.numeric), set(range(len(schema.textual)))
+        return (len(self.centres), sizes, texts) == (numeric, levels, textual)
 
     def apply(self, typed: Typed, threads: int = 1) -> Array:
         """Return the features. Those of a row do not depend on the other rows."""
-        rows, (numeric, categorical, _) = len(typed.numbers), self._columns
+        rows, (numeric, categorical) = len(typed.numbers), self._columns
         if typed.numbers.shape != (rows, numeric) or typed.codes.shape != (rows, categorical):
             raise ValueError("these rows do not have the columns that the encoders were fitted to")
         features = np.empty((rows, width := len(self.sources)), np.float32)
@@ -133,12 +131,6 @@ def fit_encoding(
         end = np.flatnonzero(encoding.sources == len(schema.numeric) + place)[-1] + 1
         features[:, end - means.shape[1] : end] = means
     return encoding, features
-
-
-def learn_encoding(
-    schema: Schema, typed: Typed, labels: Array | None = None, folds: Array | None = None
-) -> tuple[Encoding, Array]:
-    return fit_encoding(schema, typed, None if labels is None else class_targets(labels), folds)
 
 
 def standard_features(schema: Schema, training: Data, *others: Data) -> list[Array]:

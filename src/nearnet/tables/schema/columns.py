@@ -23,7 +23,7 @@ PLACEHOLDERS = np.array([sign * (10.0**nines - 1) for nines in range(2, 10) for 
 _NUMBER_TYPES = {int, float, bool}
 BOUND = r"^\s*[<>≤≥~≈]=?\s*|\+\s*$"
 
-Kind = Literal["number", "boolean", "date", "category"]
+Kind = Literal["number", "boolean", "date", "category", "text", "sparse"]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import Counter
 from dataclasses import replace
 from statistics import fmean
 
@@ -19,6 +20,7 @@ from nearnet.tables.parse.spelling import MISSING, find_levels, mention_lookalik
 from nearnet.tables.phrases import counted, listed, quoted
 from nearnet.tables.schema.columns import BOUND, PLACEHOLDERS, Column, LeftOut, is_placeholder
 from nearnet.tables.schema.formats import find_format
+from nearnet.tables.schema.texts import is_free_text
 
 FEW_LEVELS = 20
 NESTED = "holds lists or other objects"
@@ -36,26 +38,44 @@ def is_id_name(name: str) -> bool:
 
 
 def decide_column(
-    values: pl.Series, *, keep: bool, categorical: bool, mark: str, decimal: str, date_order: str
+    values: pl.Series,
+    *,
+    keep: bool,
+    categorical: bool,
+    text: bool | None,
+    min_rows: int,
+    mark: str,
+    decimal: str,
+    date_order: str,
 ) -> Column | LeftOut:
-    """Decide one column. `mark` is the decimal mark that the rest of the table proves, if any."""
+    """Decide one column. `mark` is the decimal mark that the rest of the table proves, if any.
+
+    `text` says whether the column is free text, or is None if its cells are to tell.
+    """
     name, dtype = values.name, values.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         return LeftOut(name, NESTED)
+    if text:
+        return Column(name, "text")
     if _INDEX_NAME.fullmatch(name) and not (keep or categorical):
         return LeftOut(name, "names the rows", identifier=True)
     if categorical or dtype in (pl.Categorical, pl.Enum):
-        text = as_text(values.fill_nan(None) if dtype.is_float() else values)
-        return _decide_category(text, keep or categorical, literal=categorical)
+        cells = as_text(values.fill_nan(None) if dtype.is_float() else values)
+        if text is None and not categorical and is_free_text(cells):
+            return Column(name, "text")
+        return _decide_category(cells, keep or categorical, literal=categorical)
     if (column := find_format(values, mark, decimal, date_order)) is None:
+        if text is None and not is_id_name(name) and is_free_text(as_text(values)):
+            return Column(name, "text")
         decided = _decide_category(as_text(values), keep)
         if isinstance(decided, LeftOut) and decided.identifier:
             _refuse_mixed_units(values)
         return decided
     numbers = column.numbers(values)
     if len(odd := column.unreadable(values, numbers)):
-        words = values.gather(odd).str.strip_chars().unique(maintain_order=True).to_list()
-        column = replace(column, levels=tuple(sorted(words)[:FEW_LEVELS]))
+        counts = Counter(values.gather(odd).str.strip_chars())
+        words, shared = list(counts), (word for word in counts if counts[word] >= min_rows)
+        column = replace(column, levels=tuple(sorted(shared)[:FEW_LEVELS]))
     # Bounds such as 3+ are numbers among many others, but a level of a short scale.
     bounds = (
         values.filter(values.str.contains(BOUND) & pl.Series(~np.isnan(numbers)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,10 +29,14 @@ from nearnet.tables.schema.kinds import (
 )
 from nearnet.tables.schema.replaying import Ranges, find_strange, read_columns, without_marks
 from nearnet.tables.schema.retyping import blank_marks, check_formats
+from nearnet.tables.schema.sparse import is_wide_sparse, read_sparse, sparse_column
+from nearnet.tables.schema.texts import is_list_of_texts, read_texts
 
 __all__ = ["MISSING", "UNSEEN", "Column", "LeftOut", "Schema", "Typed"]
 
 Names = Iterable[str | int] | str | None
+
+_NUMERIC_KINDS = "number", "boolean", "date"
 
 
 class Typed(NamedTuple):
@@ -79,14 +83,24 @@ class Schema:
         drop: Names = (),
         keep: Names = (),
         categorical: Names = (),
+        text: Names | Literal[False] = (),
+        min_rows: int = 1,
         decimal: str | None = None,
         date_order: str | None = None,
         missing: Iterable[object] | str = (),
     ) -> "Schema":
-        """Decide the kind and format of each column of `X`, which holds no target."""
+        """Decide the kind and format of each column of `X`, which holds no target.
+
+        With `text=False`, free text is left out. A word among numbers is kept only if `min_rows`
+        rows have it.
+        """
         check_formats(decimal, date_order)
+        if is_wide_sparse(X):
+            return cls(("X",), (sparse_column(X),), ())
+        if is_list_of_texts(X):
+            X, text = {"text": X}, "text"
         marks = (missing,) if isinstance(missing, str) else tuple(map(str, missing))
-        is_plain = _is_number_array(X) and not categorical and not marks
+        is_plain = _is_number_array(X) and not (categorical or marks) and not _is_given(text)
         table = _as_floats(X) if is_plain else blank_marks(as_frame(X), marks)
         names = table.columns if isinstance(table, pl.DataFrame) else positions(table.shape[1])
         check_shape(0, len(names))
@@ -96,6 +110,9 @@ class Schema:
                 f"Found 0 {what}(s) (shape={table.shape}) while a minimum of 1 is required."
             )
         dropped, kept, categories = (_find(names, given) for given in (drop, keep, categorical))
+        texts = _find(names, () if text is False else text)
+        if both := texts & categories:
+            raise NearnetError(f"{listed(sorted(both))} cannot be both text and categories")
         mark = table_mark(table) if isinstance(table, pl.DataFrame) else ""
 
         def decide_one(place: int, name: str) -> Column | LeftOut:
@@ -107,6 +124,8 @@ class Schema:
                 table.to_series(place),
                 keep=name in kept,
                 categorical=name in categories,
+                text=(name in texts or None) if text is not False else False,
+                min_rows=min_rows,
                 mark=mark,
                 decimal=decimal or "",
                 date_order=date_order or "",
@@ -145,11 +164,21 @@ class Schema:
 
     @cached_property
     def numeric(self) -> tuple[Column, ...]:
-        return tuple(column for column in self.columns if column.kind != "category")
+        return tuple(column for column in self.columns if column.kind in _NUMERIC_KINDS)
 
     @cached_property
     def categorical(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if column.kind == "category")
+
+    @cached_property
+    def textual(self) -> tuple[Column, ...]:
+        """The columns of free text, or the one that stands for a sparse matrix."""
+        return tuple(column for column in self.columns if column.kind in ("text", "sparse"))
+
+    @property
+    def width(self) -> int:
+        """The number of columns in the input."""
+        return int(self.columns[0].high) if self.columns[0].kind == "sparse" else len(self.names)
 
     @property
     def dropped(self) -> dict[str, str]:
@@ -199,6 +228,11 @@ class Schema:
 
     def replay(self, X: Data, check: bool = True) -> Typed:
         """Read `X` as the training rows were read. With `check`, say how it differs from them."""
+        if self.textual and self.textual[0].kind == "sparse":
+            texts = read_sparse(X, self.textual[0])
+            return Typed(np.empty((len(texts), 0)), np.empty((len(texts), 0), np.int32), texts)
+        if self.columns == self.textual[:1] and (isinstance(X, str) or is_list_of_texts(X)):
+            X = {self.columns[0].name: [X] if isinstance(X, str) else X}
         if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] != len(self.names):
             raise NearnetError(
                 f"X has {X.shape[1]} features, but TableClassifier is expecting {len(self.names)} "
@@ -213,10 +247,13 @@ class Schema:
             numbers, codes = read_columns(self.numeric, self.categorical, cells, len(cells[0]))
             if check:
                 refuse_contradictions(self.numeric, cells)
+        texts = np.empty((len(numbers), len(self.textual)), object)
+        for place in range(-len(self.textual), 0):
+            texts[:, place] = read_texts(cells[place])
         # A row or two like the training rows leave nothing to mend or to report.
         is_usual = len(numbers) < 3 and self._ranges.hold(numbers)
         if is_usual and UNSEEN not in codes.ravel().tolist() and not (check and is_watching()):
-            return Typed.without_text(numbers, codes)
+            return Typed(numbers, codes, texts)
         strange = find_strange(self._usual.columns, cells, numbers, codes) if check else {}
         numbers, placeholders = self._ranges.without_nonsense(numbers)
         if check:
@@ -224,7 +261,7 @@ class Schema:
                 notice(placeholder_message(self.numeric[place].name))
             with watching() as drift:
                 drift.count(self._usual, strange, numbers, codes)
-        return Typed.without_text(numbers, codes)
+        return Typed(numbers, codes, texts)
 
     def _cells(self, X: Data) -> list[Cells]:
         """Return the cells of each column that is used, in the order of `Typed`."""
@@ -248,7 +285,8 @@ class Schema:
         if any(is_nested) and not set(self.features) <= set(names):
             return []
         found, places = self.locate(names), {name: place for place, name in enumerate(names)}
-        return [places[found[column.name]] for column in self.numeric + self.categorical]
+        used = self.numeric + self.categorical + self.textual
+        return [places[found[column.name]] for column in used]
 
     @cached_property
     def _known_places(self) -> dict[object, list[int]]:
@@ -267,6 +305,10 @@ class Schema:
 def _find(names: Sequence[str], given: Names) -> set[str]:
     wanted = [given] if isinstance(given, str) else () if given is None else given
     return {find_column(names, name) for name in wanted}
+
+
+def _is_given(names: Names | Literal[False]) -> bool:
+    return names is not False and names is not None and len(list(names)) > 0
 
 
 def _is_number_array(X: Data) -> bool:

@@ -1,0 +1,107 @@
+"""What the sparse members learn from, and the product that they share."""
+
+from collections.abc import Iterator
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from nearnet.base.types import Array
+from nearnet.kernels.runtime.jit import kernel, unsigned
+from nearnet.kernels.runtime.memory import aligned_empty
+from nearnet.kernels.runtime.threads import blocks
+from nearnet.kernels.simd.vectors import fma, load, splat, store
+from nearnet.tabular.text.vocabulary import SparseMatrix
+
+# Float32 values in a cache line. It is the same on every processor, so that the models are too.
+LANES = 16
+
+_ENTRIES_AT_ONCE = 2**22
+_ROWS_FOR_ALL_EPOCHS = 30_000
+
+
+class Problem(NamedTuple):
+    """Sparse rows in five `folds`. Their columns fall into `parts`: dense ones, then each text's.
+
+    The `targets` are standardised numbers for a regression, which has 1 as its `classes`.
+    """
+
+    matrix: SparseMatrix
+    parts: list[range]
+    targets: Array
+    classes: int
+    is_regression: bool
+    folds: Array
+    weights: Array
+
+    @property
+    def outputs(self) -> int:
+        """Two classes need one output: the log odds of the second."""
+        return 1 if self.classes == 2 else self.classes
+
+    def linear_targets(self, outputs: Array) -> Array:
+        """Return a column for each of these outputs: the number, or 1 for its class and else -1."""
+        targets = self.targets[:, np.newaxis]
+        if self.is_regression:
+            return targets
+        return np.where(targets == outputs + (self.classes == 2), np.float32(1), np.float32(-1))
+
+    def shuffled(
+        self, epochs: int, random: np.random.Generator, rows: Array | None = None
+    ) -> Array:
+        """Return the rows in a new order for each epoch. A large table needs fewer epochs."""
+        rows = np.arange(self.matrix.rows) if rows is None else rows
+        epochs = ceil(epochs * min(1, _ROWS_FOR_ALL_EPOCHS / self.matrix.rows) ** 0.25)
+        return np.concatenate([random.permutation(rows) for _ in range(epochs)])
+
+    def steps(self, rows: Array) -> Iterator[Array]:
+        """Cut rows into runs short enough for a deadline, or Ctrl-C, to be noticed."""
+        work = len(self.matrix.values) / self.matrix.rows + self.classes
+        return (rows[part] for part in blocks(len(rows), ceil(_ENTRIES_AT_ONCE / work)))
+
+
+def centred(scores: Array) -> Array:
+    """Take out the mean over the classes, in place, since only the differences matter."""
+    if scores.shape[-1] > 1:
+        scores -= scores.mean(axis=-1, keepdims=True)
+    return scores
+
+
+def padded(rows: int, columns: int) -> Array:
+    """Return float32 zeros whose rows are whole cache lines."""
+    zeros = aligned_empty((rows, -(-columns // LANES) * LANES), np.float32)
+    zeros.fill(0)
+    return zeros
+
+
+def product_with(
+    matrix: SparseMatrix, weights: Array, first: int = 0, rows: Array | None = None
+) -> Array:
+    """Multiply some rows by `padded` weights, which are for the columns from `first` on."""
+    rows = np.arange(matrix.rows) if rows is None else rows
+    out = np.zeros((len(rows), weights.shape[1]), np.float32)
+    if len(weights):
+        _multiply(*matrix[:3], rows, first, weights, out)
+    return out
+
+
+@kernel
+def _multiply(
+    starts: Array,
+    columns: Array,
+    values: Array,
+    rows: Array,
+    first: int,
+    weights: Array,
+    out: Array,
+) -> None:
+    for place, row in enumerate(rows):
+        for left in range(0, out.shape[1], LANES):
+            sums = splat(np.float32(0), LANES)
+            for entry in range(unsigned(starts[row]), unsigned(starts[row + 1])):
+                # A column without weights adds the first row times 0, which needs no branch.
+                line = unsigned(columns[entry] - first)
+                is_used = line < unsigned(len(weights))
+                part = load(weights, (line * unsigned(is_used), left), LANES)
+                sums = fma(values[entry] * np.float32(is_used), part, sums)
+            store(out, (place, left), sums)
