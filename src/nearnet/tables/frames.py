@@ -32,7 +32,7 @@ def as_frame(X: Data, by_label: bool = False) -> pl.DataFrame:
         check_shape(len(X), len({key for row in X for key in row}))
         X = {key: [row.get(key) for row in X] for key in {key: 0 for row in X for key in row}}
     if isinstance(X, Mapping) or hasattr(X, "columns"):
-        names = names_of([key for key, _ in X.items()], by_label)
+        names = names_of(list(X.keys()), by_label)
         columns = [as_series(column) for _, column in X.items()]
         if len(lengths := set(map(len, columns))) > 1:
             raise NearnetError(f"the columns differ in length: {sorted(lengths)}")

@@ -171,7 +171,17 @@ class Lookup:
         return code
 
     def codes(self, values: pl.Series) -> Array:
-        return map_distinct(as_text(values), self.code, np.int32)
+        text = as_text(values)
+        if len(text) <= 4 * len(self._as_typed):
+            return map_distinct(text, self.code, np.int32)
+        # Nearly all cells are spelled just as a level is, and one cast finds those.
+        places = text.cast(pl.Enum(list(self._as_typed)), strict=False).to_physical()
+        codes = np.array([*self._as_typed.values(), MISSING], np.int32)
+        codes = codes.take(places.cast(pl.Int32).fill_null(-1).to_numpy())
+        if places.null_count() > text.null_count():
+            rest = (places.is_null() & text.is_not_null()).arg_true()
+            codes[rest.to_numpy()] = map_distinct(text.gather(rest), self.code, np.int32)
+        return codes
 
 
 def _as_truth(key: str) -> object:
