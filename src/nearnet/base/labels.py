@@ -109,6 +109,8 @@ def weigh_classes(
     array([0.67, 2.  ])
     """
     weights = np.ones(len(classes))
+    if class_weight is None:
+        return weights
     if class_weight == "balanced":
         np.divide(sizes.sum(), len(sizes) * sizes, out=weights, where=sizes > 0)
     elif isinstance(class_weight, Mapping) and class_weight:
