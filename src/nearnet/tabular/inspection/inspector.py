@@ -16,6 +16,7 @@ from nearnet.kernels.runtime.threads import blocks, parallel_map, thread_count
 from nearnet.tables.phrases import listed, quoted
 from nearnet.tables.schema.schema import Column, Typed
 from nearnet.tabular.inspection.histograms import RARE_BIN, columns_of
+from nearnet.tabular.inspection.novelty import NEIGHBOURS, doubt
 from nearnet.tabular.inspection.profile import Profile
 from nearnet.tabular.inspection.shapley import Surrogate
 from nearnet.tabular.inspection.shifts import event_shares, event_words, find_shift
@@ -85,7 +86,17 @@ class Inspector:
 
     def novelty(self, typed: Typed) -> Array:
         """Return the share of held-out rows that were less unusual than each row."""
-        return self._by_block(self._profile.novelty.rank, typed)
+        neighbours = self.state.neighbours
+
+        def rank(surprises: Array, features: Array) -> Array:
+            if neighbours is None:
+                by_model = doubt(self._answers(features))
+            else:
+                n = min(NEIGHBOURS, len(neighbours.rows))
+                by_model = neighbours.nearest(features, n, self.n_jobs)[0].mean(axis=1)
+            return self._profile.novelty.rank(surprises, features, by_model)
+
+        return self._by_block(rank, typed)
 
     def odd_columns(self, typed: Typed) -> Array:
         """Return the name of the column that makes each row very unusual, or else ""."""

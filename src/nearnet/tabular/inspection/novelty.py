@@ -1,8 +1,9 @@
 """How unlike the training rows a row is.
 
-A row may be odd in two ways: in one cell, or in a combination of cells that are each ordinary. Each
-has a score, which is ranked among those of rows held out. The higher of the two ranks is ranked
-again, so that new rows like the training rows spread evenly from 0 to 1.
+A row may be odd in one cell, in a combination of cells that are each ordinary, or to the model:
+far from its nearest neighbours, or like none of many classes. Each way has a score, which is ranked
+among those of rows held out. The most extreme rank is ranked again, so that new rows like the
+training rows spread evenly from 0 to 1.
 """
 
 from collections.abc import Sequence
@@ -15,12 +16,16 @@ from nearnet.tables.schema.schema import Typed
 from nearnet.tabular.inspection.histograms import Histogram, columns_of
 from nearnet.tabular.inspection.mixture import Mixture
 
+NEIGHBOURS = 2  # whose mean distance is the model's score
+
 _ORDINARY = 0.998
+# Each score's share of the top ranks (weighted Bonferroni). The model's finds the most.
+_WEIGHTS = np.array([[0.15], [0.25], [0.6]])
 
 
 @dataclass(frozen=True)
 class Novelty:
-    """`held_out` has three sorted rows: the cell scores, the mixture's scores, and the higher rank.
+    """`held_out` has four sorted rows: the scores by cell, mixture and model, then all combined.
 
     Later dates are to be expected. So the mixture reads only the `features` of other columns, and
     only the numeric and categorical `columns` that are listed give cell scores.
@@ -32,15 +37,14 @@ class Novelty:
     held_out: Array
 
     def __post_init__(self) -> None:
-        if self.held_out.shape[:-1] != (3,) or self.features.shape != self.mixture.axes.shape[:1]:
+        if self.held_out.shape[:-1] != (4,) or self.features.shape != self.mixture.axes.shape[:1]:
             raise ValueError("the parts of the novelty score do not fit together")
 
-    def calibrated(self, surprises: Array, features: Array) -> "Novelty":
+    def calibrated(self, surprises: Array, features: Array, by_model: Array) -> "Novelty":
         """Return this with the scores of some rows that the mixture was not fitted to."""
-        scores = self._scores(surprises, features)
-        ranked = replace(self, held_out=np.sort(np.vstack([scores, scores[0]])))
-        highest = ranked._ranks(scores).max(axis=0)
-        return replace(self, held_out=np.sort(np.vstack([scores, highest])))
+        scores = np.vstack([self._scores(surprises, features), by_model], dtype=np.float32)
+        combined = _combined(np.sort(scores), scores)
+        return replace(self, held_out=np.sort(np.vstack([scores, combined])))
 
     def surprises(self, typed: Typed, histograms: Sequence[Histogram], rows: int) -> Array:
         """Return the score of each cell, by row, after a column of zeros."""
@@ -48,13 +52,14 @@ class Novelty:
         scores = [histograms[place].surprise(cells[place], rows) for place in self.columns]
         return np.column_stack([np.zeros(len(typed.numbers)), *scores])
 
-    def rank(self, surprises: Array, features: Array) -> Array:
+    def rank(self, surprises: Array, features: Array, by_model: Array) -> Array:
         """Return the share of held-out rows that were less unusual than each row."""
-        highest = self._ranks(self._scores(surprises, features)).max(axis=0)
-        return np.asarray(self.held_out[2].searchsorted(highest) / self.held_out.shape[1])
+        scores = np.vstack([self._scores(surprises, features), by_model], dtype=np.float32)
+        below = self.held_out[3].searchsorted(_combined(self.held_out[:3], scores))
+        return np.asarray(below / self.held_out.shape[1])
 
     def odd_columns(self, surprises: Array, features: Array, sources: Array) -> Array:
-        """Return the place of the column that makes each row odd, or -1 if it is not odd.
+        """Return the place of the column that makes each row odd, or -1 if none does.
 
         About one ordinary row in 250 is odd. Few held-out rows set a loose limit, so it is raised.
         """
@@ -63,23 +68,27 @@ class Novelty:
         by_cell, by_mixture = self._scores(surprises, features) > limits
         places = np.full(len(features), -1)
         if by_mixture.any():
-            scores = self.mixture.feature_scores(self._points(features[by_mixture]))
+            scores = self.mixture.feature_scores(tamed(features[by_mixture][:, self.features]))
             places[by_mixture] = sources[self.features[scores.argmax(axis=1)]]
         places[by_cell] = self.columns[surprises[by_cell].argmax(axis=1) - 1]
         return places
 
     def _scores(self, surprises: Array, features: Array) -> Array:
-        scores = surprises.max(axis=1), self.mixture.scores(self._points(features))
+        scores = surprises.max(axis=1), self.mixture.scores(tamed(features[:, self.features]))
         return np.array(scores, np.float32)
-
-    def _ranks(self, scores: Array) -> Array:
-        ranks = [known.searchsorted(own) for known, own in zip(self.held_out, scores, strict=False)]
-        return np.array(ranks, np.float32)
-
-    def _points(self, features: Array) -> Array:
-        return tamed(features[:, self.features])
 
 
 def tamed(features: Array) -> Array:
     """Shorten long tails, which would make every other value look ordinary, but bound nothing."""
     return np.ascontiguousarray(np.arcsinh(features), np.float32)
+
+
+def doubt(answers: Array) -> Array:
+    """The score of a model without neighbours. Between two classes, doubt is nothing unusual."""
+    return np.asarray(1 - answers.max(axis=1)) if answers.shape[1] > 2 else np.zeros(len(answers))
+
+
+def _combined(known: Array, scores: Array) -> Array:
+    """Return minus the least weighted count of `known` scores that are as high as a row's."""
+    as_high = [len(row) - row.searchsorted(own) for row, own in zip(known, scores, strict=True)]
+    return np.asarray(-(as_high / _WEIGHTS).min(axis=0), np.float32)

@@ -11,10 +11,12 @@ from nearnet.tables.schema.schema import UNSEEN, Schema
 from nearnet.tabular.dataset import Dataset, Table
 from nearnet.tabular.inspection.histograms import Histogram, columns_of
 from nearnet.tabular.inspection.mixture import Mixture
-from nearnet.tabular.inspection.novelty import Novelty, tamed
+from nearnet.tabular.inspection.novelty import NEIGHBOURS, Novelty, doubt, tamed
+from nearnet.tabular.neighbors.member import Neighbours
 
 _MOST_ROWS, _MOST_CELLS = 20_000, 2**22  # for the histograms
-_MIXTURE_ROWS, _CALIBRATION_ROWS = 4000, 2000
+_MIXTURE_ROWS, _NOVELTY_ROWS, _CALIBRATION_ROWS = 4000, 1500, 2000
+_MOST_RELATIVES = 200
 _TEXT_GROUPS, _TEXTS_PER_GROUP = 200, 5
 
 
@@ -59,6 +61,7 @@ def fit_profile(
     dataset: Dataset,
     held_out: Array,
     answers: Array,
+    neighbours: Neighbours | None,
     random: np.random.Generator,
 ) -> Profile:
     """Summarise a table, given the `answers` that its rows `held_out` got while unseen."""
@@ -74,7 +77,15 @@ def fit_profile(
         _group_means(dataset.features[np.ix_(rows, np.flatnonzero(encoding.sources == place))])
         for place in range(len(histograms), len(schema.columns))
     ]
-    novelty = _fit_novelty(table, encoding, dataset, rows, histograms, random)
+    novelty = _fit_novelty(table, encoding, dataset, rows, random)
+    chosen = random.permutation(len(held_out))
+    chosen = chosen[_is_for_calibration(dataset, held_out[chosen], True)][:_NOVELTY_ROWS]
+    unseen = held_out[chosen]
+    novelty = novelty.calibrated(
+        novelty.surprises(table.typed.take(unseen), histograms, len(rows)),
+        dataset.features[unseen],
+        _distances(neighbours, table, dataset, unseen) if neighbours else doubt(answers[chosen]),
+    )
     units = len(rows) if dataset.groups is None else len(np.unique(dataset.groups[rows]))
 
     true = np.empty(0)
@@ -98,23 +109,33 @@ def _group_means(features: Array) -> Array:
 
 
 def _fit_novelty(
-    table: Table,
-    encoding: Encoding,
-    dataset: Dataset,
-    rows: Array,
-    histograms: list[Histogram],
-    random: np.random.Generator,
+    table: Table, encoding: Encoding, dataset: Dataset, rows: Array, random: np.random.Generator
 ) -> Novelty:
-    """Fit the mixture to some folds of the shuffled `rows`, and rank the scores of the others."""
-    dates = [place for place, column in enumerate(table.schema.numeric) if column.kind == "date"]
-    dates = dates if len(dates) < len(table.schema.columns) else []
-    features = np.flatnonzero(~np.isin(encoding.sources, dates))
-    is_unseen = dataset.folds[rows] % 3 == 0
-    known, unseen = (rows[part] if part.any() else rows for part in (~is_unseen, is_unseen))
+    """Fit the mixture to those of the shuffled `rows` that will not calibrate it."""
+    schema = table.schema
+    dates = [place for place, column in enumerate(schema.numeric) if column.kind == "date"]
+    skipped = np.array(dates if len(dates) < len(schema.columns) else [], np.intp)
+    features = np.flatnonzero(~np.isin(encoding.sources, skipped))
+    known = rows[_is_for_calibration(dataset, rows, False)]
     firsts = np.sort(np.unique(dataset.duplicates[known], return_index=True)[1])
-    known, unseen = known[firsts[:_MIXTURE_ROWS]], unseen[:_CALIBRATION_ROWS]
-    mixture = Mixture.fit(tamed(dataset.features[np.ix_(known, features)]), random)
-    columns = np.setdiff1d(np.arange(len(histograms)), np.array(dates, np.intp))
-    novelty = Novelty(columns, features, mixture, np.zeros((3, 1), np.float32))
-    surprises = novelty.surprises(table.typed.take(unseen), histograms, len(rows))
-    return novelty.calibrated(surprises, dataset.features[unseen])
+    points = tamed(dataset.features[np.ix_(known[firsts[:_MIXTURE_ROWS]], features)])
+    columns = np.setdiff1d(np.arange(len(schema.numeric + schema.categorical)), skipped)
+    return Novelty(columns, features, Mixture.fit(points, random), np.zeros((4, 1), np.float32))
+
+
+def _is_for_calibration(dataset: Dataset, rows: Array, wanted: bool) -> Array:
+    """Mark the rows of every third fold, or of the others; but all rows where that leaves none."""
+    marks = (dataset.folds[rows] % 3 == 0) == wanted
+    return np.asarray(marks | ~marks.any())
+
+
+def _distances(neighbours: Neighbours, table: Table, dataset: Dataset, rows: Array) -> Array:
+    """Return training rows' mean distances to the nearest rows that are not of their own group."""
+    units = dataset.duplicates if dataset.groups is None else dataset.groups
+    unit_at = np.zeros(table.positions.max() + 1, np.intp)
+    unit_at[table.positions] = units
+    relatives = min(int(np.quantile(np.bincount(units)[units[rows]], 0.95)), _MOST_RELATIVES)
+    n = min(relatives + NEIGHBOURS, len(neighbours.rows))
+    distances, found, _ = neighbours.nearest(dataset.features[rows], n, None)
+    distances = np.where(unit_at[found] == units[rows, np.newaxis], distances[:, -1:], distances)
+    return np.asarray(np.sort(distances)[:, :NEIGHBOURS].mean(axis=1))

@@ -22,8 +22,8 @@ from nearnet.tabular.networks.network import smooth_clip
 
 BACKGROUND_ROWS = 32
 
-_IMITATED_ROWS, _IMITATED_CELLS = 24_000, 2**24
-_EPOCHS, _BATCH = 12, 200
+_IMITATED_ROWS, _IMITATED_CELLS = 40_000, 2**24
+_EPOCHS, _BATCH = 20, 200
 _CELLS_AT_ONCE = 2**16
 
 
