@@ -165,7 +165,7 @@ def fit_state(
         array_dtype=table.array_dtype,
         training_rows=note_training_rows(table.typed, *answered),
         texts=TrainingTexts.of(table) if text and model != "mlp" else None,
-        profile=fit_profile(table, encoding, dataset, rows, answers, random),
+        profile=fit_profile(table, encoding, dataset, rows, answers, neighbours, random),
     )
     return state, HeldOut(rows, unseen.features, answers)
 

@@ -49,7 +49,7 @@ class Inspector:
     def columns(self) -> tuple[Column, ...]:
         """The columns that the model uses, in the order of every result here."""
         schema = self.state.schema
-        return (*schema.numeric, *schema.categorical, *getattr(schema, "textual", ()))
+        return (*schema.numeric, *schema.categorical, *schema.textual)
 
     def contributions(
         self, typed: Typed, answers: Array, outputs: Array | None = None
