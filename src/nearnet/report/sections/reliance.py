@@ -8,8 +8,10 @@ from nearnet.auto.importance import Importance
 from nearnet.evaluation.scores import Scores
 from nearnet.report import charts, listings
 from nearnet.report.sections.section import Section, Subject
+from nearnet.tabular.text.words import words_by_class
 
 MOST_EFFECTS, MOST_CLASSES_DRAWN = 6, 6
+_TEXTS_READ = 20_000
 
 
 def sections(subject: Subject) -> Iterator[Section]:
@@ -23,6 +25,7 @@ def sections(subject: Subject) -> Iterator[Section]:
         listings.column_importance(ranked),
     )
     yield from _effects(subject, [one for one in ranked if one.harm > 0.02 * ranked[0].harm])
+    yield from _words(subject)
 
 
 def _effects(subject: Subject, leading: Sequence[Importance]) -> Iterator[Section]:
@@ -49,3 +52,20 @@ def _effects(subject: Subject, leading: Sequence[Importance]) -> Iterator[Sectio
         "values (partial dependence).",
         chart=charts.effect_curves(effects, curves, are_shares=isinstance(scores, Scores)),
     )
+
+
+def _words(subject: Subject) -> Iterator[Section]:
+    state, evaluation = subject.model.state, subject.evaluation
+    if state is None or evaluation.cells is None or not state.schema.textual:
+        return
+    texts = state.schema.replay(evaluation.cells[:_TEXTS_READ], check=False).texts
+    names = evaluation.labels or ["lower", "higher"]
+    for place, column in enumerate(state.schema.textual):
+        words = words_by_class(state.encoding, place, texts[:, place])
+        rows = [[name, ", ".join(own)] for name, own in zip(names, words, strict=False) if own]
+        if rows:
+            yield Section(
+                f"Telling words in {column.name}",
+                "The words of the scored rows that, on their own, speak most for each answer.",
+                listings.Listing([evaluation.target, "Words"], rows, names=2),
+            )

@@ -91,4 +91,8 @@ def doubt(answers: Array) -> Array:
 def _combined(known: Array, scores: Array) -> Array:
     """Return minus the least weighted count of `known` scores that are as high as a row's."""
     as_high = [len(row) - row.searchsorted(own) for row, own in zip(known, scores, strict=True)]
-    return np.asarray(-(as_high / _WEIGHTS).min(axis=0), np.float32)
+    # A score that is the same for every row must not put a floor under the others.
+    counts = np.where(
+        np.equal(as_high, known.shape[1]), known.shape[1] / _WEIGHTS.min(), as_high / _WEIGHTS
+    )
+    return np.asarray(-counts.min(axis=0), np.float32)
