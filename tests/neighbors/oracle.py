@@ -9,6 +9,8 @@ def distances(queries, rows, metric="euclidean", p=None, w=None):
         blank = ~queries.any(axis=1)[:, None] | ~rows.any(axis=1)
         halves = _sum(np.square(_unit(queries)[:, None] - _unit(rows))) / 2
         return np.where(blank, 1.0, np.where(halves < 1e-24, 0.0, halves))
+    if metric == "inner_product":
+        return -_sum(queries[:, None] * rows)
     gaps = np.abs(queries[:, None] - rows)
     if metric == "chebyshev":
         return gaps.max(axis=2)

@@ -8,11 +8,7 @@ import numpy as np
 from nearnet.base.types import Array, Data
 from nearnet.kernels.runtime.steps import Run, Steps
 from nearnet.neighbors.rows.segment import Segment
-from nearnet.neighbors.search.filter.refine import Screen
-from nearnet.neighbors.search.metrics import as_points
-from nearnet.neighbors.search.ranking import sort_by_distance
-from nearnet.neighbors.search.scan import DenseScan
-from nearnet.neighbors.search.searcher import Searcher
+from nearnet.neighbors.search.searcher import Searcher, SingleQuery
 from nearnet.neighbors.vote.counts import NeighborCounts, tally
 from nearnet.neighbors.vote.weighting import Weights
 
@@ -49,10 +45,9 @@ class Responders:
         try:
             responder = idle.pop()
         except IndexError:
-            method = searcher.settled_method(1)
-            if not isinstance(method, DenseScan | Screen):
+            if (search := searcher.single_query(k)) is None:
                 return None
-            responder = _Responder(method, segment, k, weights, allocate(1), decide)
+            responder = _Responder(search, segment, k, weights, allocate(1), decide)
         answer = responder.answer(query)
         idle.append(responder)
         return answer
@@ -63,30 +58,22 @@ class _Responder:
 
     def __init__(
         self,
-        method: DenseScan | Screen,
+        search: SingleQuery,
         segment: Segment,
         k: int,
         weights: Weights,
         results: list[Array],
         decide: Decide,
     ) -> None:
-        self._method, self._search, self._vote, self._results = method, Steps(), Steps(), results
-        self._query = np.zeros((1, method.rows.values.shape[1]))
-        points = as_points(self._query, method.formula, run=self._search)
-        found = method.find(points, k, self._search)
-        self._starts, found = found.starts, sort_by_distance(found, self._vote)
-        rows = [targets.row_counts(method.duplicates) for targets in segment.outputs]
-        counts = [tally(found, one, k, run=self._vote) for one in rows]
+        self._search, self._vote, self._results = search, Steps(), results
+        rows = [targets.row_counts(search.duplicates) for targets in segment.outputs]
+        counts = [tally(search.found, one, k, run=self._vote) for one in rows]
         for result in results:
             self._vote(result.fill, 0)
         decide(counts, k, weights, results, np.zeros(1, np.int32), self._vote)
 
     def answer(self, query: Array) -> list[Array] | None:
-        self._query[:] = query
-        if not self._method.can_find(self._query):
-            return None
-        self._search.take()
-        if not self._starts[1]:
+        if not self._search.find(query):
             return None
         self._vote.take()
         return [result.copy() for result in self._results]

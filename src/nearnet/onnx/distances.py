@@ -24,8 +24,10 @@ class Distances:
         self.formula: Formula = formula
         self.p = {Chebyshev: np.inf, Hamming: 0.0}.get(type(formula.norm), formula.norm.p)
         self.negligible = SMALLEST_COSINE_DISTANCE if formula.cosine else negligible
-        self.rows = graph.constant(rows)
-        self.row_factors = as_points(rows, formula).factors[:, np.newaxis]
+        # Under cosine, rows of extreme lengths come back rescaled.
+        points = as_points(np.ascontiguousarray(rows), formula)
+        self.row_values, self.row_factors = points.as_array(), points.factors[:, np.newaxis]
+        self.rows = graph.constant(self.row_values)
         self.factors = graph.constant(self.row_factors) if formula.cosine else None
 
     def prepared(self, queries: Value) -> Value:
@@ -117,6 +119,7 @@ class ProductScreen(_Screen):
 
     def __init__(self, distances: Distances, rows: Array) -> None:
         super().__init__(distances, rows)
+        rows = distances.row_values
         self.lengths, factors = np.empty(len(rows), np.float32), distances.row_factors
         for part in blocks(len(rows), max(1, 2**16 // distances.width)):
             points = rows[part] * factors[part] if distances.factors else rows[part] - self.centre

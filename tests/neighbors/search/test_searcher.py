@@ -1,9 +1,8 @@
-"""Every way of searching, held to the oracle on data made to trip a screen."""
+"""Every way of searching, held to the oracle on data made to trip a filter."""
 
 import os
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,99 +12,40 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from nearnet.kernels.runtime.cpu import ISA, available_instruction_sets
-from nearnet.kernels.simd.dot_products import HAS_BYTE_PRODUCTS
-from nearnet.neighbors.search.filter import pca as outlines
-from nearnet.neighbors.search.filter.flat import FlatScreen
-from nearnet.neighbors.search.filter.float_leaves import FloatLeaves
-from nearnet.neighbors.search.filter.index import Index
-from nearnet.neighbors.search.filter.integer_leaves import IntegerLeaves
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.searcher import Searcher
 from nearnet.neighbors.vote.counts import merge_counts
 from nearnet.neighbors.vote.targets import Targets
 from nearnet.neighbors.vote.voting import vote
 from tests.neighbors import oracle
-
-INTEGERS = [np.int16, np.int8] if HAS_BYTE_PRODUCTS else [np.int16]
-LEAVES = {"float": FloatLeaves.allocate}
-LEAVES |= {kind.__name__: partial(IntegerLeaves.allocate, dtype=kind) for kind in INTEGERS}
-SHAPES = ["normal", "grid", "copies", "offset", "outliers", "clusters", "scales", "zeros", "shell"]
-
-
-def make_rows(random, shape, count, columns):
-    rows = random.normal(size=(count, columns))
-    if shape == "grid":
-        return random.integers(3, size=rows.shape) * 1.0
-    if shape == "copies":
-        return rows[random.integers(max(1, count // 20), size=count)]
-    if shape == "offset":
-        return rows + 10 ** random.uniform(2, 7)
-    if shape == "outliers":
-        return rows * np.where(random.random((count, 1)) < 0.05, 10 ** random.uniform(2, 7), 1)
-    if shape == "clusters":
-        return rows + 1e6 * random.normal(size=(3, columns))[random.integers(3, size=count)]
-    if shape == "scales":
-        return rows * 10 ** random.uniform(-25, 5, size=(count, 1))
-    if shape == "zeros":
-        return rows * (random.random(rows.shape) < 1.5 / columns)
-    if shape == "shell":
-        # Seen from the origin, all lie at the edge of the tie window.
-        rows *= (1 + 3e-9 * random.random((count, 1))) / np.linalg.norm(rows, axis=1)[:, None]
-        rows[-3:] = 0
-    return rows
+from tests.neighbors.search.problems import (
+    LEAVES,
+    SHAPES,
+    assert_matches,
+    make_rows,
+    problems,
+    searcher_for,
+)
 
 
-@st.composite
-def problems(draw, dtypes=(np.float64,), magnitudes=(1, 1, 1e-30, 1e30)):
-    random = np.random.default_rng(draw(st.integers(0, 2**32)))
-    count, columns = random.choice([2, 40, 130, 700]), random.choice([1, 2, 3, 8, 17, 41, 131])
-    data = make_rows(random, random.choice(SHAPES), count + 37, columns) * random.choice(magnitudes)
-    data = data.astype(dtypes[random.integers(len(dtypes))])
-    k = int(min(random.choice([1, 3, 10, 40, 150, 450]), count - 1))
-    return data[:count], random.integers(4, size=count), np.vstack([data[count:], data[:2]]), k
-
-
-def searcher_for(rows, metric, way=None):
-    """Make a searcher that keeps to one method: a scan, the flat screen, or a kind of leaves."""
-    searcher = Searcher(rows, metric, n_jobs=2)
-    method = searcher._scan
-    if way and (flat := FlatScreen.plan(method.rows, method.formula)):
-        method, axes, leaves = flat, None, LEAVES.get(way)
-        if way == "outlined":
-            # Any axes must do, even those of too few rows or columns.
-            sample = flat.sketcher.rows(flat.rows, np.resize(flat.distinct, 32))
-            axes = outlines._leading_axes(sample, outlines.FEWEST_AXES)
-            leaves = partial(outlines.OutlinedLeaves.allocate, dtype=INTEGERS[-1], axes=axes)
-        if leaves:
-            with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(Index, "_choose_axes", lambda self: axes)
-                patch.setattr(Index, "_leaf_kinds", lambda self, axes: [leaves])
-                method = Index(flat, 2)
-    searcher._choose = lambda *_: method
-    return searcher
-
-
-def assert_matches(searcher, queries, matrix, codes, k):
-    found, expected = searcher.nearest(queries, k), oracle.nearest(matrix, k)
-    np.testing.assert_array_equal(found[0], expected[0])
-    np.testing.assert_array_equal(found[1], expected[1])
-    counts = Targets(codes).count(searcher, queries, k)
-    for power, smaller in ((0, k), (1, (k + 1) // 2)):
-        shares = vote(counts, smaller, power, np.ones(codes.max() + 1))
-        expected = oracle.probabilities(matrix, codes, smaller, power)
-        np.testing.assert_allclose(shares, expected, rtol=1e-11, atol=1e-15)
-
-
-@pytest.mark.parametrize("leaves", [None, "flat", *LEAVES, "outlined"])
+@pytest.mark.parametrize("leaves", ["scan", "uncompiled", *LEAVES])
 @pytest.mark.parametrize("name", ["euclidean", "cosine"])
 @given(problems(dtypes=(np.float32, np.float64)))
-def test_euclidean_screens_match_the_oracle(name, leaves, problem):
+def test_euclidean_filters_match_the_oracle(name, leaves, problem):
     rows, codes, queries, k = problem
     searcher = searcher_for(rows, Metric(name), leaves)
     assert_matches(searcher, queries, oracle.distances(queries, rows, name), codes, k)
     if len(rows) < 200:
         matrix = oracle.leave_out(oracle.distances(rows, rows, name))
         assert_matches(searcher, None, matrix, codes, k)
+
+
+@pytest.mark.parametrize("way", ["float", "flat", "projected"])
+@given(problems())
+def test_inner_products_match_the_oracle(way, problem):
+    rows, codes, queries, k = problem
+    searcher = searcher_for(rows, Metric("inner_product"), way)
+    assert_matches(searcher, queries, oracle.distances(queries, rows, "inner_product"), codes, k)
 
 
 @pytest.mark.parametrize("name", ["manhattan", "chebyshev", "hamming"])
@@ -128,7 +68,9 @@ def test_minkowski_matches_the_oracle(problem, p, weighted):
     assert_matches(searcher_for(rows, metric, "float"), queries, matrix, codes, k)
 
 
-@pytest.mark.parametrize("name", ["euclidean", "cosine", "manhattan", "chebyshev", "hamming"])
+@pytest.mark.parametrize(
+    "name", ["euclidean", "cosine", "manhattan", "chebyshev", "hamming", "inner_product"]
+)
 @given(problems())
 def test_sparse_rows_give_the_same_bits(name, problem):
     rows, codes, queries, k = problem
@@ -166,7 +108,7 @@ def test_many_rows_under_the_automatic_choice(shape, columns):
     assert_matches(searcher, queries[-20:], matrix, codes, 7)
 
 
-@pytest.mark.parametrize("way", ["flat", *LEAVES, "outlined"])
+@pytest.mark.parametrize("way", LEAVES)
 def test_a_query_with_too_many_candidates_is_searched_again(way):
     random = np.random.default_rng(0)
     rows = random.choice([-1.0, 1.0], size=(5000, 24))
@@ -189,9 +131,9 @@ def test_beyond_the_range_of_squares_the_index_agrees_with_the_scan(magnitude):
 @pytest.mark.parametrize("isa", [isa for isa in available_instruction_sets() if isa != ISA])
 def test_other_instruction_sets_match_the_oracle(isa):
     # Between them, these use every kernel whose code depends on the instruction set.
-    test = f"{__file__}::test_euclidean_screens_match_the_oracle"
-    tests = [f"{test}[euclidean-{way}]" for way in ("float", "outlined")]
-    tests.append(str(Path(__file__).parent / "filter" / "test_quantization.py"))
+    test = f"{__file__}::test_euclidean_filters_match_the_oracle"
+    tests = [f"{test}[euclidean-{way}]" for way in ("float", "projected")]
+    tests.append(str(Path(__file__).parent / "filter" / "test_panels.py"))
     command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *tests]
     result = subprocess.run(command, env=os.environ | {"NEARNET_ISA": isa}, capture_output=True)
     assert result.returncode == 0, result.stdout.decode()

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
@@ -133,8 +132,7 @@ class RowStore:
         """Return the numbers of the rows within `radius`, ascending or first by distance."""
         parts = []
         for segment, searcher in self.searchers(queries, n_jobs, among):
-            found = searcher.within(queries, radius)
-            found = found if by_distance else _by_number(found, len(segment.numbers))
+            found = searcher.within(queries, radius, by_distance=by_distance)
             parts.append(found._replace(rows=segment.numbers_at(found.rows)))
         if len(parts) == 1:
             return parts[0]
@@ -189,13 +187,6 @@ class RowStore:
                 f"{self.count if queries is None else queries.shape[0]}"
                 + (f"; the model holds {self.count} rows in all" if available != self.count else "")
             )
-
-
-def _by_number(found: Found, row_count: int) -> Found:
-    starts, rows, distances = found
-    graph = sparse.csr_array((distances, rows, starts), shape=(len(starts) - 1, row_count))
-    graph.sort_indices()
-    return Found(starts, graph.indices, graph.data)
 
 
 def _weighted_count(segment: Segment, searcher: Searcher, query: Data) -> int:

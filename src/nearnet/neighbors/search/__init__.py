@@ -1,1 +1,1 @@
-"""Exact search: metrics, distances, top-k and brute force."""
+"""Exact search over one immutable set of rows. Start reading at `searcher.py`."""

@@ -5,22 +5,30 @@ are folded in a fixed order, so every instruction set gives the same bits. Addin
 nothing, so sparse rows give those bits too.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import inline, kernel, method
 from nearnet.kernels.simd import vectors as v
+from nearnet.kernels.simd.lanes import deinterleave, repeat, to_float64
 from nearnet.kernels.simd.vectors import Vector
 from nearnet.neighbors.search.norms import Norm
+from nearnet.neighbors.search.ranking import TIE
 
 LANES = 8
+# Dense rows are measured this many at a time, so that no sum waits for the one before it.
+TILE_ROWS = 8
 SMALLEST_COSINE_DISTANCE = 1e-24
+
+_TILE_LANES = TILE_ROWS * LANES
 _PLACES = np.arange(LANES, dtype=np.float64)
 
 
 class Formula(NamedTuple):
+    """A metric, as the kernels take it."""
+
     norm: Norm
     weights: Array  # one for each column, or empty
     divisor: float
@@ -31,28 +39,31 @@ class Formula(NamedTuple):
         """Turn a total into the distance that users see."""
         if self.cosine:
             return total / 2 if total / 2 >= SMALLEST_COSINE_DISTANCE else 0.0
-        # A weight of zero on a term that overflowed gives NaN, which cannot be ranked.
-        return np.inf if np.isnan(total) else self.norm.root(total) / self.divisor
+        return self.norm.root(total) if self.divisor == 1 else total / self.divisor
+
+    def total_at(self, distance: float) -> float:
+        """A total beyond which every row is farther than `distance`."""
+        if distance == np.inf:
+            return distance
+        if self.cosine:
+            return 2 * max(distance, SMALLEST_COSINE_DISTANCE)
+        with np.errstate(over="ignore", under="ignore"):
+            longer = np.float64(distance * self.divisor * (1 + np.copysign(TIE, distance)))
+            return float(self.norm.unroot(longer) + 1e-320)
+
+    def tie_allowance(self) -> tuple[float, float]:
+        """By what share, plus what amount, a total may exceed another that it ties with."""
+        # A power under 1 can take different totals to the same overflowed distance.
+        amount = np.inf if self.norm.p < 1 else 2 * SMALLEST_COSINE_DISTANCE * self.cosine
+        return 2 * TIE * max(self.norm.p, 1), amount
 
 
 class Dense(NamedTuple):
-    values: Array  # (rows, columns)
+    values: Array  # (rows, columns); float16 is viewed as uint16, and booleans as uint8
     factors: Array  # for cosine, 1 / length of each row, or 0 for a row of zeros; otherwise empty
 
-    @method
-    def sum_terms(self, row: int, queries: "Dense", query: int, formula: Formula) -> float:
-        row_factor, query_factor = factor_of(self, row), factor_of(queries, query)
-        columns = self.values.shape[1]
-        totals = v.splat(0.0, LANES)
-        for start in range(0, columns, LANES):
-            left = columns - start
-            gaps = load_columns(self.values, (row, start), left) * row_factor
-            gaps -= load_columns(queries.values, (query, start), left) * query_factor
-            terms = formula.norm.term(gaps)
-            if len(formula.weights):
-                terms *= load_columns(formula.weights, start, left)
-            totals = formula.norm.join(totals, terms)
-        return formula.norm.fold(totals)
+    def as_array(self) -> Array:
+        return self.values.view(np.float16) if self.values.dtype == np.uint16 else self.values
 
 
 class Sparse(NamedTuple):
@@ -61,64 +72,118 @@ class Sparse(NamedTuple):
     values: Array
     factors: Array
 
-    def sum_terms(self, row: int, queries: "Sparse", query: int, formula: Formula) -> float:
-        row_factor, query_factor = factor_of(self, row), factor_of(queries, query)
-        mine, my_end = self.starts[row], self.starts[row + 1]
-        theirs, their_end = queries.starts[query], queries.starts[query + 1]
-        totals = v.splat(0.0, LANES)
-        while mine < my_end or theirs < their_end:
-            my_column = self.columns[mine] if mine < my_end else 2**62
-            their_column = queries.columns[theirs] if theirs < their_end else 2**62
-            column = min(my_column, their_column)
-            gap = 0.0
-            if my_column == column:
-                gap = self.values[mine] * row_factor
-                mine += 1
-            if their_column == column:
-                gap -= queries.values[theirs] * query_factor
-                theirs += 1
-            term = v.splat(single_term(formula, column, gap), LANES)
-            in_lane = v.load(_PLACES, 0, LANES) == column % LANES
-            totals = formula.norm.join(totals, v.where(in_lane, term, 0))
-        return formula.norm.fold(totals)
-
-
-Points: TypeAlias = Dense | Sparse
-
 
 @inline
-def factor_of(points: Points, row: int) -> float:
-    return np.float64(points.factors[row]) if len(points.factors) else 1.0
+def factor_of(factors: Array, row: int) -> float:
+    return np.float64(factors[row]) if len(factors) else 1.0
 
 
 @inline
 def load_columns(values: Array, index: Any, left: int) -> Vector:
     """Load eight values as float64, or the `left` that remain and then zeros."""
     if left >= LANES:
-        return v.convert(v.load(values, index, LANES), np.float64)
-    return v.convert(v.load_first(values, index, LANES, left), np.float64)
+        return to_float64(v.load(values, index, LANES))
+    return to_float64(v.load_first(values, index, LANES, left))
+
+
+def new_tile(columns: int) -> Array:
+    """Make room for TILE_ROWS rows in float64: a line for every eight columns, and the factors."""
+    return np.zeros((-(-columns // LANES) + 1, _TILE_LANES))
 
 
 @inline
-def single_term(formula: Formula, column: int, gap: float) -> float:
-    term = np.float64(v.total(formula.norm.term(v.splat(gap, 1))))
+def copy_to_tile(tile: Array, place: int, rows: Dense, row: int, upcoming: int) -> None:
+    """Put a row at a `place` of the tile, and start to fetch an `upcoming` one from memory."""
+    factor = tile[len(tile) - 1, place] = factor_of(rows.factors, row)
+    for line in range(len(tile) - 1):
+        start = line * LANES
+        v.prefetch(rows.values, (upcoming, start))
+        values = load_columns(rows.values, (row, start), rows.values.shape[1] - start)
+        v.store(tile, (line, place * LANES), values * factor)
+
+
+@inline
+def tile_totals(tile: Array, queries: Dense, query: int, formula: Formula) -> Vector:
+    """The totals between a query and each row of the tile."""
+    norm, factor = formula.norm, factor_of(queries.factors, query)
+    sums = v.splat(0.0, _TILE_LANES)
+    for line in range(len(tile) - 1):
+        start = line * LANES
+        left = queries.values.shape[1] - start
+        values = repeat(load_columns(queries.values, (query, start), left) * factor, TILE_ROWS)
+        terms = norm.term_between(v.load(tile, (line, 0), _TILE_LANES), values)
+        if len(formula.weights):
+            terms *= repeat(load_columns(formula.weights, start, left), TILE_ROWS)
+        sums = norm.join(sums, terms)
+    fours = norm.join(*deinterleave(sums, 4))
+    twos = norm.join(*deinterleave(fours, 2))
+    totals = norm.join(*deinterleave(twos, 1))
+    if formula.cosine:
+        has_no_direction = v.minimum(v.load(tile, (len(tile) - 1, 0), TILE_ROWS), factor) == 0
+        return v.where(has_no_direction, 2, totals)
+    # Terms that overflowed can give NaN, which cannot be ranked.
+    return v.minimum(totals, np.inf)
+
+
+@inline
+def sparse_total(rows: Sparse, row: int, queries: Sparse, query: int, formula: Formula) -> float:
+    row_factor, query_factor = factor_of(rows.factors, row), factor_of(queries.factors, query)
+    if row_factor == 0 or query_factor == 0:
+        return 2.0
+    mine, my_end = rows.starts[row], rows.starts[row + 1]
+    theirs, their_end = queries.starts[query], queries.starts[query + 1]
+    sums = v.splat(0.0, LANES)
+    while mine < my_end or theirs < their_end:
+        my_column = rows.columns[mine] if mine < my_end else 2**62
+        their_column = queries.columns[theirs] if theirs < their_end else 2**62
+        column = min(my_column, their_column)
+        left = right = 0.0
+        if my_column == column:
+            left = rows.values[mine] * row_factor
+            mine += 1
+        if their_column == column:
+            right = queries.values[theirs] * query_factor
+            theirs += 1
+        term = v.splat(single_term(formula, column, left, right), LANES)
+        in_lane = v.load(_PLACES, 0, LANES) == column % LANES
+        sums = formula.norm.join(sums, v.where(in_lane, term, 0))
+    total = formula.norm.fold(sums)
+    return np.inf if np.isnan(total) else total
+
+
+@inline
+def single_term(formula: Formula, column: int, left: float, right: float) -> float:
+    term = np.float64(v.total(formula.norm.term_between(v.splat(left, 1), v.splat(right, 1))))
     return np.float64(term * formula.weights[column]) if len(formula.weights) else term
 
 
-@inline
-def total_between(rows: Any, row: int, queries: Any, query: int, formula: Formula) -> float:
-    if factor_of(rows, row) == 0 or factor_of(queries, query) == 0:
-        return 2.0
-    return np.float64(rows.sum_terms(row, queries, query, formula))
+@kernel
+def invert_lengths(values: Array, factors: Array) -> int:
+    """Write 1 / length of each dense row, and count the rows that `inverse_length` gave NaN."""
+    columns, failures = values.shape[1], 0
+    for row in range(len(values)):
+        squares = peaks = v.splat(0.0, LANES)
+        for start in range(0, columns, LANES):
+            part = load_columns(values, (row, start), columns - start)
+            squares, peaks = squares + part * part, v.maximum(peaks, v.absolute(part))
+        factors[row] = inverse_length(v.total(squares), v.largest(peaks))
+        failures += np.isnan(factors[row])
+    return failures
 
 
 @kernel
-def measure_all(
-    rows: Points, first: int, end: int, queries: Points, formula: Formula, out: Array
-) -> None:
-    """Fill `out[query, row]` with distances, for the rows from `first` up to `end`."""
-    # Rows come in runs that stay in the cache while every query visits them.
-    for run in range(first, end, 64):
-        for query in range(len(out)):
-            for row in range(run, min(run + 64, end)):
-                out[query, row] = formula.report(total_between(rows, row, queries, query, formula))
+def invert_sparse_lengths(rows: Sparse) -> None:
+    for row in range(len(rows.factors)):
+        squares, peak = v.splat(0.0, LANES), 0.0
+        for entry in range(rows.starts[row], rows.starts[row + 1]):
+            in_lane = v.load(_PLACES, 0, LANES) == rows.columns[entry] % LANES
+            squares += v.where(in_lane, v.splat(rows.values[entry] ** 2, LANES), 0)
+            peak = max(peak, abs(rows.values[entry]))
+        rows.factors[row] = inverse_length(v.total(squares), peak)
+
+
+@inline
+def inverse_length(square: float, peak: float) -> float:
+    """Give 0 for a row of zeros, and NaN for one whose squares may have left float64's range."""
+    length = np.sqrt(square)
+    return 1 / length if 1e-140 < length < np.inf else np.nan if peak else 0.0

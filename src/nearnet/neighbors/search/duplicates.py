@@ -1,4 +1,4 @@
-"""Rows that are copies of one another, so that a search meets each distinct row once."""
+"""Rows that equal one another, so that a search meets each distinct row once."""
 
 from functools import cache
 from math import isqrt
@@ -18,7 +18,13 @@ class Duplicates(NamedTuple):
 
     starts: Array
     members: Array
-    firsts: Array  # for each row, the one that stands for it
+    firsts: Array  # for each row, the one that stands for it, or -1 if it is masked out
+
+    def distinct(self, count: int) -> Array:
+        """The numbers of those among `count` rows that stand for any."""
+        if not len(self.starts):
+            return np.arange(count, dtype=np.int32)
+        return np.flatnonzero(self.starts[1:] != self.starts[:-1]).astype(np.int32)
 
 
 NO_DUPLICATES = Duplicates(*np.empty((3, 0), np.int32))
@@ -26,27 +32,43 @@ NO_DUPLICATES = Duplicates(*np.empty((3, 0), np.int32))
 
 def find_duplicates(rows: Array) -> Duplicates:
     """Group equal rows, if a sample shows enough of them to repay the work."""
-    words = rows.view(np.uint32)
-    # If each row has m other copies, about 8 m rows of a sample this large repeat an earlier one.
-    sample = spread_sample(len(rows), 4 * isqrt(len(rows)))
+    words = rows.view(np.uint8 if rows[0].nbytes % 4 else np.uint32)
+    # If each row equals m others, about 8 m rows of a sample this large repeat an earlier one.
+    sample = sample_numbers(len(rows), 4 * isqrt(len(rows)))
     if np.count_nonzero(_firsts(words, sample) != sample) < 8:
         return NO_DUPLICATES
-    numbers = np.arange(len(rows), dtype=np.int32)
-    firsts = _firsts(words, numbers)
-    members = np.sort(firsts.astype(np.int64) << 32 | numbers).astype(np.int32)
-    return Duplicates(starts_of(firsts, len(rows)), members, firsts)
+    return group_by(_firsts(words, np.arange(len(rows), dtype=np.int32)))
 
 
-def spread_sample(count: int, size: int) -> Array:
-    """Pick about `size` different row numbers, in order, falling in with no period in the data."""
+def group_by(firsts: Array) -> Duplicates:
+    """Group the rows by the one that stands for each, leaving out those where that is -1."""
+    starts, members = np.zeros(len(firsts) + 2, np.int32), np.empty(len(firsts), np.int32)
+    _counting_sort(firsts, starts, members)
+    return Duplicates(starts[:-1], members[: starts[-1]], firsts)
+
+
+@kernel
+def _counting_sort(firsts: Array, starts: Array, members: Array) -> None:
+    for first in firsts:
+        starts[first + 2] += first >= 0
+    for row in range(len(firsts)):
+        starts[row + 2] += starts[row + 1]
+    for row, first in enumerate(firsts):
+        if first >= 0:
+            members[starts[first + 1]] = row
+            starts[first + 1] += 1
+
+
+def sample_numbers(count: int, size: int) -> Array:
+    """Pick about `size` different row numbers at random, in order, and the same ones each time."""
     if size >= count:
         return np.arange(count, dtype=np.int32)
-    picks = np.sort((_chances()[:size] * count).astype(np.int32))
+    picks = np.sort((_uniform_draws()[:size] * count).astype(np.int32))
     return picks.compress(np.append(True, picks[1:] != picks[:-1]))
 
 
 @cache
-def _chances() -> Array:
+def _uniform_draws() -> Array:
     return np.random.default_rng(0).random(2**16)
 
 

@@ -5,18 +5,29 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
-from nearnet.kernels.runtime.jit import kernel
-from nearnet.kernels.runtime.steps import Run, at_once
 from nearnet.kernels.runtime.threads import blocks, parallel_map
-from nearnet.neighbors.search.distances import Dense, Formula, Points, Sparse, total_between
-from nearnet.neighbors.search.norms import Chebyshev, Euclidean, Hamming, Minkowski, Norm
+from nearnet.neighbors.search.distances import (
+    Dense,
+    Formula,
+    Sparse,
+    invert_lengths,
+    invert_sparse_lengths,
+)
+from nearnet.neighbors.search.norms import (
+    Chebyshev,
+    Euclidean,
+    Hamming,
+    InnerProduct,
+    Minkowski,
+    Norm,
+)
 
 _NOTHING = np.empty(0)
-_LENGTH = Formula(Euclidean(2.0), _NOTHING, 1.0, False)
+_RESCALING = 2.0**640
+_VIEWS = {"e": np.uint16, "?": np.uint8}
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 _ALIASES |= {"infinity": "chebyshev", "p": "minkowski"}
 _NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", np.inf: "chebyshev"}
@@ -26,6 +37,7 @@ _NORMS = {
     "manhattan": Norm(),
     "chebyshev": Chebyshev(),
     "hamming": Hamming(),
+    "inner_product": InnerProduct(),
 }
 
 
@@ -60,7 +72,7 @@ class Metric:
         return cls(metric, {**parameters, "p": p, "w": weights})
 
     def formula(self, columns: int) -> Formula | None:
-        """Describe this metric to the kernels, or return None if a library has to compute it."""
+        """Describe this metric to the kernels, or return None if it has no `Norm`."""
         if self.name == "minkowski" and self.parameters.keys() == {"p", "w"}:
             p, weights = float(self.parameters["p"]), _check_weights(self.parameters["w"], columns)
             norm = _NORMS[_NAMED_POWERS[p]] if p in _NAMED_POWERS else Minkowski(p)
@@ -84,44 +96,50 @@ def _check_weights(given: Data, columns: int) -> Array:
     return weights
 
 
-def as_points(rows: Data, formula: Formula, threads: int = 1, run: Run = at_once) -> Any:
-    """Wrap a C-ordered float array or a canonical CSR matrix for the kernels."""
-    points = _wrap(rows)
+def stored_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The type in which to keep dense rows: their own if it is compact, else a float that holds it.
+
+    >>> stored_dtype(np.dtype("int8")), stored_dtype(np.dtype("int16"))
+    (dtype('int8'), dtype('float32'))
+    """
+    if dtype.type in (np.bool_, np.int8, np.uint8, np.float16, np.float32):
+        return np.dtype(dtype.type)
+    return np.dtype(np.float32 if dtype.type in (np.int16, np.uint16) else np.float64)
+
+
+def as_points(rows: Data, formula: Formula, threads: int = 1) -> Any:
+    """Wrap a C-ordered array of a `stored_dtype`, or a canonical CSR matrix, for the kernels."""
     if not formula.cosine:
-        return points
-    count, columns = rows.shape
-    origin = _wrap((np.zeros if isinstance(points, Dense) else sparse.csr_array)((1, columns)))
-    points = points._replace(factors=np.empty(count))
-    parallel_map(
-        lambda part: run(_invert_lengths, points, part.start, part.stop, origin, _LENGTH),
-        blocks(count, 2**13),
-        threads,
-    )
+        return _wrap(rows, _NOTHING)
+    points = _with_factors(rows, threads)
+    if (is_extreme := np.isnan(points.factors)).any():
+        # A power of two brings these rows nearer to 1, and changes no direction.
+        rows = rows.copy()
+        if isinstance(rows, np.ndarray):
+            is_huge = np.abs(rows[is_extreme]).max(axis=1, keepdims=True) > 1
+            rows[is_extreme] *= np.where(is_huge, 1 / _RESCALING, _RESCALING)
+        else:
+            is_huge = abs(rows).max(axis=1).toarray().ravel() > 1
+            shifts = np.where(is_extreme, np.where(is_huge, 1 / _RESCALING, _RESCALING), 1)
+            rows.data *= shifts.repeat(np.diff(rows.indptr))
+        points = _with_factors(rows, threads)
     return points
 
 
-def _wrap(rows: Data) -> Points:
+def _with_factors(rows: Data, threads: int) -> Dense | Sparse:
+    points = _wrap(rows, np.empty(rows.shape[0]))
+    if isinstance(points, Sparse):
+        invert_sparse_lengths(points)
+    else:
+        parts = blocks(len(rows), max(1, 2**21 // rows.shape[1]))
+        parallel_map(
+            lambda part: invert_lengths(points.values[part], points.factors[part]), parts, threads
+        )
+    return points
+
+
+def _wrap(rows: Data, factors: Array) -> Dense | Sparse:
     if isinstance(rows, np.ndarray):
-        return Dense(_read_only(rows), _NOTHING)
+        return Dense(rows.view(_VIEWS.get(rows.dtype.char, rows.dtype), np.ndarray), factors)
     starts, columns = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
-    return Sparse(starts, columns, rows.data.astype(np.float64), _NOTHING)
-
-
-def _read_only(array: Array) -> Array:
-    """Numba compiles again for a read-only array, such as a mapped model's; so make them all so."""
-    view = array.view(np.ndarray)
-    view.setflags(write=False)
-    return view
-
-
-@kernel
-def _invert_lengths(points: Points, first: int, end: int, origin: Points, formula: Formula) -> None:
-    for row in range(first, end):
-        points.factors[row] = 1
-        length = np.sqrt(total_between(points, row, origin, 0, formula))
-        if not 1e-140 < length < np.inf:
-            # Its squares may have left the range of float64, so measure it again nearer to 1.
-            points.factors[row] = 2.0**-600 if length > 1 else 2.0**600
-            length = np.sqrt(total_between(points, row, origin, 0, formula))
-            length = length if length > 2.0**-420 else np.inf
-        points.factors[row] /= length
+    return Sparse(starts, columns, rows.data.astype(np.float64), factors)

@@ -1,7 +1,8 @@
 """How the gaps between two rows, column by column, make one distance.
 
-A *total* is a distance before its root is taken. Kernels are compiled for one of these classes,
-so that choosing among them costs nothing in a loop.
+Each column gives a *term*, and the terms join into a *total*: the distance before its root is
+taken. Kernels are compiled for one of these classes, so that choosing among them costs nothing
+in a loop.
 """
 
 from typing import NamedTuple
@@ -26,6 +27,10 @@ class Norm(NamedTuple):
         return v.absolute(gaps)
 
     @method
+    def term_between(self, left: Vector, right: Vector) -> Vector:
+        return self.term(left - right)
+
+    @method
     def join(self, totals: Vector, terms: Vector) -> Vector:
         return totals + terms
 
@@ -41,7 +46,7 @@ class Norm(NamedTuple):
     @method
     def overlap(self, left: Vector, right: Vector) -> Vector:
         """How much less a column adds than its two values would, each against zero."""
-        return self.term(left) + self.term(right) - self.term(left - right)
+        return self.term(left) + self.term(right) - self.term_between(left, right)
 
     @method
     def root(self, total: float) -> float:
@@ -97,17 +102,27 @@ class Minkowski(Norm):
         return np.float64(distance**self.p)
 
 
+class InnerProduct(Norm):
+    """Minus the inner product, so that smaller is nearer. It is no norm, but is summed like one."""
+
+    def term_between(self, left: Vector, right: Vector) -> Vector:
+        return -(left * right)
+
+    def overlap(self, left: Vector, right: Vector) -> Vector:
+        return left * right
+
+
 @inline
 def rough_power(sizes: Vector, p: float) -> Vector:
     """Raise float32 values to the power p, within 2**-126 to 2**101.
 
-    The bits of a float are its logarithm, but for a bow between powers of two. A parabola
-    straightens the bow on the way in, and another restores it on the way out.
+    Read as an integer, a float is a piecewise-linear approximation of its own logarithm. A parabola
+    corrects each piece on the way to the logarithm, and another on the way back.
     """
-    straight = v.fma(v.convert(v.reinterpret(sizes, np.int32), np.float32), 2.0**-23, -127)
-    part = straight - v.floor(straight)
-    exponent = v.fma(part * 0.3466, 1 - part, straight) * p
+    linear = v.fma(v.convert(v.reinterpret(sizes, np.int32), np.float32), 2.0**-23, -127)
+    part = linear - v.floor(linear)
+    exponent = v.fma(part * 0.3466, 1 - part, linear) * p
     exponent = v.minimum(v.maximum(exponent, -126), 101)
     part = exponent - v.floor(exponent)
-    bowed = v.fma(part * -0.34, 1 - part, exponent)
-    return v.reinterpret(v.convert((bowed + 127) * 2.0**23, np.int32), np.float32)
+    corrected = v.fma(part * -0.34, 1 - part, exponent)
+    return v.reinterpret(v.convert((corrected + 127) * 2.0**23, np.int32), np.float32)

@@ -6,9 +6,8 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import inline, kernel
-from nearnet.kernels.runtime.steps import Run, at_once
 from nearnet.kernels.simd import vectors as v
-from nearnet.neighbors.search.duplicates import Duplicates, span
+from nearnet.neighbors.search.duplicates import Duplicates
 
 # Distances within this share of the k-th are tied with it.
 TIE = 1e-9
@@ -18,14 +17,18 @@ _LANES = 8
 
 
 class Found(NamedTuple):
-    """For each query, its k nearest rows, all that tie with the k-th, and perhaps some more.
+    """For each query, the rows that its `Limit` asks for, any that tie, and perhaps some more.
 
-    Those of a query lie from `starts[query]` to `starts[query + 1]`.
+    Those of a query lie from `starts[query]` to `starts[query + 1]`, as in a CSR matrix.
     """
 
     starts: Array
     rows: Array
     distances: Array
+
+    @classmethod
+    def allocate(cls, queries: int, size: int) -> "Found":
+        return cls(np.zeros(queries + 1, np.int64), np.empty(size, np.int32), np.empty(size))
 
 
 class Limit(NamedTuple):
@@ -34,9 +37,13 @@ class Limit(NamedTuple):
     k: int = 0
     radius: float = np.inf
 
+    def ranked(self, found: Found) -> Found:
+        """Sort what was found for a count. What a radius has found is sorted when it is listed."""
+        return sort_by_distance(found) if self.k else found
+
 
 class Neighborhoods(NamedTuple):
-    """The rows found for some of the queries, sorted by distance."""
+    """The rows found for some of the queries; sorted by distance, if the limit is a count."""
 
     queries: Array  # their numbers
     found: Found
@@ -49,16 +56,15 @@ def tie_window(distance: float) -> tuple[float, float]:
     return min(shrunk, grown), max(shrunk, grown)
 
 
-def sort_by_distance(found: Found, run: Run = at_once) -> Found:
-    """Sort each query's rows. The arrays that come in are used as scratch space."""
-    size = found.starts[-1] if run is at_once else len(found.rows)
-    ordered = Found(found.starts, np.empty(size, np.int32), np.empty(size))
-    run(_sort, found, ordered)
+def sort_by_distance(found: Found) -> Found:
+    """Sort each query's rows, stably. The arrays that come in are used as scratch space."""
+    ordered = Found(found.starts, np.empty(found.starts[-1], np.int32), np.empty(found.starts[-1]))
+    sort_into(found, ordered)
     return ordered
 
 
 @kernel
-def _sort(found: Found, ordered: Found) -> None:
+def sort_into(found: Found, ordered: Found) -> None:
     for query in range(len(found.starts) - 1):
         start, end = found.starts[query], found.starts[query + 1]
         for first in range(start, end, _RUN):
@@ -100,33 +106,3 @@ def _merge(source: Found, target: Found, start: int, middle: int, end: int) -> N
         target.rows[place], target.distances[place] = source.rows[i], source.distances[i]
         right += from_right
         left += not from_right
-
-
-@kernel
-def list_nearest(
-    found: Found, duplicates: Duplicates, own: Array, distances: Array, rows: Array
-) -> None:
-    """Write each query's k nearest by distance and then row number, without its `own` row."""
-    k = rows.shape[1]
-    for query in range(len(rows)):
-        filled = 0
-        for i in range(found.starts[query], found.starts[query + 1]):
-            distance = found.distances[i]
-            first, end = span(duplicates.starts, found.rows[i])
-            for member in range(first, end):
-                row = duplicates.members[member] if len(duplicates.starts) else member
-                if len(own) and row == own[query]:
-                    continue
-                place = filled
-                while place and distances[query, place - 1] == distance:
-                    if rows[query, place - 1] < row:
-                        break
-                    if place < k:
-                        rows[query, place] = rows[query, place - 1]
-                    place -= 1
-                if place == k:
-                    break
-                if filled < k:
-                    distances[query, filled] = distance
-                    filled += 1
-                rows[query, place] = row

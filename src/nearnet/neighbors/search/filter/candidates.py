@@ -1,195 +1,245 @@
-"""The rows that the screen cannot rule out, for each query of a group.
+"""The rows that the filter cannot rule out, for each query of a group.
 
-A row comes with a lower and an upper bound on its total. The k-th smallest upper bound sets the
-query's limit, and a row whose lower bound is over the limit cannot matter.
+A row comes with a lower and an upper bound on its total. The k-th smallest upper bound, or else the
+radius, sets the query's *cutoff*, and a row whose lower bound is over the cutoff cannot matter.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.runtime.jit import inline, kernel, signed, unsigned
+from nearnet.kernels.runtime.jit import inline, kernel, signed, subroutine, unsigned
 from nearnet.kernels.simd import vectors as v
-from nearnet.neighbors.search.distances import Dense, Formula, total_between
-from nearnet.neighbors.search.filter.scaling import Tolerance
+from nearnet.kernels.simd.lanes import as_mask, deinterleave
+from nearnet.kernels.simd.vectors import Vector
+from nearnet.neighbors.search.filter.scaling import FAR_SQUARE, GAIN, MARGIN, Tolerance
 from nearnet.neighbors.search.filter.tree import LEAF_ROWS
-from nearnet.neighbors.search.ranking import Found
-from nearnet.neighbors.search.top_k import Smallest, forget, keep, settle
+from nearnet.neighbors.search.ranking import TIE, Found
+from nearnet.neighbors.search.top_k import TopK, finish, push, push_marked, reset
+
+# A query's cutoff for rows; the same for the tree's boxes; and the latter as a distance. All are
+# NaN, which nothing is within, once the filter has given the query up.
+CUTOFF, BOX_CUTOFF, RADIUS = range(3)
 
 
 class Candidates(NamedTuple):
-    """Each array has an entry for each query's *slot* in the group."""
+    """The arrays from `facts` to `bounds` have an entry for each query's *slot* in the group."""
 
     tolerance: Tolerance
-    uppers: Smallest  # of the upper bounds
-    margins: Array
-    limits: Array  # NaN, which nothing is within, once a query has run out of room
-    reaches: Array  # the limit as a distance
+    largest_total: float  # of a radius search, before scaling; otherwise infinity
+    allowed: Array  # for each row; empty if all are
+    serves_far: bool  # whether far queries get bounds of their own kind
+    facts: Array
+    uppers: TopK
+    cutoffs: Array  # (3, slots)
     counts: Array
-    rows: Array  # (slots, room)
-    bounds: Array  # (slots, room, 2)
-    totals: Array  # scratch space for one leaf
+    rows: Array  # (slots, capacity)
+    bounds: Array  # (slots, capacity, 2)
+    scratch: Array  # the lower and the upper bounds of one leaf
 
     @classmethod
-    def allocate(cls, slots: int, room: int, k: int, tolerance: Tolerance) -> "Candidates":
+    def allocate(
+        cls, settings: tuple[Tolerance, float, Array, bool], slots: int, capacity: int, k: int
+    ) -> "Candidates":
         return cls(
-            tolerance,
-            Smallest.allocate(slots, k, np.float32),
-            np.empty(slots),
-            np.empty(slots + 16, np.float32),
-            np.empty(slots, np.float32),
+            *settings,
+            np.empty((slots, 2)),
+            TopK.allocate(slots, k, np.float32),
+            np.zeros((3, slots + 16), np.float32),
             np.empty(slots, np.int64),
-            np.empty((slots, room), np.int32),
-            np.empty((slots, room, 2), np.float32),
-            np.empty(LEAF_ROWS, np.float32),
+            np.empty((slots, capacity), np.int32),
+            np.empty((slots, capacity, 2), np.float32),
+            np.empty((2, LEAF_ROWS), np.float32),
         )
 
 
-class Screened(NamedTuple):
+class Filtered(NamedTuple):
+    """Each query's candidates, with their lower bounds in place of distances."""
+
     found: Found
-    margins: Array  # for each query, the error that does not grow with distance
-    progress: Array  # the queries done, their visits to leaves, and those made in full
+    # How many of them, at the front, must be measured before any others can be ruled out; or -1 if
+    # the filter gave the query up.
+    likeliest: Array
+
+    @classmethod
+    def allocate(cls, queries: int, size: int) -> "Filtered":
+        return cls(Found.allocate(queries, size), np.empty(queries, np.int64))
 
 
-@kernel
-def screen_queries(route: Any, candidates: Candidates, out: Screened, most_pairs: int) -> None:
-    """Find candidates for one group after another, until `out` is full or time is up.
+class Visit(NamedTuple):
+    """Some queries of a group, come to one leaf."""
 
-    A query that had no room for its candidates gets none, as do those that were not done.
-    """
-    found, count = out.found, len(out.margins)
-    done = visits = full_visits = found.starts[0] = 0
-    while done < count and full_visits * LEAF_ROWS < most_pairs:
-        if found.starts[done] + candidates.rows.size > len(found.rows):
-            break
-        size = min(len(candidates.rows), count - done)
-        for slot in range(size):
-            _open_slot(candidates, slot, out.margins[done + slot])
-        more, more_in_full = route.travel(candidates, done, size)
-        visits, full_visits = visits + more, full_visits + more_in_full
-        for slot in range(size):
-            _close_slot(candidates, slot, found, done + slot)
-        done += size
-    for query in range(done, count):
-        found.starts[query + 1] = found.starts[done]
-    out.progress[0], out.progress[1], out.progress[2] = done, visits, full_visits
+    leaf: int
+    rows: Array
+    filled: int  # a bit for each of the leaf's places that holds a row
+    first: int  # the number of the query in slot 0
+    slots: Array
+    # If the leaf's rows are queries too, the slot of the first; otherwise -1.
+    mutual_slot: int
 
 
-@inline
-def _open_slot(candidates: Candidates, slot: int, margin: float) -> None:
-    forget(candidates.uppers, slot)
-    candidates.margins[slot] = margin
-    candidates.reaches[slot] = candidates.limits[slot] = np.inf
-    candidates.counts[slot] = 0
-
-
-@inline
-def likeliest(candidates: Candidates, slot: int, totals: v.Vector, hits: int) -> int:
-    """Put a leaf's totals in the scratch space, and choose which of its hits to offer first.
-
-    In a query's first leaf every row is a hit, and a few of the nearest rule most others out.
-    """
-    v.store(candidates.totals, 0, totals)
-    if candidates.counts[slot] or candidates.uppers.k > 16:
-        return hits
-    least = v.load(candidates.totals, 0, 16)
-    for start in range(16, LEAF_ROWS, 16):
-        least = v.minimum(least, v.load(candidates.totals, start, 16))
-    v.store(candidates.totals, 0, least)
-    ranks = v.splat(np.int32(0), 16)
-    for lane in range(len(candidates.totals) // 4):
-        ranks = v.where(least >= candidates.totals[lane], ranks + 1, ranks)
-    v.store(candidates.totals, 0, totals)
-    kth = v.smallest(v.where(ranks >= candidates.uppers.k, least, np.inf))
-    return (hits & v.bits(totals <= kth)) or hits
+@subroutine
+def open_slots(candidates: Candidates, facts: Array) -> None:
+    """Start the search of the queries with these `facts`, in the first slots."""
+    for slot in range(len(facts)):
+        reset(candidates.uppers, slot)
+        candidates.counts[slot] = 0
+        candidates.facts[slot, MARGIN] = facts[slot, MARGIN]
+        candidates.facts[slot, FAR_SQUARE] = facts[slot, FAR_SQUARE] * candidates.serves_far
+        total = candidates.largest_total * facts[slot, GAIN] + candidates.tolerance.offset
+        _set_cutoffs(candidates, slot, total)
+        if facts[slot, MARGIN] == np.inf:
+            _give_up(candidates, slot)
 
 
 @inline
-def offer(candidates: Candidates, slot: int, row: int, lower: float, upper: float) -> None:
-    count = unsigned(candidates.counts[slot])
-    candidates.rows[slot, count] = row
-    candidates.bounds[slot, count, 0], candidates.bounds[slot, count, 1] = lower, upper
-    candidates.counts[slot] += 1
-    keep(candidates.uppers, slot, upper)
+def _set_cutoffs(candidates: Candidates, slot: int, kth_total: float) -> None:
+    tolerance, far_square = candidates.tolerance, candidates.facts[slot, FAR_SQUARE]
+    radius = tolerance.pruning_radius(kth_total, candidates.facts[slot, MARGIN])
+    cutoff = box_cutoff = tolerance.norm.unroot(radius)
+    if far_square and radius < np.inf:
+        # A far query's bounds leave out its own squared length, which would swamp them.
+        cutoff = kth_total + 8 * TIE * (far_square + abs(kth_total)) + tolerance.slack
+        radius = box_cutoff = np.inf
+    cutoffs = candidates.cutoffs
+    cutoffs[CUTOFF, slot], cutoffs[BOX_CUTOFF, slot] = cutoff, box_cutoff
+    cutoffs[RADIUS, slot] = radius
 
 
 @inline
-def tighten(candidates: Candidates, slot: int) -> None:
-    """After some offers, lower the limit, and make room for those of another leaf."""
-    _set_limit(candidates, slot)
-    room = candidates.rows.shape[1] - LEAF_ROWS
-    if candidates.counts[slot] > room and _weed(candidates, slot) > room * 3 // 4:
-        candidates.reaches[slot] = candidates.limits[slot] = np.nan
+def _give_up(candidates: Candidates, slot: int) -> None:
+    for kind in range(3):
+        candidates.cutoffs[kind, slot] = np.nan
 
 
 @inline
-def _set_limit(candidates: Candidates, slot: int) -> None:
-    reach = candidates.tolerance.reach(candidates.uppers.values[slot, 0], candidates.margins[slot])
-    candidates.reaches[slot] = reach
-    candidates.limits[slot] = candidates.tolerance.norm.unroot(reach)
+def offer_leaf(
+    candidates: Candidates, slot: int, visit: Visit, lowers: Vector, uppers: Vector
+) -> None:
+    """Take in the bounds between one query and a leaf's rows."""
+    hits = v.bits(lowers <= candidates.cutoffs[CUTOFF, slot]) & visit.filled
+    if hits and len(candidates.allowed):
+        hits = _allowed_among(candidates.allowed, visit.rows, hits)
+    if not hits:
+        return
+    top, scratch = candidates.uppers, candidates.scratch
+    v.store(scratch, (0, 0), lowers)
+    v.store(scratch, (1, 0), uppers)
+    kth = top.values[slot, 0]
+    better = hits & v.bits(uppers < kth)
+    if better:
+        if kth == np.inf and top.k <= 16:
+            better &= _few_smallest(v.where(as_mask(hits, LEAF_ROWS), uppers, np.inf), top.k)
+        push_marked(top, slot, scratch[1], better)
+        _set_cutoffs(candidates, slot, np.float64(top.values[slot, 0]))
+        hits &= v.bits(v.load(scratch, (0, 0), LEAF_ROWS) <= candidates.cutoffs[CUTOFF, slot])
+    count = candidates.counts[slot]
+    while hits:
+        place = unsigned(v.lowest_bit(hits))
+        hits &= hits - 1
+        lower, upper = scratch[0, place], scratch[1, place]
+        count = _append(candidates, slot, count, visit.rows[place], lower, upper)
+    candidates.counts[slot] = count
+
+
+@subroutine
+def offer_row(candidates: Candidates, slot: int, row: int, lower: float, upper: float) -> None:
+    if upper < candidates.uppers.values[slot, 0]:
+        push(candidates.uppers, slot, upper)
+        _set_cutoffs(candidates, slot, np.float64(candidates.uppers.values[slot, 0]))
+    candidates.counts[slot] = _append(candidates, slot, candidates.counts[slot], row, lower, upper)
 
 
 @inline
-def _weed(candidates: Candidates, slot: int) -> int:
-    rows, bounds, limit = candidates.rows[slot], candidates.bounds[slot], candidates.limits[slot]
+def _allowed_among(allowed: Array, rows: Array, hits: int) -> int:
+    kept = 0
+    while hits:
+        place = v.lowest_bit(hits)
+        kept |= signed(allowed[np.uint32(rows[unsigned(place)])]) << place
+        hits &= hits - 1
+    return kept
+
+
+@inline
+def _few_smallest(values: Vector, k: int) -> int:
+    """Mark the k smallest of 64 values and a few more, by ranking the least of every four."""
+    least = v.minimum(*deinterleave(v.minimum(*deinterleave(values, 32)), 16))
+    ranks, rotated = v.splat(np.int32(0), 16), least
+    for _ in range(16):
+        ranks = v.where(least >= rotated, ranks + 1, ranks)
+        rotated = v.slide(rotated, rotated)
+    return signed(v.bits(values <= v.smallest(v.where(ranks >= k, least, np.inf))))
+
+
+@inline
+def _append(
+    candidates: Candidates, slot: int, count: int, row: int, lower: float, upper: float
+) -> int:
+    """Add a candidate to the `count` that a slot has, and return how many it then has."""
+    place, capacity = unsigned(count), candidates.rows.shape[1]
+    candidates.rows[slot, place] = row
+    candidates.bounds[slot, place, 0], candidates.bounds[slot, place, 1] = lower, upper
+    if count + 1 < capacity:
+        return count + 1
+    cutoff = candidates.cutoffs[CUTOFF, slot]
+    count = _drop_beyond(candidates.rows[slot], candidates.bounds[slot], cutoff)
+    if count > capacity * 3 // 4:
+        _give_up(candidates, slot)
+        return 0
+    return count
+
+
+@subroutine
+def _drop_beyond(rows: Array, bounds: Array, cutoff: float) -> int:
     count = unsigned(0)
-    for i in range(candidates.counts[slot]):
+    for i in range(len(rows)):
         lower = bounds[i, 0]
         rows[count], bounds[count, 0], bounds[count, 1] = rows[i], lower, bounds[i, 1]
-        count += unsigned(lower <= limit)
-    candidates.counts[slot] = count
+        count += unsigned(lower <= cutoff)
     return signed(count)
 
 
-@inline
-def _close_slot(candidates: Candidates, slot: int, found: Found, query: int) -> None:
-    """Append a query's candidates to `found`, with their lower bounds and the likeliest first."""
-    if candidates.uppers.ends[slot] > 1 and candidates.limits[slot] >= 0:
-        settle(candidates.uppers, slot)
-        _set_limit(candidates, slot)
-    front = found.starts[query]
-    back = found.starts[query + 1] = front + _weed(candidates, slot)
-    for i in range(candidates.counts[slot]):
-        is_likely = candidates.bounds[slot, i, 1] <= candidates.uppers.values[slot, 0]
-        back -= not is_likely
-        place = unsigned(front if is_likely else back)
-        front += is_likely
-        found.rows[place] = candidates.rows[slot, i]
-        found.distances[place] = candidates.bounds[slot, i, 0]
+@subroutine
+def close_slots(
+    candidates: Candidates, first: int, end: int, out: Filtered, query: int, is_tight: bool
+) -> None:
+    """Append the candidates of some slots to `out`, from its `query` on.
+
+    If the bounds are tight, measuring some candidates would rule no others out.
+    """
+    found, top = out.found, candidates.uppers
+    for slot in range(first, end):
+        is_given_up = np.isnan(candidates.cutoffs[CUTOFF, slot])
+        if top.ends[slot] > 1 and not is_given_up:
+            finish(top, slot)
+            _set_cutoffs(candidates, slot, np.float64(top.values[slot, 0]))
+        rows, bounds = candidates.rows[slot], candidates.bounds[slot]
+        cutoff, likely_bound = candidates.cutoffs[CUTOFF, slot], top.values[slot, 0]
+        if is_tight or not top.k or candidates.facts[slot, FAR_SQUARE]:
+            likely_bound = np.float32(np.inf)
+        size = unsigned(found.starts[query])
+        for turn in range(1 + (likely_bound < np.inf)):
+            for i in range(candidates.counts[slot]):
+                found.rows[size], found.distances[size] = rows[i], bounds[i, 0]
+                size += unsigned((bounds[i, 0] <= cutoff) & ((bounds[i, 1] > likely_bound) == turn))
+            if not turn:
+                out.likeliest[query] = -1 if is_given_up else signed(size) - found.starts[query]
+        query += 1
+        found.starts[query] = size
 
 
 @kernel
-def measure_candidates(
-    rows: Dense,
-    queries: Dense,
-    formula: Formula,
-    k: int,
-    tolerance: Tolerance,
-    screened: Screened,
-) -> None:
-    """Replace lower bounds by distances. The first k of a query rule out most of the others."""
-    found, margins = screened.found, screened.margins
-    size = start = 0
-    for query in range(len(found.starts) - 1):
-        end = found.starts[query + 1]
-        limit, stop = np.inf, min(start + k, end)
-        while start < end:
-            first = size
-            for i in range(start, stop):
-                if found.distances[i] <= limit:
-                    found.rows[size] = found.rows[i]
-                    v.prefetch(rows.values, (found.rows[i], 0))
-                    size += 1
-            farthest = 0.0
-            for i in range(first, size):
-                for column in range(16, min(rows.values.shape[1], 256), 16):
-                    v.prefetch(rows.values, (found.rows[min(i + 2, size - 1)], column))
-                total = total_between(rows, found.rows[i], queries, query, formula)
-                found.distances[i] = formula.report(total)
-                farthest = max(farthest, total)
-            if stop < end:
-                scaled = formula.norm.unroot(formula.norm.root(farthest) * tolerance.scale)
-                limit = formula.norm.unroot(tolerance.reach(scaled, margins[query]))
-            start, stop = stop, end
-        found.starts[query + 1] = size
+def open_all(candidates: Candidates, facts: Array) -> None:
+    open_slots(candidates, facts)
+
+
+def close_some(candidates: Candidates, slots: slice, is_tight: bool) -> Filtered:
+    out = Filtered.allocate(slots.stop - slots.start, candidates.counts[slots].sum() + 1)
+    _close_some(candidates, slots.start, slots.stop, out, is_tight)
+    return out
+
+
+@kernel
+def _close_some(candidates: Candidates, first: int, end: int, out: Filtered, tight: bool) -> None:
+    close_slots(candidates, first, end, out, signed(0), tight)

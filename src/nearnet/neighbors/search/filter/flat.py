@@ -1,84 +1,253 @@
-"""The screen with no index: each leaf is made as the queries come to it, and then forgotten.
+"""The filter with no index: leaves are made as the queries come to them, and then discarded.
 
-It costs little to set up, so it suits small tables, and a few queries against many rows.
+It costs little to set up and little memory. So it suits small tables, a few queries against many
+rows, rows that must stay compact, and the queries that a coarser filter has given up.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.runtime.jit import method, signed
-from nearnet.kernels.runtime.steps import Run
-from nearnet.kernels.runtime.threads import blocks
-from nearnet.neighbors.search.distances import Dense, Formula
-from nearnet.neighbors.search.duplicates import find_duplicates
-from nearnet.neighbors.search.filter.candidates import Candidates
-from nearnet.neighbors.search.filter.float_leaves import FloatLeaves, Visit, first_places
+from nearnet.kernels.runtime.jit import kernel, signed
+from nearnet.kernels.runtime.threads import blocks, parallel_map
+from nearnet.neighbors.search.brute.dense import DenseScan, dense_queries
+from nearnet.neighbors.search.distances import Dense, new_tile
+from nearnet.neighbors.search.duplicates import Duplicates, find_duplicates
+from nearnet.neighbors.search.filter.candidates import (
+    CUTOFF,
+    Candidates,
+    Filtered,
+    Visit,
+    close_some,
+    open_all,
+)
+from nearnet.neighbors.search.filter.float_leaves import FloatLeaves
 from nearnet.neighbors.search.filter.integer_leaves import IntegerLeaves
-from nearnet.neighbors.search.filter.refine import Screen, block_rows
-from nearnet.neighbors.search.filter.scaling import Sketcher, sketch_rows
+from nearnet.neighbors.search.filter.panels import is_trusted
+from nearnet.neighbors.search.filter.refine import refine
+from nearnet.neighbors.search.filter.scaling import (
+    MARGIN,
+    Scaled,
+    Scaler,
+    scale_queries,
+    scale_rows,
+)
 from nearnet.neighbors.search.filter.tree import LEAF_ROWS
+from nearnet.neighbors.search.listing import join_found, take_queries
+from nearnet.neighbors.search.norms import Euclidean, Minkowski
+from nearnet.neighbors.search.ranking import Found, Neighborhoods
+from nearnet.neighbors.search.request import Request, Task
+from nearnet.neighbors.search.top_k import first_bits
+
+Leaves: TypeAlias = FloatLeaves | IntegerLeaves
+
+# Queries travel in groups of this many, which share the cost of bringing a leaf to the cache.
+GROUP = 256
+# The most candidates that one thread makes room for.
+MOST_CANDIDATES = 2**21
+# With fewer columns, int16 and int8 would not repay the quantising, or its errors.
+_FEWEST_COLUMNS = {np.int8: 64, np.int16: 17}
+# Making the leaves costs about as much as measuring every distance for so many queries.
+_FEWEST_QUERIES = 64
 
 
-class FlatScreen(Screen):
+class Queries(NamedTuple):
+    """A block of queries, in each form that the search needs."""
+
+    exact: Dense
+    scaled: Scaled
+    facts: Array  # see `scale_queries`
+    encoded: Any  # as the leaves want them
+
+
+class FlatFilter(NamedTuple):
+    """It is also the part of the index that does not depend on the tree."""
+
+    scan: DenseScan
+    scaler: Scaler
+    duplicates: Duplicates
+    distinct: Array
+    dtype: type  # of the leaves
+
     @classmethod
-    def plan(cls, rows: Dense, formula: Formula) -> "FlatScreen | None":
+    def plan(cls, scan: DenseScan) -> "FlatFilter | None":
         """Return None if the distances among these rows cannot be bounded."""
-        count, columns = rows.values.shape
-        sketcher = Sketcher.plan(rows, formula)
-        parts = blocks(count, block_rows(columns))
-        if sketcher is None or not all(sketcher.can_screen(rows.values[part]) for part in parts):
+        if (scaler := Scaler.plan(scan.rows, scan.formula)) is None:
             return None
-        duplicates = find_duplicates(rows.values)
-        distinct = (
-            np.flatnonzero(np.diff(duplicates.starts))
-            if len(duplicates.starts)
-            else np.arange(count)
-        )
-        screen = cls(rows, formula, sketcher, duplicates, distinct.astype(np.int32))
-        screen.row_bytes = 4 * columns
-        return screen
+        duplicates = find_duplicates(scan.rows.values)
+        flat = cls(scan, scaler, duplicates, duplicates.distinct(scan.row_count), np.float32)
+        coarsest = np.int8 if scaler.width >= _FEWEST_COLUMNS[np.int8] else np.int16
+        return flat.at_least(coarsest)
 
-    def _route(
-        self, sketches: Array, homes: Array | None, k: int, group: int, run: Run
-    ) -> "_InOrder":
-        width = self.sketcher.width
-        leaf: FloatLeaves | IntegerLeaves = (
-            IntegerLeaves.allocate(1, width, np.int16)
-            if self._suits_integers()
-            else FloatLeaves.allocate(1, width)
-        )
-        return _InOrder(
-            self.rows,
-            self.distinct,
-            self.sketcher,
-            leaf.prepare(sketches, run),
-            leaf,
-            np.zeros((LEAF_ROWS, width), np.float32),
-            leaf.scratch(),
-            np.arange(group, dtype=np.uint32),
-        )
+    def at_least(self, dtype: type) -> "FlatFilter":
+        """The same filter with leaves of this precision or, if that will not do, the next finer."""
+        is_wide = self.scaler.width >= _FEWEST_COLUMNS[np.int16]
+        suits_integers = is_wide and isinstance(self.scaler.tolerance.norm, Euclidean)
+        if dtype is np.float32 or (suits_integers and is_trusted(dtype, amx=False)):
+            return self._replace(dtype=dtype)
+        return self.at_least(np.int16 if dtype is np.int8 else np.float32)
+
+    def finer(self) -> "FlatFilter | None":
+        if self.dtype is np.float32:
+            return None
+        return self.at_least(np.int16 if self.dtype is np.int8 else np.float32)
+
+    def most_pairs(self) -> int:
+        """Roughly the pairs that are filtered in a tenth of a second."""
+        cost = {np.int8: 1, np.int16: 2}.get(self.dtype, 6)
+        cost *= 8 if isinstance(self.scan.formula.norm, Minkowski) else 1
+        return 2**34 // (self.scaler.width + 16) // cost
+
+    def capacity(self, k: int, spare: int) -> int:
+        """The candidates that a query may hold. Measuring one costs as much as filtering dozens."""
+        count = len(self.distinct)
+        return min(192 + 8 * k + min(count // 32, spare) + 2048 * (not k), 2 * count + 4)
+
+    def new_leaves(self, count: int, axes: int = 0) -> Leaves:
+        if self.dtype is np.float32:
+            return FloatLeaves.allocate(count, self.scaler.width)
+        return IntegerLeaves.allocate(count, self.scaler.width, self.dtype, axes)
+
+    def fill(self, leaves: Leaves, first: int, numbers: Array) -> None:
+        """Put the rows with these numbers, LEAF_ROWS at a time, in the leaves from `first` on."""
+        scaled = self.scaler.allocate(LEAF_ROWS)
+        encoded = leaves.new_encoded(scaled)
+        _fill(self.scaler, self.scan.rows, numbers, leaves, first, scaled, encoded)
+
+    def new_queries(self, exact: Dense, leaves: Leaves) -> Queries:
+        """Make room for the forms of these queries that `prepare` fills in."""
+        scaled = self.scaler.allocate(len(exact.values))
+        return Queries(exact, scaled, np.empty((len(exact.values), 3)), leaves.new_encoded(scaled))
+
+    def prepared(self, request: Request, leaves: Leaves) -> Queries:
+        queries = self.new_queries(dense_queries(request.block(), self.scan.formula), leaves)
+        prepare(self.scaler, leaves, queries)
+        return queries
+
+    def new_candidates(self, request: Request, slots: int, capacity: int) -> Candidates:
+        k, largest = request.limit.k, self.scan.formula.total_at(request.limit.radius)
+        allowed, _ = request.mask.restrict(self.duplicates)
+        settings = self.scaler.tolerance, largest, allowed, k > 0 and self.dtype is not np.float32
+        return Candidates.allocate(settings, slots, capacity, k)
+
+    def refining(self, exact: Dense, facts: Array, filtered: Filtered) -> tuple[Any, ...]:
+        """The arguments of `refine`."""
+        scan, tile = self.scan, new_tile(exact.values.shape[1])
+        return scan.rows, exact, scan.formula, self.scaler.tolerance, facts, filtered, tile
+
+    def answer(self, request: Request, found: Found, is_given_up: Array) -> Task:
+        """Sort and yield the refined candidates of the queries that were not given up."""
+        numbers, (_, duplicates) = request.numbers, request.mask.restrict(self.duplicates)
+        if is_given_up.any():
+            answered = np.flatnonzero(~is_given_up)
+            numbers, found = numbers[answered], take_queries(found, answered)
+        if len(numbers):
+            yield Neighborhoods(numbers, request.limit.ranked(found), duplicates)
+
+    def fall_back(self, request: Request, margins: Array) -> Task:
+        """Search for queries that this filter gave up, with a finer one or else with none."""
+        finer, can_filter = self.finer(), margins < np.inf
+        if finer and np.count_nonzero(can_filter) >= _FEWEST_QUERIES:
+            for task in finer.tasks(request.part(can_filter), spare=len(self.distinct)):
+                yield from task
+            request = request.part(~can_filter)
+        if len(request.numbers):
+            for task in self.scan.tasks(request):
+                yield from task
+
+    def tasks(self, request: Request, spare: int = 300) -> list[Task]:
+        count, rows, threads = len(request.numbers), len(self.distinct), request.threads
+        capacity = self.capacity(request.limit.k, spare)
+        in_time = max(20 * self.most_pairs() // rows, _FEWEST_QUERIES)
+        size = max(1, min(MOST_CANDIDATES // capacity, in_time, 2**20 // self.scaler.width, 2048))
+        if rows * self.scaler.width >= 2**21 and count < size * threads:
+            # Making the leaves is much of the work, so threads share out the rows.
+            parts = blocks(count, -(-count // -(-count // size)))
+            return [
+                (
+                    batch
+                    for part in parts
+                    for batch in self._task(request.part(part), capacity, threads)
+                )
+            ]
+        if count * (rows * self.scaler.width + 2**12 * request.limit.k) >= 2**24:
+            size = -(-count // (threads * -(-count // (size * threads))))
+        return [self._task(request.part(part), capacity, 1) for part in blocks(count, size)]
+
+    def _task(self, request: Request, capacity: int, threads: int) -> Task:
+        count = len(request.numbers)
+        shares = np.array_split(self.distinct, threads) if threads > 1 else [self.distinct]
+        results = parallel_map(lambda rows: self._search(request, rows, capacity), shares, threads)
+        found, is_given_up, margins = results[0]
+        if threads > 1:
+            found = join_found([(np.arange(count), result[0]) for result in results], count)
+            is_given_up = np.any([result[1] for result in results], axis=0)
+        yield from self.answer(request, found, is_given_up)
+        if is_given_up.any():
+            yield from self.fall_back(request.part(is_given_up), margins[is_given_up])
+
+    def _search(self, request: Request, rows: Array, capacity: int) -> tuple[Found, Array, Array]:
+        """Search some rows; return what is found, which queries were given up, and the margins."""
+        count, size = len(request.numbers), LEAF_ROWS * max(1, 2**14 // self.scaler.width)
+        leaves = self.new_leaves(-(-min(size, len(rows)) // LEAF_ROWS))
+        queries = self.prepared(request, leaves)
+        candidates = self.new_candidates(request, count, capacity)
+        open_all(candidates, queries.facts)
+        for part in blocks(len(rows), size):
+            slots = np.flatnonzero(~np.isnan(candidates.cutoffs[CUTOFF, :count])).astype(np.uint32)
+            if not len(slots):
+                break
+            numbers = rows[part]
+            self.fill(leaves, 0, numbers)
+            sizes = np.minimum(len(numbers) - np.arange(0, len(numbers), LEAF_ROWS), LEAF_ROWS)
+            visit_leaves(leaves, 0, numbers, sizes, queries.encoded, slots, candidates, False)
+        filtered = close_some(candidates, slice(0, count), self.dtype is np.float32)
+        refine(*self.refining(queries.exact, queries.facts, filtered))
+        return filtered.found, filtered.likeliest < 0, queries.facts[:, MARGIN]
 
 
-class _InOrder(NamedTuple):
-    rows: Dense
-    numbers: Array
-    sketcher: Sketcher
-    queries: Any
-    leaf: Any
-    sketches: Array  # of the leaf's rows
-    scratch: Any
-    slots: Array
+@kernel
+def prepare(scaler: Scaler, leaves: Any, queries: Queries) -> None:
+    scale_queries(scaler, queries.exact, queries.scaled, queries.facts)
+    leaves.encode_queries(queries.scaled, queries.encoded)
 
-    @method
-    def travel(self, candidates: Candidates, first: int, size: int) -> tuple[int, int]:
-        """Take a group past the rows. Returns its visits to leaves, and those made in full."""
-        visits = 0
-        for start in range(0, len(self.numbers), LEAF_ROWS):
-            numbers = self.numbers[start : start + LEAF_ROWS]
-            sketch_rows(self.sketcher, self.rows, numbers, self.sketches)
-            self.leaf.put(signed(0), self.sketches, self.scratch)
-            visit = Visit(signed(0), numbers, first_places(len(numbers)), first, self.slots[:size])
-            visits += self.leaf.screen(visit, self.queries, candidates)
-        return visits, visits
+
+@kernel
+def _fill(
+    scaler: Scaler,
+    rows: Dense,
+    numbers: Array,
+    leaves: Any,
+    first: int,
+    scaled: Scaled,
+    encoded: Any,
+) -> None:
+    for start in range(0, len(numbers), LEAF_ROWS):
+        scale_rows(scaler, rows, numbers[start:], scaled)
+        leaves.fill_leaf(first + start // LEAF_ROWS, scaled, encoded)
+
+
+@kernel
+def visit_leaves(
+    leaves: Any,
+    first: int,
+    rows: Array,
+    sizes: Array,
+    queries: Any,
+    slots: Array,
+    candidates: Candidates,
+    is_mutual: bool,
+) -> None:
+    """Take the queries in `slots` past the leaves from `first` on, given their rows and sizes.
+
+    If the visit is mutual, the row in each place of these leaves is the query in that slot.
+    """
+    for start in range(0, len(slots), GROUP):
+        for i, size in enumerate(sizes):
+            leaf, group = first + i, slots[start : start + GROUP]
+            mutual_slot = leaf * LEAF_ROWS if is_mutual else -1
+            visit = Visit(
+                leaf, rows[i * LEAF_ROWS :], first_bits(size), signed(0), group, mutual_slot
+            )
+            leaves.filter_leaf(visit, queries, candidates)

@@ -1,168 +1,235 @@
-"""The screen with an index: a tree, whose leaves hold the rows in the form quickest to screen."""
-
-from collections.abc import Callable
-from functools import partial
-from typing import TypeAlias
+"""The filter with an index: a tree, whose leaves hold the rows in the form quickest to filter."""
 
 import numpy as np
 
-from nearnet.base.types import Array, Data
-from nearnet.kernels.runtime.steps import Run, at_once
+from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import blocks, parallel_map
-from nearnet.kernels.simd.dot_products import HAS_BYTE_PRODUCTS
-from nearnet.neighbors.search.duplicates import spread_sample
-from nearnet.neighbors.search.filter.flat import FlatScreen
+from nearnet.neighbors.search.distances import Dense
+from nearnet.neighbors.search.duplicates import NO_DUPLICATES, find_duplicates, sample_numbers
+from nearnet.neighbors.search.filter.all_pairs import all_pairs_tasks, suits_all_pairs
+from nearnet.neighbors.search.filter.candidates import Candidates, Filtered
+from nearnet.neighbors.search.filter.flat import (
+    GROUP,
+    MOST_CANDIDATES,
+    FlatFilter,
+    Leaves,
+    Queries,
+    prepare,
+)
 from nearnet.neighbors.search.filter.float_leaves import FloatLeaves
 from nearnet.neighbors.search.filter.integer_leaves import IntegerLeaves
-from nearnet.neighbors.search.filter.pca import (
-    FEWEST_AXES,
-    OutlinedLeaves,
-    choose_axes,
-    project,
-    projection_error,
-    relative_cost,
-)
-from nearnet.neighbors.search.filter.refine import Screen, block_rows
-from nearnet.neighbors.search.filter.traversal import BLOCK, Walk
+from nearnet.neighbors.search.filter.pca import choose_axes, projection_error, relative_cost
+from nearnet.neighbors.search.filter.refine import refine
+from nearnet.neighbors.search.filter.scaling import MARGIN, Scaled
+from nearnet.neighbors.search.filter.traversal import BLOCK, Walk, traverse
 from nearnet.neighbors.search.filter.tree import LEAF_ROWS, MOST_COLUMNS, find_homes, grow_tree
-from nearnet.neighbors.search.scan import Task, dense_queries, take_rows
-
-Leaves: TypeAlias = FloatLeaves | IntegerLeaves | OutlinedLeaves
+from nearnet.neighbors.search.listing import repeat_for_duplicates
+from nearnet.neighbors.search.ranking import Found, Limit
+from nearnet.neighbors.search.request import Plan, Request, Task
 
 # Up to this many columns, it counts for more that the queries of a group stay close together.
 _FEW_COLUMNS = 16
-# With fewer rows than this, projecting a query costs more than it saves.
-_FEWEST_ROWS_FOR_OUTLINES = 4096
+# With fewer rows or columns than this, projecting a query costs more than it saves.
+_FEWEST_FOR_PCA = 4096, 48
+_TREE_AXES = 16
 _TRIAL_QUERIES, _TRIAL_K = 12, 10
+_SPARE_CANDIDATES = 2000
+# Queries that are prepared for these are only scaled.
+_NO_LEAVES = FloatLeaves.allocate(0, 0)
 
 
-class Index(Screen):
+class Index:
     leaves: Leaves
 
-    def __init__(self, flat: FlatScreen, threads: int) -> None:
-        super().__init__(flat.rows, flat.formula, flat.sketcher, flat.duplicates, flat.distinct)
-        if self.sketcher.width <= _FEW_COLUMNS:
-            self.group = BLOCK
-        axes = self._choose_axes()
-        self._tree_axes = None if axes is None else axes[:, :FEWEST_AXES].copy()
-        if axes is not None:
-            self.sketcher = self.sketcher.allowing_for(projection_error(axes))
+    def __init__(self, flat: FlatFilter, threads: int) -> None:
+        self.flat = flat.at_least(np.int8)
+        self._group = BLOCK if flat.scaler.width <= _FEW_COLUMNS else GROUP
+        self._block_rows = max(1, 2**17 // flat.scaler.width)
+        # The share of the leaves that a query must visit, as far as is known.
+        self.visited_share = 0.0
+        if (axes := self._choose_axes()) is not None:
+            scaler = flat.scaler._replace(axes=axes, axis_error=2 * projection_error(axes))
+            self.flat = self.flat._replace(scaler=scaler)
         self._grow_tree(threads)
-        *coarser, finest = self._leaf_kinds(axes)
-        for allocate in coarser:
-            self._fill_leaves(allocate, threads)
-            spare, visits, full_visits = self._try_out()
-            # Measuring a needless candidate costs about as much as visiting a leaf and a half.
-            if spare <= 40 + full_visits / 1.5:
-                if isinstance(self.leaves, OutlinedLeaves):
-                    columns, axis_count = self.leaves.axes.shape
-                    # These scattered queries get past more outlines than a real group would.
-                    if relative_cost(columns, axis_count, 0.8 * full_visits / visits) > 1:
-                        self.leaves = self.leaves.details
-                return
+        self._fill_leaves(threads)
+        while self._is_too_coarse() and (finer := self.flat.finer()):
             del self.leaves
-        self._fill_leaves(finest, threads)
+            self.flat = finer
+            self._fill_leaves(threads)
 
     def _sample(self, size: int) -> Array:
-        return self.distinct[spread_sample(len(self.distinct), size)]
+        return self.flat.distinct[sample_numbers(len(self.flat.distinct), size)]
+
+    def _scale(self, numbers: Array) -> Scaled:
+        return self.flat.scaler.rows(self.flat.scan.rows, numbers)
 
     def _choose_axes(self) -> Array | None:
-        count, is_wide = len(self.distinct), self.sketcher.width >= 3 * FEWEST_AXES
-        if is_wide and self._suits_integers() and count >= _FEWEST_ROWS_FOR_OUTLINES:
-            size = min(count // 8, 8 * self.sketcher.width, 2048)
-            return choose_axes(self.sketcher.rows(self.rows, self._sample(size)))
-        return None
+        count, width = len(self.flat.distinct), self.flat.scaler.width
+        if self.flat.dtype is np.float32 or np.less((count, width), _FEWEST_FOR_PCA).any():
+            return None
+        return choose_axes(self._scale(self._sample(min(count // 8, 8 * width, 2048))).values)
 
     def _grow_tree(self, threads: int) -> None:
-        numbers, width = self.distinct, self.rows.values.shape[1]
-        columns = np.arange(width if self._tree_axes is None else FEWEST_AXES, dtype=np.int32)
+        numbers, scaler = self.flat.distinct, self.flat.scaler
+        columns = np.arange(_TREE_AXES if scaler.axes.size else scaler.width, dtype=np.int32)
         if len(columns) > MOST_COLUMNS:
-            spreads = np.abs(self.sketcher.rows(self.rows, self._sample(128))).mean(axis=0)
-            columns = columns[np.sort(np.argsort(-spreads[:width])[:MOST_COLUMNS])]
+            spreads = np.abs(self._scale(self._sample(128)).values).mean(axis=0)
+            columns = columns[np.sort(np.argsort(-spreads)[:MOST_COLUMNS])]
         points = np.empty((len(numbers), len(columns)), np.float32)
 
         def place(part: slice) -> None:
-            if self._tree_axes is None:
-                points[part] = self.sketcher.columns(self.rows, numbers[part], columns)
-            else:
-                points[part] = self._places(self.sketcher.rows(self.rows, numbers[part]))
+            scaled = _tree_space(self._scale(numbers[part]))
+            points[part] = scaled if len(columns) == scaled.shape[1] else scaled.take(columns, 1)
 
-        read = len(columns) if self._tree_axes is None else width
-        parallel_map(place, blocks(len(numbers), block_rows(read)), threads)
+        parallel_map(place, blocks(len(numbers), self._block_rows), threads)
         self.tree = grow_tree(points, numbers, columns, threads)
 
-    def _leaf_kinds(self, axes: Array | None) -> list[Callable[[int, int], Leaves]]:
-        """List the ways to make leaves, from the quickest to the most precise."""
-        if not self._suits_integers():
-            return [FloatLeaves.allocate]
-        allocate = (
-            IntegerLeaves.allocate if axes is None else partial(OutlinedLeaves.allocate, axes=axes)
-        )
-        dtypes = (np.int8, np.int16) if HAS_BYTE_PRODUCTS else (np.int16,)
-        return [*(partial(allocate, dtype=dtype) for dtype in dtypes), FloatLeaves.allocate]
-
-    def _fill_leaves(self, allocate: Callable[[int, int], Leaves], threads: int) -> None:
-        numbers, width = self.tree.rows, self.sketcher.width
-        leaves = allocate(len(numbers), width)
+    def _fill_leaves(self, threads: int) -> None:
+        numbers = self.tree.rows
+        leaves = self.flat.new_leaves(len(numbers), self.flat.scaler.axes.shape[1])
         parallel_map(
-            lambda part: leaves.fill(
-                part.start, self.sketcher.rows(self.rows, numbers[part].ravel())
-            ),
-            blocks(len(numbers), max(1, block_rows(width) // LEAF_ROWS)),
+            lambda part: self.flat.fill(leaves, part.start, numbers[part].ravel()),
+            blocks(len(numbers), max(1, 2 * self._block_rows // LEAF_ROWS)),
             threads,
         )
         self.leaves = leaves
-        widest = leaves.details if isinstance(leaves, OutlinedLeaves) else leaves
-        self.row_bytes = widest.panels.nbytes // numbers.size
 
-    def _try_out(self) -> tuple[int, float, float]:
-        """Search for a few rows; count a query's needless candidates, visits and full visits."""
-        queries = dense_queries(self.rows.values[self._sample(_TRIAL_QUERIES)], self.formula)
-        room = self._room(_TRIAL_K)
-        screened = self._screen(queries, None, _TRIAL_K, room, at_once)
-        sizes = np.diff(screened.found.starts)
-        starts, _, distances = self._measure(queries, _TRIAL_K, screened, at_once)
-        # Rows that truly tie would get through any screen.
+    def _is_too_coarse(self) -> bool:
+        """Search for a few rows, to see if the leaves' precision and projection pay."""
+        if not isinstance(self.leaves, IntegerLeaves):
+            return False
+        request = Request(
+            self.flat.scan.rows.as_array(), self._sample(_TRIAL_QUERIES), Limit(_TRIAL_K)
+        )
+        capacity = self.flat.capacity(_TRIAL_K, _SPARE_CANDIDATES)
+        queries = self.flat.prepared(request, self.leaves)
+        walk, candidates, filtered = self._allocate(request, queries, capacity)
+        find_homes(self.tree, walk.points, _TRIAL_K, walk.homes)
+        count, visits, whole_visits = traverse(
+            self.tree, self.leaves, queries.encoded, walk, candidates, 0, filtered
+        )
+        starts, _, distances = filtered.found
+        sizes = np.where(filtered.likeliest < 0, 4 * capacity, np.diff(starts))[:count]
+        refine(*self.flat.refining(queries.exact, queries.facts[:count], filtered))
+        # Rows that truly tie would get through any filter.
         tied = [
-            np.count_nonzero(own <= np.sort(own)[:_TRIAL_K].max(initial=0))
-            for own in np.split(distances[: starts[-1]], starts[1:-1])
+            np.count_nonzero(own <= np.sort(own)[:_TRIAL_K].max(initial=-np.inf))
+            for own in np.split(distances[: starts[count]], starts[1:count])
         ]
-        spare = np.sort(np.where(sizes, sizes, 4 * room) - tied)[3 * len(sizes) // 4]
-        return spare, *screened.progress[1:] / len(sizes)
+        # Measuring a needless candidate costs about as much as visiting a leaf and a half.
+        if np.sort(sizes - tied)[3 * count // 4] > 40 + whole_visits / count / 1.5:
+            return True
+        self.visited_share = whole_visits / count / len(self.tree.rows)
+        columns, axis_count = self.flat.scaler.axes.shape
+        # These scattered queries get past the projection more often than a real group would.
+        if axis_count and relative_cost(columns, axis_count, 0.8 * whole_visits / visits) > 1:
+            self.leaves, self.visited_share = self.leaves.without_projection(), 1.0
+        return False
 
-    def tasks(self, queries: Data, numbers: Array, k: int, threads: int) -> list[Task]:
-        """Sort the queries by their homes, so that those of a group go the same way."""
-        if len(self.tree.rows) == 1:
-            return super().tasks(queries, numbers, k, threads)
-        if len(numbers) <= BLOCK:
-            return [self._task(queries, numbers, None, k, self._room(k))]
-
-        def locate(part: slice) -> Array:
-            points = dense_queries(take_rows(queries, numbers[part]), self.formula)
-            sketches = self.sketcher.rows(points, np.arange(len(points.values), dtype=np.int32))
-            return self._homes(self._places(sketches), k)
-
-        parts = blocks(len(numbers), min(block_rows(self.sketcher.width), 2**13))
-        homes = np.concatenate(parallel_map(locate, parts, threads))
-        leaves = self.tree.leaves.take(homes).astype(np.int64)
-        order = np.sort(leaves << 32 | np.arange(len(homes))).astype(np.int32)
-        numbers, homes = numbers.take(order), homes.take(order)
+    def tasks(self, request: Request) -> list[Task]:
+        """Search once for each distinct query, where the rows suggest that many are equal."""
+        equal, queries = NO_DUPLICATES, request.queries
+        if request.is_all_rows:
+            equal = self.flat.duplicates
+        elif (
+            len(self.flat.duplicates.starts)
+            and isinstance(queries, np.ndarray)
+            and len(request.numbers) == len(queries) > GROUP
+        ):
+            equal = find_duplicates(np.ascontiguousarray(queries))
+        if not len(equal.starts):
+            return self._distinct_tasks(request)
+        tasks = self._distinct_tasks(request._replace(numbers=equal.distinct(len(queries))))
         return [
-            self._task(queries, numbers[part], homes[part], k, self._room(k))
-            for part in blocks(len(numbers), self._task_size(len(numbers), k, threads))
+            (repeated for batch in task for repeated in repeat_for_duplicates(batch, equal))
+            for task in tasks
         ]
 
-    def _places(self, sketches: Array, run: Run = at_once) -> Array:
-        """Put sketches in the space that the tree divides."""
-        return sketches if self._tree_axes is None else project(sketches, self._tree_axes, run)
+    def _distinct_tasks(self, request: Request) -> list[Task]:
+        """Sort the queries by their homes, so that those of a group go the same way."""
+        count, k = len(request.numbers), request.limit.k
+        capacity = self.flat.capacity(k, _SPARE_CANDIDATES)
+        if self.visited_share > 0.4 and suits_all_pairs(self.flat, request):
+            return all_pairs_tasks(self.flat, self.tree, self.leaves, request, self._task)
+        if count > BLOCK and len(self.tree.rows) > 1:
 
-    def _homes(self, places: Array, k: int, run: Run = at_once) -> Array:
-        homes = np.empty(len(places), np.int32)
-        run(find_homes, self.tree, places, k, homes)
-        return homes
+            def locate(part: slice) -> Array:
+                points = _tree_space(self.flat.prepared(request.part(part), _NO_LEAVES).scaled)
+                homes = np.empty(len(points), np.int32)
+                find_homes(self.tree, points, k, homes)
+                return self.tree.leaves.take(homes)
 
-    def _route(self, sketches: Array, homes: Array | None, k: int, group: int, run: Run) -> Walk:
-        places = self._places(sketches, run)
-        homes = self._homes(places, k, run) if homes is None else homes
-        queries = self.leaves.prepare(sketches, run)
-        return Walk.allocate(self.tree, self.leaves, queries, places, homes, group)
+            parts = blocks(count, min(self._block_rows, 2**13))
+            leaves = np.concatenate(parallel_map(locate, parts, request.threads))
+            order = np.sort(leaves.astype(np.int64) << 32 | request.numbers).astype(np.int32)
+            request = request._replace(numbers=order)
+        size = self._task_size(count, k, capacity, request.threads)
+        return [self._task(request.part(part), capacity) for part in blocks(count, size)]
+
+    def _task_size(self, count: int, k: int, capacity: int, threads: int) -> int:
+        """Cut the queries into equal tasks, enough to balance and each worth a thread's while."""
+        largest = max(min(self._block_rows, 2**15 // (k or 16)), self._group_size(capacity))
+        if count * (len(self.flat.distinct) * self.flat.scaler.width + 2**12 * k) < 2**24:
+            return largest
+        tasks = threads * max(-(-count // (largest * threads)), min(4, count // (GROUP * threads)))
+        return -(-count // tasks)
+
+    def _group_size(self, capacity: int) -> int:
+        in_time = max(3 * self.flat.most_pairs() // len(self.flat.distinct), BLOCK)
+        return max(1, min(self._group, in_time, MOST_CANDIDATES // capacity))
+
+    def _allocate(
+        self, request: Request, queries: Queries, capacity: int
+    ) -> tuple[Walk, Candidates, Filtered]:
+        count, k = len(request.numbers), request.limit.k
+        group = min(self._group_size(capacity), count)
+        walk = Walk(
+            _tree_space(queries.scaled),
+            np.empty(count, np.int32),
+            queries.facts,
+            self.flat.dtype is np.float32,
+            self.flat.most_pairs(),
+            *Walk.new_scratch(self.tree, group),
+        )
+        size = group * capacity + (count - 1) * (2 * k + 32 if k else 64)
+        candidates = self.flat.new_candidates(request, group, capacity)
+        return walk, candidates, Filtered.allocate(count, size)
+
+    def _task(self, request: Request, capacity: int) -> Task:
+        queries = self.flat.prepared(request, self.leaves)
+        walk, candidates, out = self._allocate(request, queries, capacity)
+        find_homes(self.tree, walk.points, request.limit.k, walk.homes)
+        start, is_given_up = 0, np.empty(len(request.numbers), bool)
+        while start < len(is_given_up):
+            count, _, _ = traverse(
+                self.tree, self.leaves, queries.encoded, walk, candidates, start, out
+            )
+            part, start = slice(start, start + count), start + count
+            exact = Dense(*(array[part] for array in queries.exact))
+            refine(*self.flat.refining(exact, queries.facts[part], out))
+            is_given_up[part] = out.likeliest[:count] < 0
+            found = Found(out.found.starts[: count + 1].copy(), *out.found[1:])
+            yield from self.flat.answer(request.part(part), found, is_given_up[part])
+        if is_given_up.any():
+            request = request.part(is_given_up)
+            # More candidates cost less than another pass over the rows, up to a point.
+            if 8 * capacity < len(self.flat.distinct) // 8:
+                yield from self._task(request, 8 * capacity)
+            else:
+                yield from self.flat.fall_back(request, queries.facts[is_given_up, MARGIN])
+
+    def plan(self, exact: Dense, request: Request) -> Plan:
+        k, queries = request.limit.k, self.flat.new_queries(exact, self.leaves)
+        capacity = self.flat.capacity(k, _SPARE_CANDIDATES)
+        walk, candidates, out = self._allocate(request, queries, capacity)
+        calls = [
+            (prepare, self.flat.scaler, self.leaves, queries),
+            (find_homes, self.tree, walk.points, k, walk.homes),
+            (traverse, self.tree, self.leaves, queries.encoded, walk, candidates, 0, out),
+            (refine, *self.flat.refining(exact, queries.facts, out)),
+        ]
+        return Plan(calls, out.found, request.mask.restrict(self.flat.duplicates)[1])
+
+
+def _tree_space(scaled: Scaled) -> Array:
+    return scaled.projected if scaled.projected.shape[1] else scaled.values

@@ -1,4 +1,4 @@
-"""Rounding sketches to short integers, and keeping account of what that loses.
+"""Scalar quantisation: rounding scaled rows to short integers, and measuring what that loses.
 
 A row becomes whole multiples of a step of its own. The step is large enough that no sum of the
 products of two such rows overflows, however the processor adds them.
@@ -10,16 +10,16 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.cpu import REGISTER_BYTES
-from nearnet.kernels.runtime.jit import inline, kernel, signed, subroutine
+from nearnet.kernels.runtime.jit import inline, subroutine
 from nearnet.kernels.simd import vectors as v
 from nearnet.kernels.simd.dot_products import BYTE_SUMS_ARE_SHORT
 
 # The instructions for bytes take one side unsigned, so the leaves add this to theirs.
 LARGEST_BYTE = 90 if BYTE_SUMS_ARE_SHORT else 127
-# Short sums are emptied into long ones after each stretch of this many columns.
-STRETCH = 64
+# Sums of 16 bits are added to sums of 32 after each segment of this many columns.
+SEGMENT = 64
 # By Cauchy-Schwarz, rows up to these lengths in steps have products that fit 32 and 16 bits.
-_LONGEST_ROW, _LONGEST_HALF_STRETCH = 32000, 178
+_LONGEST_ROW, _LONGEST_HALF_SEGMENT = 32000, 178
 # Float32 rounding of the squared distance moves its root by less than this share of the lengths.
 _ROOT_ROUNDING = 2.0**-10
 _HALF_OF_WORD = np.arange(16, dtype=np.int32) // 2 % 2
@@ -27,19 +27,24 @@ _HALF_OF_WORD = np.arange(16, dtype=np.int32) // 2 % 2
 STEP, SQUARE, ERROR = range(3)
 
 
-class Rounded(NamedTuple):
+class Quantized(NamedTuple):
     integers: Array  # (rows, columns up to whole vectors)
     words: Array  # the same memory, as int32
     facts: Array  # (rows, 3): step, squared length and error
-    starts: Array  # (rows, stretches): what sums start from, to take back what the leaves added
+    starts: Array  # (rows, segments): what sums start from, to take back what the leaves added
 
     @classmethod
-    def allocate(cls, count: int, words: int, like: Array) -> "Rounded":
+    def allocate(cls, count: int, words: int, like: Array) -> "Quantized":
         """Make room for rows of so many words, of the integer type of the array `like`."""
         columns = 4 * words // like.itemsize
         integers = np.zeros((count, columns + -columns % 16), like.dtype)
-        stretches = -(-columns // STRETCH) if BYTE_SUMS_ARE_SHORT and like.itemsize == 1 else 1
-        facts, starts = np.empty((count, 3), np.float32), np.empty((count, stretches), np.int32)
+        segments = -(-columns // SEGMENT) if BYTE_SUMS_ARE_SHORT and like.itemsize == 1 else 1
+        facts, starts = np.empty((count, 3), np.float32), np.empty((count, segments), np.int32)
+        return cls(integers, integers.view(np.int32), facts, starts)
+
+    @classmethod
+    def join(cls, parts: list["Quantized"]) -> "Quantized":
+        integers, facts, starts = (np.concatenate([one[i] for one in parts]) for i in (0, 2, 3))
         return cls(integers, integers.view(np.int32), facts, starts)
 
 
@@ -53,22 +58,18 @@ def has_short_sums(array: Array) -> bool:
     return BYTE_SUMS_ARE_SHORT and holds_bytes(array)
 
 
-@kernel
-def round_queries(sketches: Array, out: Rounded) -> None:
-    round_rows(sketches, out, signed(0))
-
-
 @subroutine
-def round_rows(sketches: Array, out: Rounded, offset: int) -> None:
-    columns = sketches.shape[1]
-    stretch = STRETCH if has_short_sums(out.integers) else columns
-    for row in range(len(sketches)):
-        step = _choose_step(sketches, row, out.integers)
+def quantize(rows: Array, out: Quantized, offset: int) -> None:
+    """Quantise the rows, and add `offset` to each integer."""
+    columns = rows.shape[1]
+    segment = SEGMENT if has_short_sums(out.integers) else columns
+    for row in range(len(rows)):
+        step = _choose_step(rows, row, out.integers)
         errors, squares = v.splat(np.float32(0), 16), v.splat(np.int32(0), 16)
         for part in range(out.starts.shape[1]):
             sums = v.splat(np.int32(0), 16)
-            for start in range(part * stretch, min((part + 1) * stretch, columns), 16):
-                values = _load(sketches, row, start)
+            for start in range(part * segment, min((part + 1) * segment, columns), 16):
+                values = _load(rows, row, start)
                 steps = v.rint(values * (1 / step))
                 lost = v.fma(steps, -step, values)
                 whole = v.convert(steps, np.int32)
@@ -86,28 +87,28 @@ def round_rows(sketches: Array, out: Rounded, offset: int) -> None:
 
 
 @inline
-def _choose_step(sketches: Array, row: int, like: Array) -> np.float32:
+def _choose_step(rows: Array, row: int, like: Array) -> np.float32:
     peaks = v.splat(np.float32(0), 16)
     square = half_square = 0.0
-    for part in range(0, sketches.shape[1], STRETCH):
+    for part in range(0, rows.shape[1], SEGMENT):
         squares = v.splat(np.float32(0), 16)
-        for start in range(part, min(part + STRETCH, sketches.shape[1]), 16):
-            values = _load(sketches, row, start)
+        for start in range(part, min(part + SEGMENT, rows.shape[1]), 16):
+            values = _load(rows, row, start)
             peaks, squares = v.maximum(peaks, v.absolute(values)), v.fma(values, values, squares)
         first, last = _sum_halves(squares)
         square, half_square = square + first + last, max(half_square, first, last)
     largest = LARGEST_BYTE if holds_bytes(like) else 32767
     step = max(v.largest(peaks) / largest, np.sqrt(square) / _LONGEST_ROW, 2.0**-60)
     if has_short_sums(like):
-        step = max(step, np.sqrt(half_square) / _LONGEST_HALF_STRETCH)
+        step = max(step, np.sqrt(half_square) / _LONGEST_HALF_SEGMENT)
     return np.float32(step)
 
 
 @inline
-def _load(sketches: Array, row: int, start: int) -> v.Vector:
-    if start + 16 <= sketches.shape[1]:
-        return v.load(sketches, (row, start), 16)
-    return v.load_first(sketches, (row, start), 16, sketches.shape[1] - start)
+def _load(rows: Array, row: int, start: int) -> v.Vector:
+    if start + 16 <= rows.shape[1]:
+        return v.load(rows, (row, start), 16)
+    return v.load_first(rows, (row, start), 16, rows.shape[1] - start)
 
 
 @inline

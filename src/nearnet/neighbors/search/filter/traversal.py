@@ -10,11 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.runtime.jit import inline, signed, unsigned
+from nearnet.kernels.runtime.jit import inline, kernel, signed, unsigned
 from nearnet.kernels.simd import vectors as v
-from nearnet.neighbors.search.filter.candidates import Candidates
-from nearnet.neighbors.search.filter.float_leaves import Visit, first_places
-from nearnet.neighbors.search.filter.tree import Tree
+from nearnet.neighbors.search.filter.candidates import (
+    BOX_CUTOFF,
+    Candidates,
+    Filtered,
+    Visit,
+    close_slots,
+    open_slots,
+)
+from nearnet.neighbors.search.filter.tree import LEAF_ROWS, Tree
+from nearnet.neighbors.search.top_k import first_bits
 
 BLOCK = 16
 
@@ -22,41 +29,60 @@ BLOCK = 16
 class Walk(NamedTuple):
     """The queries, in order of their homes, and scratch space for one group of them."""
 
-    tree: Tree
-    leaves: Any
-    queries: Any  # as the leaves have prepared them
-    places: Array  # as the tree sees them
+    points: Array  # the queries as the tree sees them
     homes: Array
-    across: Array  # (blocks, box columns, BLOCK): the group's places, turned sideways
+    facts: Array
+    is_tight: bool  # see `close_slots`
+    most_pairs: int  # to filter in one call
+    transposed: Array  # (blocks, box columns, BLOCK): the group's points
     stack: Array  # for each node to visit: its number, then for each block a bit for each query
     slots: Array
 
-    @classmethod
-    def allocate(
-        cls, tree: Tree, leaves: Any, queries: Any, places: Array, homes: Array, group: int
-    ) -> "Walk":
+    @staticmethod
+    def new_scratch(tree: Tree, group: int) -> tuple[Array, Array, Array]:
         blocks = -(-group // BLOCK)
-        across = np.zeros((blocks, len(tree.columns), BLOCK), np.float32)
+        transposed = np.zeros((blocks, len(tree.columns), BLOCK), np.float32)
         stack = np.empty((group + tree.depth + 2, 1 + blocks), np.int32)
-        return cls(tree, leaves, queries, places, homes, across, stack, np.empty(group, np.uint32))
+        return transposed, stack, np.empty(group, np.uint32)
 
-    def travel(self, candidates: Candidates, first: int, size: int) -> tuple[int, int]:
-        tree, visits, full_visits = self.tree, 0, 0
-        top = _start(tree, self, first, size)
+
+@kernel
+def traverse(
+    tree: Tree,
+    leaves: Any,
+    queries: Any,
+    walk: Walk,
+    candidates: Candidates,
+    start: int,
+    out: Filtered,
+) -> tuple[int, int, int]:
+    """Filter for one group after another from query `start`, until `out` is full or time is up.
+
+    Returns how many queries are done, their visits to leaves, and those made in all columns.
+    """
+    first, visits, whole_visits = start, 0, 0
+    while first < len(walk.homes) and whole_visits * LEAF_ROWS < walk.most_pairs:
+        if out.found.starts[first - start] + candidates.rows.size > len(out.found.rows):
+            break
+        size = min(len(walk.slots), len(walk.homes) - first)
+        open_slots(candidates, walk.facts[first : first + size])
+        top = _start(tree, walk, first, size)
         while top >= 0:
-            node = _narrow(tree, self, candidates, first, top)
+            node = _narrow(tree, walk, candidates, first, top)
             if node >= 0 and tree.children[node]:
-                _push_children(tree, self, node, first + size // 2, top)
+                _push_children(tree, walk, node, first + size // 2, top)
                 top += 1
                 continue
             if node >= 0:
-                count, leaf = _list_slots(self, top), unsigned(tree.leaves[node])
-                filled = first_places(tree.sizes[node])
-                visit = Visit(signed(leaf), tree.rows[leaf], filled, first, self.slots[:count])
-                visits += count
-                full_visits += self.leaves.screen(visit, self.queries, candidates)
+                slots, leaf = walk.slots[: _list_slots(walk, top)], signed(tree.leaves[node])
+                filled = first_bits(signed(tree.sizes[node]))
+                visit = Visit(leaf, tree.rows[leaf], filled, first, slots, signed(-1))
+                visits += len(slots)
+                whole_visits += leaves.filter_leaf(visit, queries, candidates)
             top -= 1
-        return visits, full_visits
+        close_slots(candidates, signed(0), size, out, first - start, walk.is_tight)
+        first += size
+    return first - start, visits, whole_visits
 
 
 @inline
@@ -68,7 +94,7 @@ def _start(tree: Tree, walk: Walk, first: int, size: int) -> int:
     for slot in range(size):
         query, block, lane = first + slot, slot // BLOCK, slot % BLOCK
         for i, column in enumerate(tree.columns):
-            walk.across[block, i, lane] = walk.places[query, column]
+            walk.transposed[block, i, lane] = walk.points[query, column]
         if walk.stack[top, 0] != ~walk.homes[query]:
             top += 1
             for column in range(walk.stack.shape[1]):
@@ -87,17 +113,17 @@ def _narrow(tree: Tree, walk: Walk, candidates: Candidates, first: int, top: int
     entry = walk.stack[unsigned(top)]
     node = unsigned(max(entry[0], ~entry[0]))
     anyone = 0
-    for block in range(len(walk.across)):
+    for block in range(len(walk.transposed)):
         active = signed(entry[1 + block])
         if not active:
             continue
         totals = v.splat(np.float32(0), BLOCK)
         for column in range(len(tree.columns)):
-            values = v.load(walk.across, (block, column, 0), BLOCK)
+            values = v.load(walk.transposed, (block, column, 0), BLOCK)
             inside = v.maximum(values, tree.boxes[node, 0, column])
             inside = v.minimum(inside, tree.boxes[node, 1, column])
             totals = candidates.tolerance.norm.estimate(totals, values - inside)
-        active &= v.bits(totals <= v.load(candidates.limits, block * BLOCK, BLOCK))
+        active &= v.bits(totals <= v.load(candidates.cutoffs, (BOX_CUTOFF, block * BLOCK), BLOCK))
         start = first + block * BLOCK
         # A query has been to its home already, unless this is that first visit.
         active &= ~v.bits(
@@ -111,7 +137,7 @@ def _narrow(tree: Tree, walk: Walk, candidates: Candidates, first: int, top: int
 @inline
 def _push_children(tree: Tree, walk: Walk, node: int, leader: int, top: int) -> None:
     """Put a node's children in its place, with the one on the leading query's side on top."""
-    is_upper = walk.places[leader, tree.cut_columns[node]] >= tree.cut_values[node]
+    is_upper = walk.points[leader, tree.cut_columns[node]] >= tree.cut_values[node]
     below, above = walk.stack[unsigned(top)], walk.stack[unsigned(top + 1)]
     for column in range(len(below)):
         above[column] = below[column]
@@ -121,7 +147,7 @@ def _push_children(tree: Tree, walk: Walk, node: int, leader: int, top: int) -> 
 @inline
 def _list_slots(walk: Walk, top: int) -> int:
     count = unsigned(0)
-    for block in range(len(walk.across)):
+    for block in range(len(walk.transposed)):
         active = signed(walk.stack[unsigned(top), 1 + block])
         while active:
             walk.slots[count] = block * BLOCK + v.lowest_bit(active)

@@ -1,7 +1,7 @@
-"""A k-d tree over a few columns of the sketch, with a box around each node.
+"""A k-d tree over a few columns of the scaled rows, with a box around each node.
 
-Each leaf is one tile of the screen. Where boxes rule little out, the tree still brings each query
-to near rows first, so that the screen rejects more of the rest.
+Where boxes rule little out, the tree still brings each query to near rows first, so that the filter
+rejects more of the rest.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import inline, kernel, signed, unsigned
 from nearnet.kernels.runtime.threads import blocks, parallel_map
 from nearnet.kernels.simd import vectors as v
-from nearnet.neighbors.search.top_k import partition
+from nearnet.neighbors.search.top_k import partition, select
 
 LEAF_ROWS = 64
 MOST_COLUMNS = 32
@@ -32,7 +32,7 @@ class Tree(NamedTuple):
     sizes: Array
     boxes: Array  # (nodes, 2, len(columns)): the least and greatest values
     leaves: Array  # the number of the node's first leaf
-    columns: Array  # the columns of the sketch that the boxes cover
+    columns: Array  # the columns that the boxes cover
     rows: Array  # (leaves, LEAF_ROWS); a leaf that is not full repeats its last row
     depth: int
 
@@ -94,7 +94,7 @@ def _cut(
         for i in range(unsigned(start), unsigned(end)):
             point = np.uint32(entries[i])
             entries[i] = _key(points[point, unsigned(column)]) | point
-        below = partition(entries, start, end, _key(mean))
+        below = partition(entries, start, end, _key(mean), np.False_)
         # However skewed the values are, the tree stays shallow.
         lower = min(max(below - start, size // 16), size - size // 16)
         if size < _ALIGNED_BELOW:
@@ -102,7 +102,7 @@ def _cut(
             lower = whole_leaves * LEAF_ROWS
         middle = start + lower
         if middle != below:
-            _select(
+            select(
                 entries,
                 start if middle < below else below,
                 below if middle < below else end,
@@ -140,23 +140,6 @@ def _key(value: float) -> int:
     return (pattern ^ (pattern >> 31 & 0x7FFFFFFF)) << 32
 
 
-@inline
-def _select(entries: Array, start: int, end: int, place: int) -> None:
-    """Quickselect: put at `place` the entry that sorting would, with the smaller ones before it."""
-    chance = end
-    while end - start > 1:
-        chance = chance * 6364136223846793005 + 1
-        chosen = start + ((chance >> 32 & 0x7FFFFFFF) * (end - start) >> 31)
-        pivot = entries[chosen]
-        entries[chosen] = entries[end - 1]
-        boundary = partition(entries, start, end - 1, pivot)
-        entries[end - 1] = entries[boundary]
-        entries[boundary] = pivot
-        if boundary == place:
-            return
-        start, end = (boundary + 1, end) if boundary < place else (start, boundary)
-
-
 @kernel
 def _fill(tree: Tree, points: Array, numbers: Array, entries: Array, ranges: Array) -> None:
     """Write the rows of each leaf, and the boxes from the leaves up."""
@@ -179,8 +162,8 @@ def _fill(tree: Tree, points: Array, numbers: Array, entries: Array, ranges: Arr
 
 
 @kernel
-def find_homes(tree: Tree, sketches: Array, k: int, homes: Array) -> None:
-    """Find for each query the smallest node on its way down that holds well over k rows."""
+def find_homes(tree: Tree, points: Array, k: int, homes: Array) -> None:
+    """Find each query's *home*: the smallest node on its way down that holds well over k rows."""
     # Several queries go down together, so that each one's wait for memory hides the others'.
     for first in range(0, len(homes), 16):
         last = min(first + 16, len(homes))
@@ -191,9 +174,7 @@ def find_homes(tree: Tree, sketches: Array, k: int, homes: Array) -> None:
             moved = False
             for query in range(unsigned(first), unsigned(last)):
                 node = np.uint32(homes[query])
-                is_upper = (
-                    sketches[query, np.uint32(tree.cut_columns[node])] >= tree.cut_values[node]
-                )
+                is_upper = points[query, np.uint32(tree.cut_columns[node])] >= tree.cut_values[node]
                 child = np.uint32(tree.children[node] + (is_upper & (tree.children[node] > 0)))
                 moves = (child > 0) & (tree.sizes[child] >= 2 * k)
                 homes[query] = child if moves else node
