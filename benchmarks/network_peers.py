@@ -5,7 +5,9 @@ and gives the last epoch's mean loss.
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -15,12 +17,19 @@ from nearnet.nn.mlp.weights import draw_weights
 
 @dataclass
 class Job:
+    """`y` holds class codes, or numbers to be fitted by squared error."""
+
     X: Array
     y: Array
     widths: tuple[int, ...]
     batch: int
     epochs: int
     threads: int
+    precision: str = "float32"
+
+    @property
+    def is_regression(self) -> bool:
+        return self.y.dtype.kind == "f"
 
     def initial_layers(self) -> list[tuple[Array, Array]]:
         weights = draw_weights(self.widths, "relu", np.random.RandomState(0), np.float32)
@@ -33,6 +42,11 @@ def torch_training(job: Job) -> Callable[[], float]:
 
     torch.set_num_threads(job.threads)
     X, y, initial = torch.from_numpy(job.X), torch.from_numpy(job.y), job.initial_layers()
+    precision, mean_loss = nullcontext, torch.nn.functional.cross_entropy
+    if job.precision == "bfloat16":
+        precision = partial(torch.autocast, "cpu", torch.bfloat16)
+    if job.is_regression:
+        y, mean_loss = y[:, None], torch.nn.functional.mse_loss
 
     def train() -> float:
         torch.manual_seed(0)
@@ -41,16 +55,18 @@ def torch_training(job: Job) -> Callable[[], float]:
         for _ in range(job.epochs):
             losses = []
             for rows in torch.randperm(len(X)).split(job.batch):
-                x = X.index_select(0, rows)
-                for weight, bias in layers[:-1]:
-                    x = torch.addmm(bias, x, weight).relu_()
-                logits = torch.addmm(layers[-1][1], x, layers[-1][0])
-                loss = torch.nn.functional.cross_entropy(logits, y.index_select(0, rows))
+                with precision():
+                    x = X.index_select(0, rows)
+                    for weight, bias in layers[:-1]:
+                        x = torch.addmm(bias, x, weight).relu_()
+                    outputs = torch.addmm(layers[-1][1], x, layers[-1][0])
+                    loss = mean_loss(outputs, y.index_select(0, rows))
                 optimizer.zero_grad()
                 loss.backward()
                 optimizer.step()
                 losses.append(loss.detach())
-        return float(torch.stack(losses).mean())
+        # The others halve the squared error. Adam's steps do not depend on such a factor.
+        return float(torch.stack(losses).mean()) / (2 if job.is_regression else 1)
 
     return train
 
@@ -60,11 +76,13 @@ def jax_training(job: Job) -> Callable[[], float]:
     import jax
     import jax.numpy as jnp
 
-    def mean_loss(layers, x, labels):
+    def mean_loss(layers, x, targets):
         for weight, bias in layers[:-1]:
             x = jax.nn.relu(x @ weight + bias)
-        logs = jax.nn.log_softmax(x @ layers[-1][0] + layers[-1][1])
-        return -jnp.take_along_axis(logs, labels[:, None], axis=1).mean()
+        outputs = x @ layers[-1][0] + layers[-1][1]
+        if job.is_regression:
+            return ((outputs[:, 0] - targets) ** 2).mean() / 2
+        return -jnp.take_along_axis(jax.nn.log_softmax(outputs), targets[:, None], axis=1).mean()
 
     def all_steps(layers, X, y, batches):
         def step(state, rows):

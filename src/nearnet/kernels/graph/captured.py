@@ -21,6 +21,8 @@ from nearnet.kernels.runtime.threads import parallel_map
 # A task's share stays in the core's own cache from one call to the next.
 _ROWS_PER_TASK = 128
 _MOST_TASKS_PER_THREAD = 16
+# Each task reads the arrays that serve every row. Where those outgrow the cache, fewer tasks pay.
+_CACHED_BYTES = 2**20
 
 _BLANK_LINE = array("q", [0] * 2 * WORDS)
 
@@ -74,6 +76,7 @@ class _Encoded:
     def __init__(self, call: Call, spans: _Spans) -> None:
         words = [call.operation.compiled(call.arrays).address]
         self.line, self.cuts, self.addresses = _BLANK_LINE[:], [], set()
+        self.shared_bytes = 0
         for position, argument in enumerate(call.arrays):
             address, place = address_of(argument), len(words) + 4
             self.addresses.add(address)
@@ -82,7 +85,9 @@ class _Encoded:
             for start, stride in spans:
                 if start <= address < start + stride:
                     self.line[WORDS + place] = stride
-            if position not in call.operation.whole:
+            if position in call.operation.whole:
+                self.shared_bytes = max(self.shared_bytes, argument.nbytes)
+            else:
                 self.rows = len(argument)
                 self.cuts.append((place, argument.strides[0]))
         if len(words) > WORDS:
@@ -112,7 +117,8 @@ def _share_out(step: Step, spans: _Spans, threads: int) -> list[list[_Task]]:
             shares[stage + turn % threads].append([call.line for call in group])
             turn += 1
         else:
-            for thread, start, stop in _cut(group[0].rows, threads):
+            shared = max(call.shared_bytes for call in group)
+            for thread, start, stop in _cut(group[0].rows, threads, shared):
                 shares[stage + thread].append([call.on_rows(start, stop) for call in group])
     return shares
 
@@ -130,9 +136,10 @@ def _group(calls: list[_Encoded], step: Step) -> dict[int | None, list[_Encoded]
     return groups
 
 
-def _cut(rows: int, threads: int) -> Iterator[tuple[int, int, int]]:
+def _cut(rows: int, threads: int, shared_bytes: int) -> Iterator[tuple[int, int, int]]:
     """Give each thread an equal run of the rows, in tasks of about `_ROWS_PER_TASK`."""
-    size = _ROWS_PER_TASK * (rows // (threads * _MOST_TASKS_PER_THREAD * _ROWS_PER_TASK) + 1)
+    size = _ROWS_PER_TASK * (2 if shared_bytes >= _CACHED_BYTES else 1)
+    size *= rows // (threads * _MOST_TASKS_PER_THREAD * size) + 1
     edges = [rows * thread // threads // 2 * 2 for thread in range(threads)]
     for thread, (first, end) in enumerate(pairwise([*edges, rows])):
         starts = range(first, max(first + 1, end - size // 2), size)

@@ -17,6 +17,7 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.cpu import REGISTER_BYTES
 from nearnet.kernels.runtime.jit import kernel
 from nearnet.kernels.runtime.memory import aligned_empty
+from nearnet.kernels.runtime.numba_private import MachineCode, machine_code
 
 CACHE_LINE = 64
 
@@ -24,13 +25,6 @@ CACHE_LINE = 64
 class Call(NamedTuple):
     operation: "Operation"
     arrays: tuple[Array, ...]
-
-
-class Compiled(NamedTuple):
-    """A kernel for certain types: how Python calls it, and where other kernels find it."""
-
-    entry_point: Callable[..., None]
-    address: int
 
 
 _traced: ContextVar[list[Call] | None] = ContextVar("traced", default=None)
@@ -47,7 +41,7 @@ class Operation:
         self.whole = {arguments.args.index(name) for name in whole}
         self._starred = len(arguments.args) if arguments.varargs else None
         self._dispatcher: Any = kernel(function)
-        self._versions: dict[tuple[Any, ...], Compiled] = {}
+        self._versions: dict[tuple[Any, ...], MachineCode] = {}
 
     def __call__(self, *arrays: Array) -> None:
         """Run the kernel or, while tracing, record the call."""
@@ -57,15 +51,12 @@ class Operation:
         else:
             calls.append(Call(self, arrays))
 
-    def compiled(self, arrays: tuple[Array, ...]) -> Compiled:
+    def compiled(self, arrays: tuple[Array, ...]) -> MachineCode:
         key = tuple([array.dtype for array in arrays])
         if (version := self._versions.get(key)) is None:
             kinds = tuple(types.Array(from_dtype(a.dtype), a.ndim, "A") for a in arrays)
             signature = self._grouped(kinds, types.Tuple)
-            self._dispatcher.compile(signature)
-            result = self._dispatcher.overloads[signature]
-            address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
-            version = self._versions[key] = Compiled(result.entry_point, address)
+            version = self._versions[key] = machine_code(self._dispatcher, signature)
         return version
 
     def _grouped(self, arguments: tuple[Any, ...], group: Callable[..., Any]) -> tuple[Any, ...]:

@@ -5,10 +5,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from nearnet.base.types import Array
-from nearnet.kernels.runtime.jit import inline, kernel
+from nearnet.kernels.runtime.jit import kernel, signed
+from nearnet.kernels.runtime.numba_private import cgutils
 from nearnet.kernels.simd.vector_type import INT32, call_llvm, element_pointer, primitive
 
 # Room for the address and the arguments of any operation.
@@ -16,7 +16,7 @@ WORDS = 72
 # Each counter has a pair of cache lines to itself.
 COUNTER_SPACING = 16
 
-_EAGER_LOOKS = 200
+_PATIENT_LOOKS, _EAGER_LOOKS = 100, 300
 
 _WORD = ir.IntType(64)
 _FLUSH_SUBNORMALS = 0x8040
@@ -38,39 +38,43 @@ def run_steps(
     task's counter holds the last step for which it was claimed; the final counter, the tasks done.
     """
     mode = flush_subnormals()
-    done, goal = len(counters) - 1, 0
+    done, goal, patience = len(counters) - 1, signed(0), signed(0)
     for turn in range(2 * len(steps)):
         step = turn // 2
         stage = (2 * steps[step] + turn % 2) * threads
-        first, count = first_tasks[stage], first_tasks[stage + threads] - first_tasks[stage]
-        goal += count
-        if _read(counters, (done, 0)) >= goal:
-            continue
+        first, end = first_tasks[stage], first_tasks[stage + threads]
         own, own_end = first_tasks[stage + thread], first_tasks[stage + thread + 1]
-        finished = 0
-        for attempt in range(count):
+        goal += end - first
+        attempt = looks = finished = signed(0)
+        is_helping = False
+        while True:
             # Its own tasks first, whose data is in its cache; then the others', from the far end.
-            task = own + attempt if own + attempt < own_end else own_end - 1 - attempt
-            task += count if task < first else 0
-            if _claim(counters, task, step + 1):
-                for call in range(first_calls[task], first_calls[task + 1]):
-                    _run(calls, (call, 0, 0), step)
-                finished += 1
-        _add(counters, (done, 0), finished)
-        looks = 0
-        while _read(counters, (done, 0)) < goal:
+            # Even a look at those costs their owner a cache miss, so it first waits a little.
+            is_own = own + attempt < own_end
+            if is_own or (looks >= patience and attempt < end - first):
+                task = own + attempt if is_own else own_end - 1 - attempt
+                task += end - first if task < first else 0
+                attempt += 1
+                place = task, 0
+                if _read(counters, place) <= step and _raise_to(counters, place, step + 1) <= step:
+                    for call in range(first_calls[task], first_calls[task + 1]):
+                        _run(calls, (call, 0, 0), step)
+                    finished += 1
+                    is_helping |= not is_own
+                continue
+            if finished:
+                _add(counters, (done, 0), finished)
+                finished = 0
+            if _read(counters, (done, 0)) >= goal:
+                break
             looks += 1
             # On a busy machine, the thread that is awaited may need this very core.
             if looks < _EAGER_LOOKS:
                 _pause()
             else:
                 _give_way()
+        patience = 0 if is_helping else _PATIENT_LOOKS
     restore_subnormals(mode)
-
-
-@inline
-def _claim(counters: Array, task: int, stamp: int) -> Any:
-    return _read(counters, (task, 0)) < stamp and _raise_to(counters, (task, 0), stamp) < stamp
 
 
 @primitive

@@ -8,17 +8,19 @@ The rule is really given vectors (see `vectors.py`), so it chooses with `where`,
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core import cgutils
 
 from nearnet.base.types import Array
 from nearnet.kernels.graph.operations import Operation, new_array, with_contiguous_rows
 from nearnet.kernels.graph.replay import flush_subnormals, restore_subnormals
+from nearnet.kernels.ops.rows import whole_or_part
 from nearnet.kernels.runtime.jit import inline
-from nearnet.kernels.simd.registers import Registers
+from nearnet.kernels.runtime.numba_private import cgutils
+from nearnet.kernels.simd.registers import WORD, Matrix, Registers
 from nearnet.kernels.simd.vector_type import as_vector, element_pointer, primitive
 from nearnet.kernels.simd.vectors import Vector, lanes_in
 
@@ -65,23 +67,13 @@ def in_place(rule: Rule, n_inputs: int) -> Operation:
 
     def apply(numbers: Array, *matrices: Array) -> None:
         mode = flush_subnormals()
-        rows, columns = matrices[0].shape
-        gaps = False
-        for matrix in matrices:
-            gaps |= matrix.strides[0] != columns * matrix.itemsize
-        if not gaps:
-            rows, columns = 1, rows * columns
-        lanes = lanes_in(matrices[0], 1)
-        rest = columns % lanes
+        rows, columns = _shape_without_gaps(matrices)
         constants = _repeat_each(numbers, n_numbers, matrices)
         for row in range(rows):
-            for start in range(0, columns - rest, lanes):
-                inputs = load_each(matrices, (row, start), None, n_inputs)
-                _store_each(matrices, (row, start), None, compiled_rule(*inputs, *constants))
-            if rest:
-                end = row, columns - rest
-                inputs = load_each(matrices, end, rest, n_inputs)
-                _store_each(matrices, end, rest, compiled_rule(*inputs, *constants))
+            for start in range(0, columns, lanes_in(matrices[0], 1)):
+                inputs = load_each(matrices, (row, start), columns - start, n_inputs)
+                results = compiled_rule(*inputs, *constants)
+                _store_each(matrices, (row, start), columns - start, results)
         restore_subnormals(mode)
 
     return Operation(named_after(rule, apply), whole=["numbers"])
@@ -91,6 +83,29 @@ def named_after(rule: Rule, kernel: Callable[..., None]) -> Callable[..., None]:
     """Give a kernel that is built around a rule that rule's name, by which the cache knows it."""
     kernel.__module__, kernel.__qualname__ = rule.__module__, rule.__qualname__
     return kernel
+
+
+@primitive
+def _shape_without_gaps(typer: Any, matrices: Any) -> Any:
+    """The matrices' shape, as one long row if none has gaps between its rows."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts = [
+            Matrix(context, builder, matrices[0], m)
+            for m in cgutils.unpack_tuple(builder, values[0])
+        ]
+        rows, columns = parts[0].rows, parts[0].columns
+        length = builder.mul(columns, WORD(matrices[0].dtype.bitwidth // 8))
+        is_flat = reduce(
+            builder.and_, (builder.icmp_signed("==", m.row_stride, length) for m in parts)
+        )
+        shape = [
+            builder.select(is_flat, WORD(1), rows),
+            builder.select(is_flat, builder.mul(rows, columns), columns),
+        ]
+        return context.make_tuple(builder, signature.return_type, shape)
+
+    return types.UniTuple(types.intp, 2)(matrices), emit
 
 
 @primitive
@@ -112,35 +127,41 @@ def _repeat_each(typer: Any, numbers: Any, count: Any, matrices: Any) -> Any:
     return types.Tuple([vector] * count.literal_value)(numbers, count, matrices), emit
 
 
-def _places(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Registers, Any, Any]:
-    """From the arguments (matrices, index, lanes to touch or None), find pointers and a mask."""
-    matrices, index, lanes = signature.args[:3]
-    registers = Registers(context, builder, matrices[0].dtype)
-    pointers = [
+def _pointers(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """From the arguments (matrices, index), find that element of each matrix."""
+    matrices, index = signature.args[:2]
+    return [
         element_pointer(context, builder, types.void(matrices[0], index), (matrix, values[1]))
         for matrix in cgutils.unpack_tuple(builder, values[0])
     ]
-    return registers, pointers, None if lanes == types.none else registers.first_lanes(values[2])
 
 
 @primitive
 def load_each(typer: Any, matrices: Any, index: Any, lanes: Any, count: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        registers, pointers, mask = _places(context, builder, signature, values)
-        vectors = [registers.load(pointer, 0, mask) for pointer in pointers[: count.literal_value]]
-        return context.make_tuple(builder, signature.return_type, vectors)
-
+    """A register from each of the first `count` matrices, with zeros after so many `lanes`."""
     result = types.UniTuple(Registers.vector_of(matrices[0].dtype), count.literal_value)
-    return result(matrices, index, lanes, count), emit
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        registers = Registers(context, builder, matrices[0].dtype)
+        pointers = _pointers(context, builder, signature, values)[: len(result)]
+        cell = cgutils.alloca_once(builder, context.get_value_type(result))
+        for mask in whole_or_part(registers, values[2]):
+            vectors = [registers.load(pointer, 0, mask) for pointer in pointers]
+            builder.store(context.make_tuple(builder, result, vectors), cell)
+        return builder.load(cell)
+
+    return result(matrices, index, types.intp, count), emit
 
 
 @primitive
 def _store_each(typer: Any, matrices: Any, index: Any, lanes: Any, results: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        registers, pointers, mask = _places(context, builder, signature, values)
+        registers = Registers(context, builder, matrices[0].dtype)
         is_tuple = isinstance(results, types.BaseTuple)
         vectors = cgutils.unpack_tuple(builder, values[3]) if is_tuple else [values[3]]
-        for pointer, vector in zip(pointers[-len(vectors) :], vectors, strict=True):
-            registers.store(pointer, 0, vector, mask)
+        pointers = _pointers(context, builder, signature, values)[-len(vectors) :]
+        for mask in whole_or_part(registers, values[2]):
+            for pointer, vector in zip(pointers, vectors, strict=True):
+                registers.store(pointer, 0, vector, mask)
 
-    return types.void(matrices, index, lanes, results), emit
+    return types.void(matrices, index, types.intp, results), emit

@@ -1,24 +1,43 @@
 """The matrix product, on one thread.
 
-A narrow panel of `b` is copied to the stack. Then a few rows of `a` at a time pass over it, with
-their sums held in registers. Where either matrix is half zeros, `skipping.py` takes over. Every sum
-adds its terms in order, so a row's result does not depend on the rows around it.
+`dense.py` multiplies every entry, and `skipping.py` takes over where either matrix is half zeros.
+Both add a sum's terms in order, so a row's result does not depend on the rows around it.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from operator import ge
 from typing import Any
 
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.graph.operations import new_array, operation, with_contiguous_rows
-from nearnet.kernels.ops.panels import copy_into, stack_matrix, window
-from nearnet.kernels.ops.skipping import columns_worth_skipping, multiply_skipping
-from nearnet.kernels.ops.tiles import TILE_REGISTERS, TILE_ROWS, multiply_panel
-from nearnet.kernels.runtime.jit import inline
-from nearnet.kernels.simd.vectors import lanes_in, load_first, store
+from nearnet.kernels.graph.operations import Operation, new_array, operation, with_contiguous_rows
+from nearnet.kernels.ops.bfloat16 import has_bfloat16, multiply_bfloat16
+from nearnet.kernels.ops.dense import ROWS_PER_PASS, multiply_dense
+from nearnet.kernels.ops.panels import window
+from nearnet.kernels.ops.skipping import multiply_skipping, plan_skipping
+from nearnet.kernels.runtime.jit import subroutine
 
-_PANEL_DEPTH = 256
-_ROWS_PER_PASS = 384
+# Skipping gains too little on smaller products to be worth compiling.
+_LEAST_SKIPPED_SIDES = 16, 48, 112
+# Below this, packing the factors would cost more than bfloat16 saves.
+_LEAST_BFLOAT16_SIDE = 48
+
+PRECISIONS = ("float32", "bfloat16")
+
+_in_bfloat16 = ContextVar("in_bfloat16", default=False)
+
+
+@contextmanager
+def matmul_precision(name: str) -> Iterator[None]:
+    """Under "bfloat16", this thread's large float32 products round their factors, if that pays."""
+    token = _in_bfloat16.set(name == "bfloat16")
+    try:
+        yield
+    finally:
+        _in_bfloat16.reset(token)
 
 
 def matmul(a: Array, b: Array, out: Array | None = None, *, bias: Array | None = None) -> Array:
@@ -36,7 +55,11 @@ def matmul(a: Array, b: Array, out: Array | None = None, *, bias: Array | None =
     if bias is not None and bias.shape != shape[1:]:
         raise ValueError(f"a bias of shape {bias.shape} does not fit {shape[1]} columns")
     bias = out[:1, :0] if bias is None else with_contiguous_rows(bias, dtype)[np.newaxis]
-    _multiply(_rows_or_columns(a, dtype), _rows_or_columns(b, dtype), bias, out)
+    is_large = len(b) >= 32 and all(map(ge, sorted((len(b), *shape)), _LEAST_SKIPPED_SIDES))
+    multiply = _multiply_large if is_large else _multiply_small
+    if _in_bfloat16.get() and dtype == np.float32 and min(len(b), *shape) >= _LEAST_BFLOAT16_SIDE:
+        multiply = multiply_bfloat16 if has_bfloat16() else multiply
+    multiply(_rows_or_columns(a, dtype), _rows_or_columns(b, dtype), bias, out)
     return out
 
 
@@ -45,39 +68,27 @@ def _rows_or_columns(matrix: Array, dtype: Any) -> Array:
     return matrix if is_usable else np.array(matrix, dtype, order="C")
 
 
+_multiply_small = Operation(multiply_dense, whole=["b", "bias"])
+_multiply_rest = subroutine(multiply_dense)
+
+
 @operation(whole=["b", "bias"])
-def _multiply(a: Array, b: Array, bias: Array, out: Array) -> None:
-    """`bias` is one row, of no columns if there is none."""
+def _multiply_large(a: Array, b: Array, bias: Array, out: Array) -> None:
     depth, columns = b.shape
-    for top in range(0, len(a), _ROWS_PER_PASS):
-        factors = window(a, top, 0, _ROWS_PER_PASS, depth)
-        part = window(out, top, 0, _ROWS_PER_PASS, columns)
-        rows_done, columns_done = 0, columns_worth_skipping(factors, columns)
-        if columns_done:
-            multiply_skipping(factors, b, bias, window(part, 0, 0, len(part), columns_done))
-        elif not bias.size:
-            rows_done = columns_worth_skipping(b.T, len(part))
-        if rows_done:
+    for top in range(0, len(a), ROWS_PER_PASS):
+        factors = window(a, top, 0, ROWS_PER_PASS, depth)
+        part = window(out, top, 0, ROWS_PER_PASS, columns)
+        columns_done, saved = plan_skipping(factors, columns)
+        rows_done, saved_transposed = plan_skipping(b.T, 0 if bias.size else len(part))
+        if saved_transposed > saved:
+            columns_done = 0
             multiply_skipping(b.T, factors.T, bias, window(part, 0, 0, rows_done, columns).T)
-        if rows_done < len(part):
-            factors = window(factors, rows_done, 0, len(part), depth)
-            part = window(part, rows_done, 0, len(part), columns)
-            _multiply_dense(factors, b, bias, part, columns_done)
-
-
-@inline
-def _multiply_dense(a: Array, b: Array, bias: Array, out: Array, first_column: int) -> None:
-    width = lanes_in(out, TILE_REGISTERS)
-    space = window(stack_matrix(out.dtype, _PANEL_DEPTH, width), 0, 0, _PANEL_DEPTH, width)
-    start = window(stack_matrix(out.dtype, 1, width), 0, 0, 1, width)
-    for front in range(0, len(b), _PANEL_DEPTH):
-        factors = window(a, 0, front, len(a), _PANEL_DEPTH)
-        for left in range(first_column, b.shape[1], width):
-            panel = window(b, front, left, _PANEL_DEPTH, width)
-            is_readable = b.strides[1] == b.itemsize and panel.shape[1] % lanes_in(b, 1) == 0
-            if len(a) > TILE_ROWS or not is_readable:
-                copy_into(space, panel)
-                panel = space
-            store(start, (0, 0), load_first(bias, (0, left), width, bias.shape[1] - left))
-            sums = window(out, 0, left, len(out), width)
-            multiply_panel(factors, panel, sums if front else start, sums)
+        else:
+            rows_done = 0
+            multiply_skipping(factors, b, bias, window(part, 0, 0, len(part), columns_done))
+        _multiply_rest(
+            window(factors, rows_done, 0, len(part), depth),
+            window(b, 0, columns_done, depth, columns),
+            window(bias, 0, min(columns_done, bias.shape[1]), 1, columns),
+            window(part, rows_done, columns_done, len(part), columns),
+        )

@@ -1,8 +1,10 @@
 """Walking along a row a vector at a time, picking rows out, and summing them."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from nearnet.base.types import Array, Data
 from nearnet.kernels.graph.operations import (
@@ -11,17 +13,17 @@ from nearnet.kernels.graph.operations import (
     with_contiguous_rows,
 )
 from nearnet.kernels.runtime.jit import inline
-from nearnet.kernels.simd.vector_type import element_pointer, primitive
+from nearnet.kernels.runtime.numba_private import cgutils
+from nearnet.kernels.simd.registers import WORD, Matrix, Registers
+from nearnet.kernels.simd.vector_type import as_vector, element_pointer, primitive
 from nearnet.kernels.simd.vectors import (
     Vector,
     lanes_in,
-    load,
     load_first,
     prefetch,
     splat,
     store,
     store_first,
-    where,
 )
 
 _ROWS_AHEAD = 8
@@ -41,25 +43,65 @@ def element(typer: Any, array: Any, index: Any) -> Any:
     )
 
 
-@inline
-def load_part(matrix: Array, row: int, start: int, padding: float) -> Vector:
+def whole_or_part(registers: Registers, lanes: Any) -> Iterator[Any]:
+    """Emit the caller's code twice: with no mask for a whole register, and with one for less.
+
+    A masked store is slow on AMD's processors, and masks are slow in general without AVX-512.
+    """
+    is_whole = registers.builder.icmp_signed(">=", lanes, WORD(registers.lanes))
+    with registers.builder.if_else(is_whole, likely=True) as (whole, part):
+        with whole:
+            yield None
+        with part:
+            yield registers.first_lanes(lanes)
+
+
+def _rest_of_row(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
+    """From the arguments (matrix, row, start), find that element and how many follow from it."""
+    kind = signature.args[0]
+    matrix = Matrix(context, builder, kind, values[0])
+    offset = builder.mul(values[2], WORD(kind.dtype.bitwidth // 8))
+    return builder.gep(matrix.row(values[1]), [offset]), builder.sub(matrix.columns, values[2])
+
+
+@primitive
+def load_part(typer: Any, matrix: Any, row: Any, start: Any, padding: Any) -> Any:
     """One register of a row, with `padding` in any lanes past its end."""
-    lanes, rest = lanes_in(matrix, 1), matrix.shape[1] - start
-    if rest >= lanes:
-        return load(matrix, (row, start), lanes)
-    part = load_first(matrix, (row, start), lanes, rest)
-    return where(lane_numbers(part) < rest, part, padding)
+    vector = Registers.vector_of(matrix.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        registers = Registers(context, builder, matrix.dtype)
+        pointer, rest = _rest_of_row(context, builder, signature, values)
+        cell = cgutils.alloca_once(builder, registers.kind)
+        for mask in whole_or_part(registers, rest):
+            part = registers.load(pointer, 0, mask)
+            if mask is not None:
+                part = builder.select(
+                    mask, part, as_vector(context, builder, values[3], padding, vector)
+                )
+            builder.store(part, cell)
+        return builder.load(cell)
+
+    return vector(matrix, types.intp, types.intp, padding), emit
 
 
-@inline
-def store_part(matrix: Array, row: int, start: int, part: Vector) -> None:
+@primitive
+def store_part(typer: Any, matrix: Any, row: Any, start: Any, part: Any) -> Any:
     """Write one register of a row, but for any lanes past its end."""
-    store_some(matrix, (row, start), part, matrix.shape[1] - start)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        registers = Registers(context, builder, matrix.dtype)
+        pointer, rest = _rest_of_row(context, builder, signature, values)
+        for mask in whole_or_part(registers, rest):
+            registers.store(pointer, 0, values[3], mask)
+
+    signature = types.void(matrix, types.intp, types.intp, part)
+    return (signature, emit) if part == Registers.vector_of(matrix.dtype) else None
 
 
 @inline
 def store_some(array: Array, index: Any, part: Vector, count: int) -> None:
-    """Like `store_first`, but a full register avoids the masked store, which is slow on AMD."""
+    """Like `store_first`, but a whole register avoids the masked store."""
     if count >= lanes_in(array, 1):
         store(array, index, part)
     else:

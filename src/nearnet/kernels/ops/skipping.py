@@ -9,7 +9,7 @@ in the dense product, so the choice between the two changes only the speed.
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.ops.panels import copy_into, stack_matrix, window
+from nearnet.kernels.ops.panels import copy_into, prefetch_share, stack_matrix, window
 from nearnet.kernels.ops.rows import element, load_part
 from nearnet.kernels.runtime.cpu import ISA
 from nearnet.kernels.runtime.jit import inline, subroutine
@@ -30,23 +30,25 @@ from nearnet.kernels.simd.vectors import (
 _REGISTERS = 8
 _ROWS, _DEPTH = 256, 64
 _KEPT_DEPTH = 1024
-_LEAST_ROWS, _LEAST_DEPTH = 12, 32
+_LEAST_ROWS = 12
 _SAMPLES = 32
 # The time that a panel takes, as a share of the dense product's: a fixed part, and one that grows
 # with the share of entries that are not zero. NEON has more multipliers than loads to feed them.
-_FIXED_COST, _ENTRY_COST = {"generic": (0.25, 2.0), "avx2": (0.2, 1.0)}.get(ISA, (0.25, 1.1))
+_FIXED_COST, _ENTRY_COST = {"generic": (0.25, 2.0), "avx2": (0.2, 1.0)}.get(ISA, (0.15, 1.1))
+_PANEL_COST = 3
 
 
-@inline
-def columns_worth_skipping(a: Array, columns: int) -> int:
-    """Count the leading columns of `a @ b` for which skipping is the quicker way."""
+@subroutine
+def plan_skipping(a: Array, columns: int) -> tuple[int, float]:
+    """Count the leading columns of `a @ b` that skipping does quicker, and the time saved."""
     width = lanes_in(a, _REGISTERS)
-    if len(a) < _LEAST_ROWS or a.shape[1] < _LEAST_DEPTH or columns < width // 2:
-        return 0
-    least = width * (_FIXED_COST + _ENTRY_COST * _density(a))
-    if least > width:
-        return 0
-    return columns if columns % width >= least else columns - columns % width
+    if len(a) < _LEAST_ROWS or columns < width // 2:
+        return 0, 0.0
+    cost = width * (_FIXED_COST + _PANEL_COST / len(a) + _ENTRY_COST * _density(a))
+    if cost > width:
+        return 0, 0.0
+    done = columns if columns % width >= cost else columns - columns % width
+    return done, len(a) * (done - cost * ((done + width - 1) // width))
 
 
 @inline
@@ -71,13 +73,20 @@ def multiply_skipping(a: Array, b: Array, bias: Array, out: Array) -> None:
     for top in range(0, len(out), _ROWS):
         for left in range(0, out.shape[1], width):
             part = window(out, top, left, _ROWS, width)
+            is_direct = part.strides[1] == part.itemsize and part.shape[1] == width
             start = load_first(bias, (0, left), width, bias.shape[1] - left)
             for front in range(0, len(b), _DEPTH):
                 factors, low = window(a, top, front, _ROWS, _DEPTH), front % _KEPT_DEPTH // 32
                 if left == 0 or len(b) > _KEPT_DEPTH:
                     _find_entries(factors, masks, low)
                 copy_into(window(panel, 0, 0, _DEPTH, width), window(b, front, left, _DEPTH, width))
+                is_last = front + _DEPTH >= len(b)
+                target = part if is_last and is_direct else window(sums, 0, 0, _ROWS, width)
+                coming = window(
+                    b, 0 if is_last else front + _DEPTH, left + width * is_last, _DEPTH, width
+                )
                 for row in range(len(part)):
+                    prefetch_share(coming, row, row + 1, len(part))
                     total = load(sums, (row, 0), width) if front else start
                     entries = np.int64(element(masks, (low + 1, row))) << 32
                     entries |= np.int64(element(masks, (low, row)))
@@ -85,8 +94,9 @@ def multiply_skipping(a: Array, b: Array, bias: Array, out: Array) -> None:
                         k = lowest_bit(entries)
                         entries &= entries - 1
                         total = fma(element(factors, (row, k)), load(panel, (k, 0), width), total)
-                    store(sums, (row, 0), total)
-            copy_into(part, window(sums, 0, 0, _ROWS, width))
+                    store(target, (row, 0), total)
+            if not is_direct:
+                copy_into(part, window(sums, 0, 0, _ROWS, width))
 
 
 @inline

@@ -15,6 +15,7 @@ from nearnet.base.inputs import check_row_weights
 from nearnet.base.types import Array, Data
 from nearnet.kernels.graph.captured import CapturedGraph, Step
 from nearnet.kernels.graph.operations import tracing
+from nearnet.kernels.ops.matmul import PRECISIONS, matmul_precision
 from nearnet.kernels.ops.random import draw_keys, shuffle_into
 from nearnet.kernels.ops.rows import gather_rows
 from nearnet.kernels.runtime.threads import blocks
@@ -25,7 +26,7 @@ from nearnet.nn.engine.updates import Optimizer
 from nearnet.nn.parameters import Parameter, parameters_of
 
 # Work is counted in multiply-adds. One replay is short enough for Ctrl-C to be felt at once.
-_WORK_PER_REPLAY = 4e9
+_WORK_PER_REPLAY = 1e10
 _ROWS_PER_REPLAY, _STEPS_PER_REPLAY = 2**17, 2**12
 # With less than this to do in a step, a thread would spend its time handing results over.
 _WORK_PER_THREAD = 5e5
@@ -68,7 +69,8 @@ class Trainer:
 
     X is not copied if it has contiguous rows of the model's float type. The weights come out the
     same for any number of `threads`. `replay=False` saves capturing a graph for only a few steps,
-    and `is_checked=True` saves checking X again.
+    and `is_checked=True` saves checking X again. With `precision="bfloat16"`, a float32 model's
+    large matrix products round their factors to that.
     """
 
     def __init__(
@@ -82,6 +84,7 @@ class Trainer:
         rows: ArrayLike | None = None,
         shuffle: bool = True,
         threads: int = 1,
+        precision: str = "float32",
         replay: bool = True,
         is_checked: bool = False,
     ) -> None:
@@ -91,6 +94,9 @@ class Trainer:
             raise NearnetError(f"X has {count} rows, but y has the shape {self._y.shape}")
         if batch_size is not None and batch_size < 1:
             raise NearnetError(f"batch_size must be at least 1, not {batch_size}")
+        if precision not in PRECISIONS:
+            raise NearnetError(f"precision is {precision!r}; use one of {', '.join(PRECISIONS)}")
+        self._precision = precision
         self._weights = None if sample_weight is None else check_row_weights(sample_weight, count)
         self._rows = np.arange(count) if rows is None else np.arange(count)[np.asarray(rows)]
         if not len(self.rows):
@@ -155,7 +161,8 @@ class Trainer:
             for step, size in enumerate(sizes):
                 rows = batches[step, :size]
                 row_weights = None if weights is None else weights[step, :size]
-                losses[step] = self.model.step(self._X[rows], self._y[rows], row_weights)
+                with matmul_precision(self._precision):
+                    losses[step] = self.model.step(self._X[rows], self._y[rows], row_weights)
         else:
             for part in blocks(len(batches), self._capacity):
                 steps = slice(part.stop - part.start)
@@ -206,7 +213,7 @@ class Trainer:
             model.backward(model.loss.backward())
 
         parts = blocks(size, -(-size // self._count_micro_batches(size)))
-        with tracing() as calls:
+        with tracing() as calls, matmul_precision(self._precision):
             micro_batches = trace_micro_batches(model.parameters, parts, passes)
             model.optimizer.apply(self._settings[0], self._penalties[0])
         for part in *model.layers, model.loss:

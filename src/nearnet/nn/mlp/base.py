@@ -89,8 +89,10 @@ class BasePerceptron(PerceptronFields, ABC):
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise NearnetError("a validation set needs both X_val and y_val")
         validation = None if X_val is None else (X_val, y_val, sample_weight_val)
-        if self.solver == "lbfgs" and (self.dropout or validation):
-            raise NearnetError("dropout and X_val need solver='adam' or 'sgd', not 'lbfgs'")
+        if self.solver == "lbfgs" and (self.dropout or validation or self.precision == "bfloat16"):
+            raise NearnetError(
+                "dropout, bfloat16 and X_val need solver='adam' or 'sgd', not 'lbfgs'"
+            )
         with replacing_state(self) as draft, show_progress(bool(self.verbose)):
             draft._fit(X, y, sample_weight, validation)
         return self
@@ -116,12 +118,12 @@ class BasePerceptron(PerceptronFields, ABC):
         by_class = self._class_weights(targets)
         dataset = Dataset.of(X, targets, sample_weight, by_class)
         if fresh:
-            self._initialize(X.dtype)
+            self._initialize(np.float32 if self.precision == "bfloat16" else X.dtype)
         elif np.shape(self.intercepts_[-1]) != (self.n_outputs_,):
             self._layers()  # It says what is wrong.
         # Copying the curves would take a long run of `partial_fit` quadratic time.
         earlier = {name: curve for name in _CURVES if (curve := vars(self).get(name)) is not None}
-        vars(self).update({name: [] for name in earlier})
+        self.__dict__.update({name: [] for name in earlier})
 
         kept, self._cache = self._cache.working_copy if self._cache else None, _Cache()
         work = WorkingCopy.of(self, self._loss(), kept, incremental)
@@ -149,7 +151,7 @@ class BasePerceptron(PerceptronFields, ABC):
         self._cache.working_copy = work.keep(self) if incremental else None
         for name, curve in earlier.items():
             curve += vars(self)[name]
-        vars(self).update(earlier)
+        self.__dict__.update(earlier)
 
     def _initialize(self, dtype: Any) -> None:
         sizes = self.hidden_layer_sizes

@@ -32,6 +32,7 @@ class MLPClassifier(ClassifierMixin, BasePerceptron):
 
     class_weight : "balanced", a dict from class to weight, or None.
     dropout : the probability that training zeroes a hidden unit.
+    precision : "bfloat16" trains wide networks quicker, on processors that multiply in it.
     scoring : what early stopping watches: None (accuracy), "loss", or any scikit-learn scorer.
     n_jobs : threads; None is every core that may be used. It never changes the weights.
 
@@ -75,6 +76,7 @@ class MLPClassifier(ClassifierMixin, BasePerceptron):
         max_fun: int = 15000,
         class_weight: ClassWeight = None,
         dropout: float = 0.0,
+        precision: str = "float32",
         scoring: Any = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -129,7 +131,7 @@ class MLPClassifier(ClassifierMixin, BasePerceptron):
         is_fitted = self.__sklearn_is_fitted__()
         if classes is not None:
             classes = np.unique(list(classes))
-            known = getattr(self, "classes_", classes) if is_fitted else classes
+            known = self.classes_ if is_fitted and hasattr(self, "classes_") else classes
             if not np.array_equal(known, classes):
                 raise NearnetError(
                     f"`classes={classes!r}` is not the same as on last call to partial_fit, "

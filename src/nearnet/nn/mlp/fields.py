@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 
 from nearnet.base.sklearn_private import Interval, Options, StrOptions
 from nearnet.base.types import Array
+from nearnet.kernels.ops.matmul import PRECISIONS
 from nearnet.nn.mlp.weights import ACTIVATIONS
 
 _COUNT = Interval(Integral, 1, None, closed="left")
@@ -52,6 +53,7 @@ class PerceptronFields(BaseEstimator):
     n_iter_no_change: float
     max_fun: int
     dropout: float
+    precision: str
     scoring: Any
     n_jobs: int | None
 
@@ -96,6 +98,7 @@ class PerceptronFields(BaseEstimator):
         "n_iter_no_change": [_COUNT, Options(Real, {np.inf})],
         "max_fun": [_COUNT],
         "dropout": [_FRACTION],
+        "precision": [StrOptions(set(PRECISIONS))],
         "scoring": [str, callable, None],
         "n_jobs": [Integral, None],
     }

@@ -29,6 +29,7 @@ class MLPRegressor(RegressorMixin, BasePerceptron):
     It adds these parameters:
 
     dropout : the probability that training zeroes a hidden unit.
+    precision : "bfloat16" trains wide networks quicker, on processors that multiply in it.
     scoring : what early stopping watches: None (R²), "loss", or any scikit-learn scorer.
     n_jobs : threads; None is every core that may be used. It never changes the weights.
 
@@ -70,6 +71,7 @@ class MLPRegressor(RegressorMixin, BasePerceptron):
         n_iter_no_change: float = 10,
         max_fun: int = 15000,
         dropout: float = 0.0,
+        precision: str = "float32",
         scoring: Any = None,
         n_jobs: int | None = None,
     ) -> None:

@@ -81,6 +81,7 @@ class StochasticSolver:
             rows=rows,
             shuffle=self.mlp.shuffle,
             threads=threads,
+            precision=self.mlp.precision,
             replay=not (incremental and count < _GRAPH_STEPS * size and work < _GRAPH_WORK),
             is_checked=True,
         )

@@ -8,7 +8,7 @@ import numpy as np
 from nearnet.base.types import Array
 from nearnet.nn.engine.updates import Optimizer
 from nearnet.nn.losses import Loss
-from nearnet.nn.mlp.fields import PerceptronFields
+from nearnet.nn.mlp.fields import PerceptronFields, SolverState
 from nearnet.nn.mlp.weights import Stack, float_type
 from nearnet.nn.model import Model
 from nearnet.nn.optimizers import SGD, Adam
@@ -34,10 +34,9 @@ class WorkingCopy:
         arrays = [
             array for pair in zip(mlp.coefs_, mlp.intercepts_, strict=False) for array in pair
         ]
-        rule = _rule(mlp)
+        rule, dtype = _rule(mlp), float_type(mlp.coefs_)
         shapes = len(mlp.coefs_), len(mlp.intercepts_), *map(np.shape, arrays)
-        settings = rule, mlp.alpha, type(loss), mlp.activation, mlp.dropout, shapes
-        settings += (float_type(mlp.coefs_),)
+        settings = rule, mlp.alpha, type(loss), mlp.activation, mlp.dropout, dtype, shapes
         if incremental and kept and kept.settings == settings:
             work = kept
             for parameter, array in zip(work.model.parameters, arrays, strict=True):
@@ -53,9 +52,10 @@ class WorkingCopy:
 
     def _resume(self, mlp: PerceptronFields, incremental: bool) -> None:
         optimizer = self.model.optimizer
-        state = mlp._solver_state = getattr(mlp, "_solver_state", {"seed": 0}).copy()
+        state = mlp._solver_state.copy() if hasattr(mlp, "_solver_state") else SolverState()
         if state.get("solver") != mlp.solver:
-            state = mlp._solver_state = {"seed": state["seed"], "solver": mlp.solver, "steps": 0}
+            state = {"seed": state.get("seed", 0), "solver": mlp.solver, "steps": 0}
+        mlp._solver_state = state
         if not incremental or "stale_epochs" not in state:
             state["stale_epochs"], state["rate_factor"] = 0, 1.0
         if mlp.solver == "lbfgs":
