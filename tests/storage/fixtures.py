@@ -32,3 +32,17 @@ KNOWN, ASKED = slice(0, 40), slice(36, 48)
 
 def queries(kind):
     return TABLE[ASKED] if kind.startswith("table") else NUMBERS[ASKED]
+
+
+def answers(model, kind):
+    """Return, by name, all that a model says of the queries."""
+    rows, found = queries(kind), {}
+    if hasattr(model, "predict_proba"):
+        found |= {"probabilities": model.predict_proba(rows), "labels": model.predict(rows)}
+    elif hasattr(model, "predict"):
+        found["numbers"] = model.predict(rows)
+    else:
+        found["distances"], found["rows"] = model.kneighbors(rows)
+    if hasattr(model, "predict_interval"):
+        found["intervals"] = model.predict_interval(rows)
+    return {name: np.asarray(one) for name, one in found.items()}

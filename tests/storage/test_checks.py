@@ -12,7 +12,7 @@ from nearnet import KNeighborsClassifier, load
 from nearnet.base.errors import NearnetError
 from nearnet.storage.container import write_tensors
 from nearnet.storage.description import DESCRIPTION, flatten
-from tests.storage.fixtures import FILES, queries
+from tests.storage.fixtures import FILES, answers, queries
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -51,15 +51,17 @@ def places(node):
 def assert_refused_or_sound(path, tensors, kind):
     write_tensors(path, tensors)
     with suppress(NearnetError):
-        model, rows = load(path), queries(kind)
+        model = load(path)
         # Some changes give another model that a user could have saved, and that refuses these rows.
-        if kind.endswith("neighbours") and (model.n_features_in_ != 3 or not model._voting()[0]):
+        if getattr(model, "n_neighbors", 1) is None or (
+            not kind.startswith("table") and getattr(model, "n_features_in_", 3) != 3
+        ):
             return
         model.n_jobs = None
-        probabilities = np.asarray(model.predict_proba(rows))
-        assert ((probabilities >= 0) & (probabilities <= 1)).all()
-        if hasattr(model, "predict"):
-            assert len(model.predict(rows)) == len(probabilities)
+        found = answers(model, kind)
+        assert all(len(one) == len(queries(kind)) for one in found.values())
+        assert all(np.isfinite(one).all() for one in found.values() if one.dtype.kind == "f")
+        assert np.all(abs(found.get("probabilities", 0.5) - 0.5) <= 0.5)
 
 
 @pytest.mark.parametrize("harm", ARRAY_HARMS)

@@ -6,16 +6,18 @@ import pytest
 
 from nearnet import load
 from nearnet.auto.assessment import evaluate
-from tests.storage.fixtures import FILES, queries
+from tests.storage.fixtures import FILES, answers, queries
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_files_of_earlier_releases_give_the_answers_that_they_gave(path, reopened):
-    expected, rows = json.loads(path.with_suffix(".json").read_text()), queries(path.stem)
     for model in (load(path), reopened(load(path), mmap=True)):
-        np.testing.assert_allclose(model.predict_proba(rows), expected["probabilities"], atol=1e-5)
-        if "labels" in expected:
-            assert model.predict(rows).tolist() == expected["labels"]
+        found = answers(model, path.stem)
+        for name, expected in json.loads(path.with_suffix(".json").read_text()).items():
+            if name in ("labels", "rows"):
+                assert found[name].tolist() == expected
+            else:
+                np.testing.assert_allclose(found[name], expected, atol=1e-5)
 
 
 def test_a_table_still_knows_its_training_rows_and_their_names():
