@@ -27,10 +27,16 @@ TABLE = pl.DataFrame(
         "grade": WORDS,
     }
 )
+NOTES = pl.Series(
+    "note",
+    [f"order {step} is {word} priority, say {step % 5} of us" for step, word in enumerate(WORDS)],
+)
 KNOWN, ASKED = slice(0, 40), slice(36, 48)
 
 
 def queries(kind):
+    if kind == "table-text":
+        return TABLE.with_columns(NOTES)[ASKED]
     return TABLE[ASKED] if kind.startswith("table") else NUMBERS[ASKED]
 
 

@@ -19,7 +19,7 @@ from nearnet import nn
 from nearnet.auto.training import train
 from nearnet.storage.container import FORMAT_VERSION
 from nearnet.tabular.networks.network import Network
-from tests.storage.fixtures import CODES, KNOWN, NUMBERS, TABLE, WORDS, answers
+from tests.storage.fixtures import CODES, KNOWN, NOTES, NUMBERS, TABLE, WORDS, answers
 
 AMOUNTS = np.exp(NUMBERS[:, 0]) + NUMBERS[:, 1] ** 2
 WEIGHTS = 1 + CODES[KNOWN] / 4
@@ -44,8 +44,8 @@ def _narrowed(part):
     return tuple(map(_narrowed, part)) if type(part) is tuple else part
 
 
-def _table(model, targets=WORDS):
-    rows = TABLE.with_columns(grade=pl.Series(targets))[KNOWN]
+def _table(model, targets=WORDS, *more):
+    rows = TABLE.with_columns(*more, grade=pl.Series(targets))[KNOWN]
     if targets is AMOUNTS:
         model.fit(rows.drop("grade"), rows["grade"])
     else:
@@ -89,6 +89,7 @@ def _models(scratch):
         "table": _table(nearnet.TableClassifier(class_weight="balanced")),
         "table-network": _table(nearnet.TableClassifier("mlp", threshold=0.4), WORDS == "low"),
         "table-regression": _table(nearnet.TableRegressor(), AMOUNTS),
+        "table-text": _table(nearnet.TableClassifier(text=["note"]), WORDS, NOTES),
         "table-sharded": _sharded(scratch),
     }
 

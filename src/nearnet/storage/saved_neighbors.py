@@ -139,6 +139,11 @@ class SavedClassifier(SavedIndex):
         choice = {name: getattr(model, name) for name in cls.chosen}
         return whole.targets, whole.weights, model.classes_, model._classes.class_weight, choice
 
+    def restore(self) -> Any:
+        model = super().restore()
+        model._class_weights()  # Working them out checks them.
+        return model
+
     def _restore_targets(self, model: Any) -> tuple[Array | None, Array | None]:
         vars(model).update({name: self.choice[name] for name in self.chosen})
         k, weights = model._voting()

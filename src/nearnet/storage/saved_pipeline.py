@@ -21,6 +21,13 @@ SCALERS = (
     "PowerTransformer",
     "QuantileTransformer",
 )
+_NOT_BY_COLUMN = {
+    "feature_names_in_",
+    "n_features_in_",
+    "n_samples_seen_",
+    "n_quantiles_",
+    "references_",
+}
 
 
 def is_scaler(step: Any) -> bool:
@@ -66,8 +73,9 @@ class SavedScaler:
         check_names(self.fitted.get("feature_names_in_"), width)
         for name, value in self.fitted.items():
             require(name.endswith("_") and name[0] != "_", f"{name} is not a fitted attribute")
-            if np.ndim(value) and name != "references_":
-                require(np.shape(value)[-1] == width, f"{name} does not fit {width} columns")
+            if name not in _NOT_BY_COLUMN and value is not None:
+                is_float = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+                require(is_float and value.shape[-1:] == (width,), f"{name} must be {width} floats")
             # scikit-learn's `partial_fit` asks this count for its `dtype`.
             is_count = name == "n_samples_seen_" and self.name == "StandardScaler"
             setattr(scaler, name, np.asarray(value)[()] if is_count else value)

@@ -54,11 +54,15 @@ def _check_arrays(fitted: TableState) -> None:
             continue
         if name.rpartition(".")[2] in _INDICES:
             check_codes(numbers.ravel(), name, numbers.size, 2**63 - 1)
-        elif numbers.dtype.kind not in "iu":
+        elif numbers.dtype.kind not in "iu" or name.endswith(".others.weights"):
             check_floats(numbers, name, *numbers.shape)
     for name, numbers in _numbers(ensemble.blend, "blend"):
         require((numbers >= 0).all() or name.endswith(".offset"), f"{name} is negative")
-    for network in ensemble.networks:
+    spread = ensemble.spread
+    if spread is not None:
+        check_floats(spread.scores, "spread.scores", None)
+        require(spread.log_sizes.max() < 700, "spread.log_sizes is out of range")
+    for network in (*ensemble.networks, *(spread.networks if spread else ())):
         for weight in network.weights:
             check_floats(weight, "a network's weights", None, None)
     require(fitted.seen.dtype == np.uint64 and fitted.seen.ndim == 1, "seen must be row hashes")
