@@ -5,6 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nearnet import nn
+    from nearnet.auto.answers import predict_file as predict
+    from nearnet.auto.assessment import evaluate
+    from nearnet.auto.sweeping import sweep_table as sweep
+    from nearnet.auto.training import train
+    from nearnet.base.errors import NearnetError, NearnetWarning
     from nearnet.neighbors.classifier import KNeighborsClassifier
     from nearnet.neighbors.regressor import KNeighborsRegressor
     from nearnet.neighbors.selection import KNeighborsClassifierCV
@@ -28,14 +33,20 @@ __all__ = [
     "MLPClassifier",
     "MLPRegressor",
     "NearestNeighbors",
+    "NearnetError",
+    "NearnetWarning",
     "TableClassifier",
     "TableRegressor",
+    "evaluate",
     "export_onnx",
     "load",
     "nn",
+    "predict",
     "read_table",
     "save",
+    "sweep",
     "sweep_k",
+    "train",
 ]
 
 # Names load on first use, so that `nearnet --help` imports nothing heavy.
@@ -47,13 +58,19 @@ _HOMES = {
     "MLPClassifier": "nn.mlp.classifier",
     "MLPRegressor": "nn.mlp.regressor",
     "NearestNeighbors": "neighbors.unsupervised",
+    "NearnetError": "base.errors",
+    "NearnetWarning": "base.errors",
     "TableClassifier": "tabular.classifier",
     "TableRegressor": "tabular.regressor",
+    "evaluate": "auto.assessment",
     "export_onnx": "onnx.export",
     "load": "storage.model_file",
+    "predict": "auto.answers:predict_file",
     "read_table": "tables.io.reading",
     "save": "storage.model_file",
+    "sweep": "auto.sweeping:sweep_table",
     "sweep_k": "neighbors.sweep",
+    "train": "auto.training",
 }
 
 
@@ -62,7 +79,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"nearnet.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'nearnet' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"nearnet.{_HOMES[name]}"), name)
+    module, _, own_name = _HOMES[name].partition(":")
+    globals()[name] = getattr(import_module(f"nearnet.{module}"), own_name or name)
     return globals()[name]
 
 

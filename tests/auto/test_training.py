@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from nearnet import TableClassifier, save
-from nearnet.auto.holdout.memory import LAST_ROWS
+from nearnet.auto.holdout.trials import LAST_ROWS, SHUFFLED_ROWS
 from nearnet.auto.training import train
 from nearnet.base.errors import NearnetError, NearnetWarning
 
@@ -42,7 +42,7 @@ def test_a_large_table_is_scored_on_a_fifth_and_then_learned_whole(caplog):
     assert (result.method, result.evaluation.scores.rows) == ("a random 20%", 500)
     assert len(result.model.fitted_.neighbours.rows) == result.rows == 2500
     assert not result.other_scores
-    assert "label away" not in caplog.text
+    assert "target away" not in caplog.text
 
 
 def test_too_few_distinct_rows_are_split_with_a_notice(caplog):
@@ -71,15 +71,15 @@ def test_each_of_two_groups_is_scored_by_a_model_of_the_other():
 
 def test_the_last_rows_are_scored_unasked_where_order_matters(caplog):
     result = train(people().drop("person"), "y", KNN)
-    assert result.evaluation.scores.accuracy > 0.95
-    assert result.other_scores[LAST_ROWS].accuracy < 0.75
+    assert (result.method, result.evaluation.scores.accuracy < 0.75) == (LAST_ROWS, True)
+    assert result.other_scores[SHUFFLED_ROWS].accuracy > 0.8
     assert "the order of the rows matters" in caplog.text
 
 
 def test_a_rule_that_changes_along_the_file_is_noticed():
     X, y = halves(1000)
     y[750:] ^= 1
-    assert train(table(X, y), "y", KNN).other_scores[LAST_ROWS].accuracy < 0.3
+    assert train(table(X, y), "y", KNN).evaluation.scores.accuracy < 0.3
 
 
 def test_a_file_sorted_by_class_has_no_order_to_speak_of():
@@ -104,7 +104,7 @@ def test_a_test_file_is_scored_and_its_overlap_is_counted():
 def test_a_column_that_gives_the_label_away_gets_a_notice(caplog):
     X, y = halves(300)
     train(table(X, y, refund=y * (10 + X[:, 2] ** 2)), "y", KNN)
-    assert caplog.text.count("gives the label away") == 1
+    assert caplog.text.count("gives the target away") == 1
     assert 'column "refund"' in caplog.text
 
 

@@ -42,7 +42,7 @@ def test_no_command_overwrites_an_input(fail, folder, command):
     "command",
     [
         "train cut.csv -t Churn -o m.nearnet --report old.csv",
-        "train d.csv -t spend -o m.nearnet",
+        "train d.csv -t spend --task classification -o m.nearnet",
         "train d.csv -t Churn -o same.nearnet --report same.nearnet",
         "train d.csv -t Churn -o m.nearnet --report absent/report.html",
         "train d.csv -t Churn -o n.csv",

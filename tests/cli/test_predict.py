@@ -24,11 +24,11 @@ def predict(run, model):
 def test_each_row_gets_its_identifier_and_what_python_gives(run, model, new, customers):
     table = run("predict", model, new).table
     names = ["customer_id", "prediction", "confidence", "probability_no", "probability_yes"]
-    assert table.columns == names
+    assert table.columns == [*names, "notes"]
     assert table["customer_id"].equals(customers["customer_id"][120:])
     assert table["prediction"].to_list() == load(model).predict(read_table(new)).tolist()
     assert (table["prediction"] == customers["Churn"][120:]).mean() > 0.9
-    chances = table[:, 2:].cast(pl.Float64).to_numpy()
+    chances = table[:, 2:-1].cast(pl.Float64).to_numpy()
     assert (chances[:, 0] == chances[:, 1:].max(axis=1)).all()
 
 
@@ -77,7 +77,7 @@ def test_another_way_to_save_gives_the_same_answers(run, model, new, customers, 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx", "jsonl"])
 @pytest.mark.parametrize("ids", [["007", "0012"], ["1234567890123456789", "9223372036854775809"]])
 def test_identifiers_come_back_unchanged(predict, customers, suffix, ids):
-    result = predict(customers[:2].with_columns(customer_id=pl.Series(ids)), "-o", f"o.{suffix}")
+    result = predict(customers[-2:].with_columns(customer_id=pl.Series(ids)), "-o", f"o.{suffix}")
     assert read_table(f"o.{suffix}")["customer_id"].to_list() == ids
     assert (result.out, result.err) == ("", f"note: wrote 2 predictions to o.{suffix}\n")
 
@@ -86,7 +86,7 @@ def test_explain_names_the_nearest_training_rows(predict, customers):
     table = predict(customers[4:6], "--explain", 2, "--id", "town").table
     assert table["neighbour_1_row"].to_list() == ["5", "6"]
     assert table["neighbour_1_label"].to_list() == customers["Churn"][4:6].to_list()
-    assert (table.columns[1], table.columns[-1]) == ("town", "neighbour_2_distance")
+    assert (table.columns[1], table.columns[-2]) == ("town", "neighbour_2_distance")
 
 
 def test_a_threshold_moves_the_predictions(predict, customers):
@@ -103,7 +103,7 @@ def test_a_new_category_is_predicted_and_counted(predict, customers):
 
 @pytest.mark.parametrize("spend", [pl.col("spend") * 100, pl.lit(None)])
 def test_a_column_in_cents_or_empty_is_named(predict, customers, spend):
-    (line,) = predict(customers.with_columns(spend=spend)).err.splitlines()
+    line, *_ = predict(customers[120:].with_columns(spend=spend)).err.splitlines()
     assert line.startswith("warning: ")
     assert '"spend"' in line
 

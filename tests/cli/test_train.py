@@ -84,7 +84,9 @@ def test_a_class_of_one_row_is_kept_and_rows_with_no_label_are_not(run, customer
 
 
 def test_what_cannot_be_the_target(fail, data):
-    assert "not a classification problem" in fail("train", data, "-t", "spend")
+    assert "not a classification problem" in fail(
+        "train", data, "-t", "spend", "--task", "classification"
+    )
     assert 'did you mean "Churn"' in fail("train", data, "-t", "Chrun")
     assert 'the candidates are "town", "Churn"' in fail("train", data)
 

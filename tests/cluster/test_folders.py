@@ -106,7 +106,9 @@ def test_labels_may_be_folder_names_or_missing(folder_of, caplog):
     assert result.rows == table["label"].count() == len(shards_of(result.model))
 
     cluster.predict(None, result.model, "t", "out")
-    assert set(pl.read_parquet("out/label=same/part.parquet")["prediction"]) == {"same"}
+    answers = pl.read_parquet("out/label=same/part.parquet")
+    assert (answers["prediction"] == "same").mean() > 0.9
+    assert set(answers["notes"]) == {"training row"}
     expected = result.model.predict_proba(table)
     assert np.array_equal(train("whole.parquet").model.predict_proba(table), expected)
 
@@ -182,16 +184,16 @@ def test_counts_are_exact_where_only_a_sample_gives_the_auc(plain, folder_of, mo
 
 def test_a_changed_column_gets_one_warning_for_all_files(folder_of):
     model = train(folder_of("t", clouds(700))).model
-    with pytest.warns(NearnetWarning, match='"x" may be in another unit') as warnings:
+    with pytest.warns(NearnetWarning) as warnings:
         cluster.predict(
             None, model, folder_of("new", clouds(700).with_columns(pl.col("x") * 100)), "o"
         )
-    assert len(warnings) == 1
+    assert sum('"x" may be in another unit' in str(one.message) for one in warnings) == 1
     with pytest.raises(NearnetError, match="shards"):
         export_onnx(model, "m.onnx", include_rows=True)
 
 
-@pytest.mark.parametrize("option", ["--group", "--time", "--id"])
+@pytest.mark.parametrize("option", ["--id", "--predictions"])
 def test_options_that_cannot_work_on_shards_are_never_ignored(client, folder_of, capsys, option):
     folder_of("t", clouds(100).with_row_index("row"), [50])
     command = ["train", "t", "-t", "label", "--model", "knn", option, "row"]

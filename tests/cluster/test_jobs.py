@@ -13,6 +13,7 @@ from nearnet import KNeighborsClassifier, TableClassifier, cluster, load
 from nearnet.auto import assessment
 from nearnet.auto.adapter import adapt
 from nearnet.auto.output.columns import Columns
+from nearnet.auto.queries import Step
 from nearnet.auto.sweeping import sweep_table
 from nearnet.base.errors import NearnetError
 from nearnet.base.workers import searching_on
@@ -50,6 +51,7 @@ def test_a_search_outlives_a_worker(killing, tmp_path):
     assert np.array_equal(vote(neighbors, 7, "uniform", np.ones(3)), expected)
 
 
+@pytest.mark.filterwarnings("ignore:.*has shifted")
 def test_neither_a_death_nor_the_files_change_the_model(killing, folder_of, tied):
     mixed, by_class = folder_of("mixed", tied), folder_of("sorted", tied.sort("label"), [450])
     alone = cluster.train(None, mixed, "label", "alone.nearnet", test=mixed_test(tied))
@@ -87,7 +89,7 @@ def test_each_file_gets_its_own_answers_in_order(workers, folder_of, tied, model
     files = sorted(Path("out").iterdir())
     for file in files:
         assert pl.read_parquet(file)["id"].equals(pl.read_parquet(Path(new, file.name))["id"])
-    expected = Columns(adapt(model), ["id"], explain=2).for_frame(tied.reverse())
+    expected = Columns(adapt(model), ["id"], explain=2).for_step(Step(tied.reverse(), 0))[0]
     assert_frame_equal(pl.read_parquet(files), expected, check_exact=True)
 
 
@@ -110,6 +112,7 @@ def test_a_model_moves_with_its_shards(model, tied):
     assert np.array_equal(load("elsewhere/m.nearnet").predict_proba(tied), expected)
 
 
+@pytest.mark.filterwarnings("ignore:.*in training")
 def test_scores_are_those_of_one_machine(workers, folder_of, tied, model):
     frame = tied.with_columns(a=pl.col("a").shuffle(1) * (pl.col("id") > 5300) + 0.0).sort("label")
     pooled = cluster.evaluate(workers._replace(shard_bytes=30_000), model, folder_of("new", frame))

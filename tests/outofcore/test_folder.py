@@ -60,8 +60,8 @@ def test_a_few_rows_with_many_copies_keep_their_shares(tmp_path):
 
 
 def test_a_target_of_amounts_stops_the_count(tmp_path):
-    with pytest.raises(NearnetError, match="not a classification problem"):
-        sampled(tmp_path / "t", [pl.DataFrame({"x": 1, "label": np.arange(50_000) / 7})])
+    amounts = pl.DataFrame({"x": 1, "label": np.arange(50_000) / 7})
+    assert sampled(tmp_path / "t", amounts.iter_slices(9000)).labels is None
 
 
 def test_a_faulty_file_is_named(tmp_path, table):

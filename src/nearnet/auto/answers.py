@@ -1,8 +1,9 @@
-"""What `nearnet predict` writes: for each row, its identifiers, its class and how sure that is."""
+"""What `nearnet predict` does: write each row's identifiers, its answer and how sure that is."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from enum import Enum
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -13,77 +14,111 @@ import polars as pl
 from nearnet.auto.adapter import adapt
 from nearnet.auto.output.columns import Columns, identifiers
 from nearnet.auto.output.folder import write_folder
-from nearnet.auto.queries import FolderQueries, Reading, Step, open_queries
+from nearnet.auto.queries import AnswerCounts, FolderQueries, Reading, Step, open_queries
 from nearnet.auto.sources import is_folder, working
-from nearnet.base.errors import NearnetError
+from nearnet.base.errors import NearnetError, notice
 from nearnet.base.types import Data
 from nearnet.base.workers import Workers
 from nearnet.tables.io.options import Options
+from nearnet.tables.io.reading import stack
 from nearnet.tables.io.writing import names_a_file, write_batches
-from nearnet.tables.phrases import listed
+from nearnet.tables.phrases import counted, listed, quoted
 from nearnet.tables.schema.targets import match_labels
+
+
+class _Output(Enum):
+    FRAME = "a frame"
 
 
 def predict_file(
     model: Any,
     source: Data,
-    output: str | PathLike[str] | None,
+    output: str | PathLike[str] | _Output | None = _Output.FRAME,
     options: Options | None = None,
     *,
     proba: bool = False,
     explain: int = 0,
+    reasons: int = 0,
+    coverage: float | None = None,
     ids: Sequence[str] = (),
+    copy_columns: bool = False,
+    rename: Mapping[str, str] | None = None,
     date_order: str | None = None,
     workers: Workers | None = None,
-) -> int:
-    """Write the answers of a model, or of the path of one, for a table, and count the rows.
+) -> Any:
+    """Answer each row of a frame, a file or a folder, with a model or the path of one.
 
-    `source` is a frame, a file or a folder of Parquet files. `output` is a file, or None for
-    standard output. From a folder to a folder, each file's answers go to a file of its name.
+    Return a Polars frame, or write it to `output` and return the number of rows. None is standard
+    output. From a folder to a folder, each file's answers go to a file of its name.
+
+    `proba` adds every class's probability, `explain` so many nearest training rows, and `reasons`
+    so many columns that moved the answer most. `coverage` is the share of rows whose interval, or
+    set of classes, should hold the truth. Identifiers are copied, as are the columns `ids`, or
+    with `copy_columns` all. `rename` maps the table's names to the model's.
     """
-    adapter, options = adapt(model), options or Options()
-    options = replace(options, text=(*options.text, *ids))
-    reading = Reading(adapter, options, date_order, len(adapter.classes) + 3 * explain)
-    in_parts = output is not None and is_folder(source) and not names_a_file(output)
+    adapter, options = adapt(model, coverage), options or Options()
+    options = replace(options, text=(*options.text, *ids), predicting=True)
+    outputs = adapter.outputs + 3 * explain + len(adapter.schema.columns) * bool(reasons)
+    reading = Reading(adapter, options, date_order, outputs, rename or {})
+    to_path = isinstance(output, str | PathLike)
+    in_parts = to_path and is_folder(source) and not names_a_file(str(output))
+    has_sets = coverage is not None and (adapter.classes is not None or adapter.state is None)
     needs = "a folder of Parquet files to read, and a folder to write"
     with working(workers, 1) as pool:
-        queries = open_queries(
-            reading, source, pool if in_parts else workers, in_parts=in_parts, needs=needs
+        sharing = pool if in_parts else workers
+        queries = open_queries(reading, source, sharing, in_parts=in_parts, needs=needs)
+        names = queries.head.columns
+        copied = identifiers(adapter, names, [*ids, *names * copy_columns])
+        columns = Columns(adapter, copied, proba, explain, reasons, has_sets)
+        frames: list[pl.DataFrame] = []
+        if isinstance(queries, FolderQueries):
+            counts = write_folder(queries, columns.for_step, Path(str(output)))
+        else:
+            is_kept = isinstance(output, _Output)
+            write = frames.extend if is_kept else partial(write_batches, path=output)  # type: ignore[arg-type]
+            counts = queries.map("Predicting", partial(_write, columns, write))
+        total = sum(counts, AnswerCounts())
+        total.report(adapter)
+    if reasons and adapter.classes is not None and len(adapter.classes) == 2:
+        notice(
+            f"a reason's figure is what it adds to the probability of {quoted(adapter.classes[1])}"
         )
-        columns = Columns(adapter, identifiers(adapter, queries.head.columns, ids), proba, explain)
-        if output is not None and isinstance(queries, FolderQueries):
-            write_folder(queries, columns.for_step, Path(output))
-            return queries.rows
-        return sum(queries.map("Predicting", partial(_write_file, columns, output)))
+    if total.training_rows:
+        notice(
+            f"{total.training_rows:,} of the {counted(total.rows, 'row')} were in training; they "
+            'are answered as if they had not been, and marked in "notes"'
+        )
+    return stack(frames) if isinstance(output, _Output) else total.rows
 
 
-def _write_file(columns: Columns, output: str | PathLike[str] | None, steps: Iterable[Step]) -> int:
-    rows = 0
+def _write(
+    columns: Columns, write: Callable[[Iterator[pl.DataFrame]], None], steps: Iterable[Step]
+) -> AnswerCounts:
+    total = AnswerCounts()
 
     def batches() -> Iterator[pl.DataFrame]:
-        nonlocal rows
-        for step in steps:
-            yield columns.for_step(step)
-            rows += step.frame.height
+        nonlocal total
+        for frame, counts in map(columns.for_step, steps):
+            total += counts
+            yield frame
 
-    write_batches(batches(), output)
-    return rows
+    write(batches())
+    return total
 
 
 def with_threshold(model: Any, positive: object, threshold: float | None) -> Any:
     """Return a copy of the model that predicts `positive` from another probability up."""
-    state, changed = adapt(model).state, copy(model)
-    if state is None or len(state.task.classes) != 2:
-        raise NearnetError("`positive=` and `threshold=` need a trained table model of two classes")
-    code = (
-        state.task.positive
-        if positive is None
-        else match_labels([positive], state.task.classes).codes[0]
-    )
-    if code is None or code < 0:
+    adapter, changed = adapt(model), copy(model)
+    if (rule := adapter.class_rule) is None or len(rule.classes) != 2:
+        has = "predicts numbers" if adapter.classes is None else f"has {len(adapter.classes):,}"
         raise NearnetError(
-            f"say with `positive=` which of {listed(state.task.classes)} to look for"
+            f"`positive=` and `threshold=` need a table model of two classes, and this one {has}"
         )
-    threshold = state.task.threshold if threshold is None else threshold
-    changed.fitted_ = state.with_task(replace(state.task, positive=int(code), threshold=threshold))
+    code = rule.positive if positive is None else match_labels([positive], rule.classes).codes[0]
+    if code is None or code < 0:
+        raise NearnetError(f"say with `positive=` which of {listed(rule.classes)} to look for")
+    threshold = rule.threshold if threshold is None else threshold
+    changed.fitted_ = model.fitted_.with_task(
+        replace(rule, positive=int(code), threshold=threshold)
+    )
     return changed

@@ -1,28 +1,27 @@
 """What `nearnet evaluate` does: score a fitted model on labelled rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from nearnet.auto.adapter import Adapter, TableAdapter, adapt
+from nearnet.auto.adapter import Adapter, Answered, TableAdapter, adapt
 from nearnet.auto.importance import MOST_ROWS, Importance, Trial, permutation_importance
-from nearnet.auto.queries import Reading, Step, naming, open_queries
+from nearnet.auto.queries import AnswerCounts, Reading, Step, naming, open_queries
+from nearnet.auto.scoring import WEIGHS_THE_ROWS, read_weights, scorer_for
 from nearnet.auto.sources import is_folder, is_path, working
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.types import Array, Data
 from nearnet.base.workers import Workers
-from nearnet.evaluation.scores import ClassTotals, Scores, log_losses, score
 from nearnet.evaluation.splits import fingerprints
-from nearnet.outofcore.folder import check_label_count, is_parquet, sample_size
+from nearnet.outofcore.folder import is_parquet, sample_size
 from nearnet.tables.frames import as_text, find_column, match_names
 from nearnet.tables.io.options import Options
 from nearnet.tables.io.reading import stack
-from nearnet.tables.parse.spelling import UNSEEN, Lookup
 from nearnet.tables.phrases import listed, quoted
-from nearnet.tables.schema.targets import choose_target, match_labels
+from nearnet.tables.schema.targets import choose_target
 
 # AUC ranks rows against each other, so it needs their answers in one place.
 KEPT_ANSWERS = 2**21
@@ -30,10 +29,13 @@ KEPT_ANSWERS = 2**21
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A model's answers for labelled rows. `truth` and `predicted` are places in `labels`.
+    """A model's answers for rows whose target is known, and their `scores`.
+
+    For classes, `truth` and `predicted` are places in `labels`, and the scores are `Scores`. For
+    numbers there are no labels or probabilities, but `bounds` and `RegressionScores`.
 
     `row_ids` are 1-based row numbers, or the values of `id_column`. `seen` counts the rows that
-    equal a training row in features and label; it is None if the model cannot tell. `cells` holds
+    equal a training row in features and target; it is None if the model cannot tell. `cells` holds
     the rows themselves, where they were studied.
     """
 
@@ -44,7 +46,9 @@ class Evaluation:
     truth: Array
     predicted: Array
     probabilities: Array
-    scores: Scores
+    scores: Any
+    bounds: Array | None = None
+    weights: Array | None = None
     importance: tuple[Importance, ...] = ()
     seen: int | None = None
     id_column: str | None = None
@@ -54,19 +58,20 @@ class Evaluation:
 def assess(
     model: Any,
     target: str,
-    labels: Iterable[Any],
+    labels: list[str],
     row_ids: Array,
     truth: Array,
     answers: Array,
-    *,
-    groups: Array | None = None,
-    totals: ClassTotals | None = None,
+    bounds: Array | None = None,
+    weights: Array | None = None,
+    **more: Any,
 ) -> Evaluation:
-    """Score `answers`, deciding as the model does. See `score` for `groups` and `totals`."""
-    adapter, names = adapt(model), [str(label) for label in labels]
-    predicted = adapter.decide(answers)
-    scores = score(truth, answers, names, predicted=predicted, groups=groups, totals=totals)
-    return Evaluation(adapter.model, target, names, row_ids, truth, predicted, answers, scores)
+    """Score `answers`, deciding as the model does. `more` may be the `groups` or `totals`."""
+    adapter = adapt(model)
+    answered = Answered(answers, adapter.decide(answers), bounds)
+    scores = scorer_for(adapter).score(labels, truth, answered, weights=weights, **more)
+    by_row = row_ids, truth, answered.predicted, answers if labels else answers[:, :0]
+    return Evaluation(adapter.model, target, labels, *by_row, scores, bounds, weights)
 
 
 def evaluate(
@@ -75,36 +80,53 @@ def evaluate(
     target: str | int | None = None,
     study: bool = False,
     *,
+    weight: str | int | None = None,
+    coverage: float | None = None,
+    rename: Mapping[str, str] | None = None,
     options: Options | None = None,
     date_order: str | None = None,
     workers: Workers | None = None,
 ) -> Evaluation:
-    """Score a model, or the path of one, on a frame, a file or a folder that has the labels.
+    """Score a model, or the path of one, on a frame, a file or a folder that has the target.
 
-    Rows without a label are skipped. With `study`, a table model's columns are also ranked. Every
-    row of a large folder is counted, but only a sample is listed and gives the AUC.
+    Rows without a target are skipped. The others count by the column `weight`, which is by default
+    the one of training, if the table has it. With `study`, a table model's columns are also ranked.
+    Every row of a large folder is counted, but only a sample is listed and gives the AUC.
     """
-    adapter = adapt(model)
-    reading = Reading(adapter, options or Options(), date_order, len(adapter.classes))
+    adapter, options = adapt(model, coverage), options or Options()
+    if coverage is not None and (adapter.classes is not None or adapter.state is None):
+        raise NearnetError("`coverage=` is for the intervals of a table model of numbers")
+    if adapter.classes is not None:
+        named = (str(name) for name in (target, adapter.target) if name is not None)
+        options = replace(options, text=(*options.text, *named))
+    reading = Reading(adapter, options, date_order, adapter.outputs, rename or {})
     in_parts = is_folder(frame) or (workers is not None and is_path(frame) and is_parquet(frame))
     with working(workers, 1) as pool:
-        queries = open_queries(
-            reading, frame, pool if in_parts else workers, in_parts=in_parts, needs="Parquet files"
-        )
-        names, target = queries.head.columns, find_target(adapter, queries.head, target)
+        sharing = pool if in_parts else workers
+        queries = open_queries(reading, frame, sharing, in_parts=in_parts, needs="Parquet files")
+        names, weight = queries.head.columns, _find_weight(adapter, queries.head.columns, weight)
+        target = find_target(adapter, queries.head.drop(filter(None, [weight])), target)
         id_column = next(iter(match_names(names, filter(None, [adapter.id_column])).values()), None)
         most = sample_size(len(names)) if study else KEPT_ANSWERS // reading.outputs
-        columns = names if study else [target, *filter(None, [id_column])]
-        marker = _Marker(adapter, target, columns, most / max(most, queries.rows))
+        columns = names if study else [target, *filter(None, [id_column, weight])]
+        marker = _Marker(adapter, target, weight, columns, most / max(most, queries.rows))
         marks = _pooled(queries.map("Scoring", marker.mark))
+        marks.counts.report(adapter)
 
-        labels, totals, truth = _count_labels(adapter, target, marks)
-        kept = np.flatnonzero(truth >= 0)
-        cells, truth = marks.cells[kept], truth[kept]
+        (labels, kept, truth), totals = scorer_for(adapter).resolve(
+            marks.tally, marks.cells[target]
+        )
+        if not len(kept):
+            raise NearnetError(f"column {quoted(target)} has no labels to score against")
+        cells, (answers, _, bounds, _) = marks.cells[kept], marks.answered.take(kept)
         ids = as_text(cells[id_column]).fill_null("").to_numpy() if id_column else marks.rows[kept]
-        result = assess(adapter, target, labels, ids, truth, marks.answers[kept], totals=totals)
+        weights = None if weight is None else read_weights(weight, cells)
+        result = assess(
+            adapter, target, labels, ids, truth, answers, bounds, weights, totals=totals
+        )
         if len(kept) < (rows := result.scores.rows):
-            notice(f"AUC, and any report's charts, come from {len(kept):,} of the {rows:,} rows")
+            what = "AUC" if labels else "the intervals"
+            notice(f"{what}, and any report's charts, come from {len(kept):,} of the {rows:,} rows")
         return replace(
             result,
             importance=_importance(adapter, cells, truth) if study else (),
@@ -112,6 +134,15 @@ def evaluate(
             id_column=id_column,
             cells=cells if study else None,
         )
+
+
+def _find_weight(model: Adapter, names: list[str], wanted: str | int | None) -> str | None:
+    if wanted is not None:
+        return find_column(names, wanted)
+    in_training = (name for name, why in model.schema.dropped.items() if why == WEIGHS_THE_ROWS)
+    if found := next(iter(match_names(names, in_training).values()), None):
+        notice(f"weighing the rows by {quoted(found)}, as in training")
+    return found
 
 
 def find_target(model: Adapter, frame: pl.DataFrame, wanted: str | int | None) -> str:
@@ -133,13 +164,14 @@ def find_target(model: Adapter, frame: pl.DataFrame, wanted: str | int | None) -
 
 
 class _Marks(NamedTuple):
-    """How some rows fared. Labels stay text until all are known."""
+    """How some rows fared: sums over all of them, and then a sample, with its row numbers."""
 
-    counts: pl.DataFrame  # for each label and predicted class: rows, and their summed loss
+    tally: Any
+    counts: AnswerCounts
     seen: int
-    rows: Array  # the numbers of those that are kept
+    rows: Array
     cells: pl.DataFrame
-    answers: Array
+    answered: Answered
 
 
 @dataclass(frozen=True)
@@ -148,6 +180,7 @@ class _Marker:
 
     model: Adapter
     target: str
+    weight: str | None
     columns: list[str]
     share: float
 
@@ -155,50 +188,27 @@ class _Marker:
         return _pooled(map(self._mark_step, steps))
 
     def _mark_step(self, step: Step) -> _Marks:
-        model, frame = self.model, step.frame
+        model, frame, scorer = self.model, step.frame, scorer_for(self.model)
         with naming(step.files):
-            answers = model.answers(typed := model.read(frame))
-        labels = as_text(frame[self.target]).fill_null("")
-        truth = Lookup([str(label) for label in model.classes]).codes(labels)
-        seen = model.state.count_seen(typed, truth) if model.state else 0
-        losses = log_losses(np.where(truth == UNSEEN, len(model.classes), truth), answers)
-        counts = pl.DataFrame({"label": labels, "predicted": model.decide(answers), "loss": losses})
+            answered = model.answer(typed := model.read(frame), held_out=True)
+            weights = None if self.weight is None else read_weights(self.weight, frame)
+        tally = scorer.tally(column := frame[self.target], answered, weights)
+        seen = model.state.count_seen(typed, scorer.targets(column)) if model.state else 0
         rows = step.first + 1 + np.arange(frame.height)
         # Drawn by number, the sample is the same however the rows are shared among tasks.
         kept = np.flatnonzero(fingerprints(rows[:, np.newaxis]) >> 11 < self.share * 2**53)
-        counts = _summed([counts.with_columns(rows=pl.lit(1, pl.Int64))])
-        return _Marks(counts, seen, rows[kept], frame[kept, self.columns], answers[kept])
-
-
-def _summed(counts: list[pl.DataFrame]) -> pl.DataFrame:
-    summed = pl.concat(counts).group_by("label", "predicted", maintain_order=True).sum()
-    check_label_count(summed["label"].unique())
-    return summed
+        sample = rows[kept], frame[kept, self.columns], answered.take(kept)
+        return _Marks(tally, AnswerCounts.of(model, typed, answered), seen, *sample)
 
 
 def _pooled(all_marks: Iterable[_Marks]) -> _Marks:
-    counts: list[pl.DataFrame] = []
-    parts = []
+    tally, counts, parts = None, AnswerCounts(), []
     for marks in all_marks:
-        counts = [_summed([*counts, marks.counts])]
-        parts.append(marks[1:])
-    seen, rows, cells, answers = zip(*parts, strict=True)
-    return _Marks(counts[0], sum(seen), np.hstack(rows), stack(list(cells)), np.vstack(answers))
-
-
-def _count_labels(model: Adapter, target: str, marks: _Marks) -> tuple[Array, ClassTotals, Array]:
-    """Return all the labels, the totals of every row, and the codes of the rows that were kept."""
-    counts = marks.counts
-    labels, codes = match_labels(counts["label"], model.classes, counts["rows"].to_numpy())
-    if codes.max() < 0:
-        raise NearnetError(f"column {quoted(target)} has no labels to score against")
-    coded = counts.with_columns(truth=codes).filter(codes >= 0)
-    confusion = np.zeros((len(labels), len(labels)), np.int64)
-    *cells, sizes = coded["truth", "predicted", "rows"].to_numpy().T
-    np.add.at(confusion, tuple(cells), sizes)
-    code_of = dict(zip(counts["label"], codes.tolist(), strict=True))
-    truth = as_text(marks.cells[target]).fill_null("").replace_strict(code_of, default=-1)
-    return labels, ClassTotals(confusion, confusion, float(coded["loss"].sum())), truth.to_numpy()
+        tally, counts = marks.tally if tally is None else tally + marks.tally, counts + marks.counts
+        parts.append(marks[2:])
+    seen, rows, cells, answered = zip(*parts, strict=True)
+    sample = np.hstack(rows), stack(list(cells)), Answered.joined(answered)
+    return _Marks(tally, counts, sum(seen), *sample)
 
 
 def _importance(model: Adapter, cells: pl.DataFrame, truth: Array) -> tuple[Importance, ...]:

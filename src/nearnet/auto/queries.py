@@ -1,27 +1,28 @@
 """The rows that a saved model is asked about, in steps of bounded size, wherever they lie."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
-from nearnet.auto.adapter import Adapter
+from nearnet.auto.adapter import Adapter, Answered
 from nearnet.auto.sources import is_path
-from nearnet.base.errors import NearnetError
-from nearnet.base.types import Data
+from nearnet.base.errors import NearnetError, NearnetWarning, notice
+from nearnet.base.types import Array, Data
 from nearnet.base.workers import HERE, Result, Workers
 from nearnet.outofcore.folder import File, Folder, partition_folder, run_with_drift
-from nearnet.tables.frames import as_frame
+from nearnet.tables.frames import as_frame, find_column
 from nearnet.tables.io.options import Options
 from nearnet.tables.io.reading import Source, read_batches
-from nearnet.tables.parse.dates import read_dates
-from nearnet.tables.phrases import quoted
 from nearnet.tables.schema.drift import watching
 from nearnet.tables.schema.retyping import in_format
+from nearnet.tables.schema.schema import Typed
 
 # These bound the memory of one step, where a narrow table has many classes or wide encodings.
 ROWS_AT_ONCE = 2**16
@@ -34,6 +35,33 @@ class Step(NamedTuple):
     frame: pl.DataFrame
     first: int
     files: tuple[tuple[File, int], ...] = ()
+
+
+@dataclass(frozen=True)
+class AnswerCounts:
+    """How many rows were answered, and their `histograms`. The counts of a table's parts add up."""
+
+    rows: int = 0
+    training_rows: int = 0
+    histograms: Array | int = 0
+
+    @classmethod
+    def of(cls, model: Adapter, typed: Typed, answered: Answered) -> "AnswerCounts":
+        inspector, known = model.inspector, answered.is_training_row
+        histograms = inspector.count(typed, answered.answers) if inspector else 0
+        return cls(len(typed.numbers), 0 if known is None else int(known.sum()), histograms)
+
+    def __add__(self, other: "AnswerCounts") -> "AnswerCounts":
+        return AnswerCounts(*(one + vars(other)[name] for name, one in vars(self).items()))
+
+    def report(self, model: Adapter) -> None:
+        """Say how classes were picked, if that is unusual, and how the rows have drifted."""
+        if decision := model.describe_decision():
+            notice(decision)
+        for message in (
+            model.inspector.shifts(np.asarray(self.histograms)) if model.inspector else ()
+        ):
+            warnings.warn(message, NearnetWarning, stacklevel=3)
 
 
 @contextmanager
@@ -56,6 +84,7 @@ class Reading:
     given: Options
     date_order: str | None
     outputs: int
+    rename: Mapping[str, str]
 
     @property
     def options(self) -> Options:
@@ -63,14 +92,18 @@ class Reading:
         schema = self.model.schema
         text = [one.name for one in schema.categorical] + list(schema.dropped)
         text += [one.name for one in schema.numeric if one.format == ","]
-        return replace(self.given, expect=schema.names, text=(*self.given.text, *text))
+        text, pairs = [*self.given.text, *text], (*self.given.rename, *self.rename.items())
+        return replace(self.given, expect=schema.names, text=tuple(text), rename=pairs)
 
-    def steps(self, frame: pl.DataFrame, most: int, orders: dict[str, str]) -> list[pl.DataFrame]:
-        """Cut up a batch. `orders` keeps the order of each column's dates from batch to batch."""
-        parts = list(self._overruled(frame).iter_slices(max(1, min(most, self._most_rows))))
-        for part in parts:
-            self._check_date_orders(part, orders)
-        return parts
+    def batches(self, source: Data) -> Iterator[pl.DataFrame]:
+        if is_path(source):
+            return read_batches(source, self.options)
+        frame = as_frame(source)
+        names = {find_column(frame.columns, old): new for old, new in self.rename.items()}
+        return iter([frame.rename(names)])
+
+    def steps(self, frame: pl.DataFrame, most: int) -> Iterator[pl.DataFrame]:
+        return self._overruled(frame).iter_slices(max(1, min(most, self._most_rows)))
 
     @property
     def _most_rows(self) -> int:
@@ -81,7 +114,7 @@ class Reading:
         held, most = None, min(most, self._most_rows)
         for file, first, frame in folder.read(files):
             with naming([(file, 0)]):
-                parts = self.steps(frame, most, {})
+                parts = self.steps(frame, most)
             for part in parts:
                 piece = (file, part.height)
                 fits = held is not None and held.frame.height + part.height <= most
@@ -105,19 +138,6 @@ class Reading:
             if (format := wanted.get(column.kind))
         )
 
-    def _check_date_orders(self, part: pl.DataFrame, orders: dict[str, str]) -> None:
-        """Refuse to read one part of a file as in training, when another proves another order."""
-        schema = self.model.schema
-        for column in schema.numeric:
-            if column.kind == "date" and column.format:
-                values = part[schema.locate(part.columns)[column.name]]
-                order = read_dates(values, column.format)[1]
-                if orders.setdefault(column.name, order) != order:
-                    raise NearnetError(
-                        f"some dates in {quoted(column.name)} are not in the training file's "
-                        f"order, {column.format}; give this file's with `date_order=`"
-                    )
-
 
 class StreamedQueries:
     """A frame, or a file that this process reads a batch at a time. `head` is the first batch."""
@@ -125,10 +145,10 @@ class StreamedQueries:
     rows = 0  # not known beforehand
 
     def __init__(self, reading: Reading, source: Data) -> None:
-        self.reading = reading
-        batches = read_batches(source, reading.options) if is_path(source) else [as_frame(source)]
-        self._later: Iterator[pl.DataFrame] = iter(batches)
+        self.reading, self._later = reading, reading.batches(source)
         self.head = next(self._later)
+        if not self.head.height:
+            raise NearnetError("the table has no rows")
 
     def map(self, description: str, task: Callable[[Iterable[Step]], Result]) -> list[Result]:
         """Give the task all the steps, and then say how their rows differ from training's."""
@@ -136,9 +156,9 @@ class StreamedQueries:
             return [task(self._steps())]
 
     def _steps(self) -> Iterator[Step]:
-        first, orders = 0, dict[str, str]()
+        first = 0
         for frame in chain([self.head], self._later):
-            for part in self.reading.steps(frame, ROWS_AT_ONCE, orders):
+            for part in self.reading.steps(frame, ROWS_AT_ONCE):
                 yield Step(part, first)
                 first += part.height
 

@@ -5,23 +5,29 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import polars as pl
+import numpy as np
 
+from nearnet.auto.holdout.folder import RowsOnDisk
+from nearnet.auto.holdout.roles import Roles
 from nearnet.auto.sources import LabelledTable, is_path, open_labelled, working
+from nearnet.auto.training import estimator_for
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.files import scratch_beside
 from nearnet.base.types import Array, Data
 from nearnet.base.workers import Workers
+from nearnet.evaluation.splits import numbered, runs_of
 from nearnet.neighbors.sweep import Curve, sweep_k
 from nearnet.outofcore.folder import draw_sample, is_parquet, partition_folder
-from nearnet.outofcore.sweep import sweep_shards
-from nearnet.tables.encoders.encoding import standard_features
+from nearnet.outofcore.sweep import check_settings, sweep_shards
+from nearnet.tables.encoders.encoding import standard_encoding
 from nearnet.tables.frames import as_frame, find_column
 from nearnet.tables.io.options import Options
 from nearnet.tables.io.reading import read_cells
 from nearnet.tables.phrases import quoted
-from nearnet.tables.schema.schema import Schema
-from nearnet.tables.schema.targets import match_labels, read_labels
+from nearnet.tables.schema.schema import Typed
+from nearnet.tables.schema.targets import match_labels, read_amounts
+from nearnet.tabular.dataset import Table
+from nearnet.tabular.tasks.classification import Classification
 
 
 def sweep_table(
@@ -30,6 +36,7 @@ def sweep_table(
     test: Data | None = None,
     *,
     max_k: int = 50,
+    task: str | None = None,
     columns: Mapping[str, Any] | None = None,
     options: Options | None = None,
     scratch: str | PathLike[str] = ".",
@@ -39,40 +46,60 @@ def sweep_table(
     """Return the curve over standardised columns, and the number of labelled rows.
 
     `frame` and `test` may each be a frame, a file or a folder, whose working files go in `scratch`.
-    `columns` go to `Schema.decide`, and `parameters` to `sweep_k`.
+    A row is left out with those that `train` would keep with it. `columns` are the parameters by
+    which a `TableClassifier` reads a table, and `parameters` go to `sweep_k`.
     """
-    n_jobs = parameters.get("n_jobs")
-    table = open_labelled(frame, target, options, workers, n_jobs=n_jobs)
-    classes, codes = read_labels(table.frame[table.target], quoted(table.target))
-    classes = table.folder.classes if table.folder else classes
-    rows = int(table.folder.sizes.sum() if table.folder else (codes >= 0).sum())
-    ks = range(1, min(max_k, rows - 1) + 1)
-    known = table.frame.drop(table.target).filter(codes >= 0)
-    with working(workers, n_jobs) as pool:
-        tests = [] if test is None else [_test_rows(test, table, classes, pool)]
-        if table.folder:
-            with scratch_beside(Path(scratch).expanduser() / "nearnet-sweep") as folder:
-                place = table.folder, columns or {}, folder, pool
-                return sweep_shards(*place, ks, *tests, **parameters), rows
-    frames, truths = zip((known, codes[codes >= 0]), *tests, strict=True)
-    features = standard_features(Schema.decide(known, **columns or {}), *frames)
-    arrays = (array for pair in zip(features, truths, strict=True) for array in pair)
-    return sweep_k(*arrays, **parameters | {"k": ks}), rows
+    table = open_labelled(frame, target, task, options, workers, parameters.get("n_jobs"))
+    reader = estimator_for(table.task, **columns or {})
+    with working(workers, table.n_jobs) as pool:
+        if table.folder is None:
+            rows = Roles().read(table.frame, table.target, reader)
+            tested = None if test is None else _test_rows(test, table, rows, pool)
+            return _sweep_in_memory(rows, max_k, tested, parameters), len(rows.targets)
+        check_settings(**parameters)
+        with scratch_beside(Path(scratch).expanduser() / "nearnet-sweep") as folder:
+            stored = RowsOnDisk(table.folder, reader, Roles(), folder, pool)
+            tested = None if test is None else _test_rows(test, table, stored.sample, pool)
+            split = stored.latest("") or (stored.at_random() if stored.sample.grouped_by else None)
+            whole, held_out = stored.table, None
+            if split:
+                [(known, unseen)] = split.folds
+                whole, held_out = known.table, (known.ranks, unseen.ranks)
+                notice("rows come in groups or in order, so whole stretches of them are left out")
+            curve = sweep_shards(whole, held_out, folder, pool, max_k, tested, **parameters)
+            return curve, len(stored)
+
+
+def _sweep_in_memory(
+    rows: Table, max_k: int, test: tuple[Typed, Array] | None, parameters: Mapping[str, Any]
+) -> Curve:
+    encoding, groups = standard_encoding(rows.schema, rows.typed), rows.groups
+    if rows.times is not None:
+        notice("the order of the rows matters, so each is left out with those around it")
+        groups = runs_of(rows.times, numbered(rows.positions if groups is None else groups))
+    arrays = [encoding.apply(rows.typed), rows.targets]
+    arrays += [encoding.apply(test[0]), test[1]] if test else []
+    ks = range(1, min(max_k, len(rows.targets) - 1) + 1)
+    return sweep_k(*arrays, **{"groups": groups, **parameters, "k": ks, "task": rows.task.name})
 
 
 def _test_rows(
-    test: Data, table: LabelledTable, classes: Array, workers: Workers
-) -> tuple[pl.DataFrame, Array]:
-    """Return a test table's rows that have a label, without the target, and their class codes."""
+    test: Data, table: LabelledTable, known: Table, workers: Workers
+) -> tuple[Typed, Array]:
+    """Return those rows of a test table that have a target, read as the `known` ones were."""
     if table.folder and is_path(test) and is_parquet(test):
         folder = partition_folder(test, table.options_alike, workers)
-        frame, labels = draw_sample(folder, find_column(folder.head.columns, table.target), workers)
-        if frame.height < labels.total() - labels[None]:
-            notice(f"scoring {frame.height:,} sampled rows of {test}")
+        frame = draw_sample(folder, find_column(folder.head.columns, table.target), workers).sample
+        if frame.height < folder.folder.rows:
+            notice(f"scoring {frame.height:,} of the {folder.folder.rows:,} rows of {test}")
     else:
         frame = read_cells(test, table.options_alike) if is_path(test) else as_frame(test)
-    name = find_column(frame.columns, table.target)
-    truth = match_labels(frame[name], classes).codes
-    if truth.max() < 0:
+    name, task = find_column(frame.columns, table.target), known.task
+    if isinstance(task, Classification):
+        has_target = (truth := match_labels(frame[name], task.classes).codes) >= 0
+    else:
+        truth = read_amounts(frame[name], quoted(name), like=task.column).values
+        has_target = ~np.isnan(truth)
+    if not has_target.any():
         raise NearnetError("the test file has no labelled rows")
-    return frame.drop(name).filter(truth >= 0), truth[truth >= 0]
+    return known.schema.replay(frame.drop(name).filter(has_target)), truth[has_target]

@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from nearnet.cli.files import check_outputs
+from nearnet.cli.options import Overwrite
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -14,12 +17,14 @@ if TYPE_CHECKING:
 K = 10
 SHOWN_K = 1, 3, 5, K, 20, 40, 80, 119
 SPLIT_SEED = 42
+PLOTS = "accuracy-against-k", "decision-regions", "learning-curves"
 
 
 def demo(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where the plots go.")
     ] = Path("nearnet-demo"),
+    overwrite: Overwrite = False,
 ) -> None:
     """Run both Iris experiments, neighbours and network, and save their plots.
 
@@ -29,7 +34,10 @@ def demo(
 
     output.mkdir(parents=True, exist_ok=True)
     console = Console(markup=False, highlight=False, emoji=False)
-    plots = [*_show_neighbours(console, output), *_show_network(console, output)]
+    plots = [output / f"{name}.png" for name in PLOTS]
+    check_outputs([(plot, "plot") for plot in plots], [], overwrite)
+    _show_neighbours(console, plots[:2])
+    _show_network(console, plots[2])
     console.print("\nPlots", style="bold")
     console.print(*plots, sep="\n", soft_wrap=True)
     console.print("\nHow they work", style="bold")
@@ -37,7 +45,7 @@ def demo(
     console.print("docs/backpropagation.md   each layer's gradient, derived and checked")
 
 
-def _show_neighbours(console: "Console", folder: Path) -> list[Path]:
+def _show_neighbours(console: "Console", plots: list[Path]) -> None:
     from sklearn import neighbors
     from sklearn.datasets import load_iris
     from sklearn.model_selection import train_test_split
@@ -73,14 +81,12 @@ def _show_neighbours(console: "Console", folder: Path) -> list[Path]:
     console.print(plain_table(["k", "Training", "Leave-one-out", "Test"], lines, names=0))
     console.print(f"\nLeave-one-out on the training rows picks k = {curve.best_k}.")
 
-    plots = [folder / "accuracy-against-k.png", folder / "decision-regions.png"]
     curve.plot(plots[0])
     names = iris.target_names, iris.feature_names
     decision_regions(ours.predict, X_train, y_train, *names, plots[1])
-    return plots
 
 
-def _show_network(console: "Console", folder: Path) -> list[Path]:
+def _show_network(console: "Console", plot: Path) -> None:
     from nearnet.report.terminal import plain_table
     from nearnet.report.wording import decimal
 
@@ -94,8 +100,7 @@ def _show_network(console: "Console", folder: Path) -> list[Path]:
     ]
     console.print(plain_table(["Epoch", "Loss", "Accuracy"], lines, names=0))
     console.print(f"\nTest accuracy {_tally(right)}")
-    history.plot(plot := folder / "learning-curves.png")
-    return [plot]
+    history.plot(plot)
 
 
 def train_network(seed: int) -> tuple["History", "Array"]:

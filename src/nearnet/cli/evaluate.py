@@ -1,6 +1,9 @@
 """`nearnet evaluate`."""
 
 from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from nearnet.base.errors import notice
 from nearnet.base.progress import show_progress
@@ -17,6 +20,14 @@ def evaluate(
     *,
     target: shared.Target = None,
     report: shared.Report = None,
+    overwrite: shared.Overwrite = False,
+    weight: Annotated[
+        str | None, Option(metavar="COLUMN", help="How much each row counts.")
+    ] = None,
+    coverage: Annotated[
+        float | None, Option(metavar="P", help="Check the intervals made for this share (0.9).")
+    ] = None,
+    rename: shared.Rename = None,
     json: shared.Json = False,
     jobs: shared.Jobs = None,
     scheduler: Scheduler = None,
@@ -24,26 +35,29 @@ def evaluate(
     threshold: shared.Threshold = None,
     reading: shared.Reading,
 ) -> None:
-    """Score a saved model on a file whose labels are known.
+    """Score a saved model on a file whose target is known.
 
     \b
     Examples:
       nearnet evaluate churn.nearnet last_month.csv --report last_month.html
       nearnet evaluate fraud.nearnet audited.csv --threshold 0.2 --json
     """
-    check_outputs([report], [model, data])
+    check_outputs([(report, "report")], [model, data], overwrite)
 
     from nearnet.auto import assessment
     from nearnet.report.terminal import scores_view
     from nearnet.tables.io.reading import source_name
 
-    classifier = load_model(model, jobs, positive, threshold)
+    loaded = load_model(model, jobs, positive, threshold)
     with connected(scheduler) as workers, show_progress():
         result = assessment.evaluate(
-            classifier,
+            loaded,
             data,
             target,
             study=bool(report),
+            weight=weight,
+            coverage=coverage,
+            rename=shared.renamings(rename),
             options=reading.options(),
             date_order=reading.date_order,
             workers=workers,
@@ -62,7 +76,12 @@ def evaluate(
         write_report(report, result, source=Path(source_name(data)).name)
         notice(f"wrote the report to {report}")
     if json:
-        about = {"rows": rows, "target": result.target, "classes": classifier.classes_}
+        about = {
+            "rows": rows,
+            "target": result.target,
+            "classes": getattr(loaded, "classes_", None),
+        }
+        about |= {"task": "classification" if result.labels else "regression"}
         show_json(about | {"seen": result.seen} | result.scores.as_dict())
     else:
         heading = f"Predicting {quoted(result.target)} in {counted(rows, 'row')}"

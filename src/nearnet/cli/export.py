@@ -16,6 +16,11 @@ def export(
     include_rows: Annotated[
         bool, Option("--include-rows", metavar="", help="Permit a graph that holds training rows.")
     ] = False,
+    coverage: Annotated[
+        float,
+        Option(metavar="P", help="For a model of numbers, the share that its intervals hold."),
+    ] = 0.9,
+    overwrite: shared.Overwrite = False,
 ) -> None:
     """Write a model as ONNX, to run without Python.
 
@@ -24,10 +29,10 @@ def export(
       nearnet export network.nearnet -o network.onnx
       nearnet export churn.nearnet -o churn.onnx --include-rows
     """
-    check_outputs([output], [model])
+    check_outputs([(output, "graph")], [model], overwrite)
 
     from nearnet.onnx.export import export_onnx
     from nearnet.storage.model_file import load
 
-    export_onnx(load(model), output, include_rows=include_rows)
+    export_onnx(load(model), output, include_rows=include_rows, coverage=coverage)
     notice(f"wrote {output}")

@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from nearnet.base.errors import NearnetError
+from nearnet.cli.own_files import Kind, is_own
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".jsonl", ".arff", ".npz")
 
 
 def check_outputs(
-    outputs: Sequence[Path | None], inputs: Sequence[Path | None], are_tables: bool = False
+    outputs: Sequence[tuple[Path | None, Kind]], inputs: Sequence[Path | None], overwrite: bool
 ) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace an input."""
+    """Refuse, before any work, an output that cannot be written or would destroy something."""
     taken: set[Path] = set()
-    for output in filter(None, outputs):
-        if output.is_char_device() or output.is_fifo():
+    for output, kind in outputs:
+        if output is None or output.is_char_device() or output.is_fifo():
             continue
         place = output.resolve()
         for source in filter(None, inputs):
@@ -27,20 +28,32 @@ def check_outputs(
                 raise NearnetError(f"{output} is an input, so it will not be overwritten")
             if source.resolve() in place.parents and (place.exists() or place.suffix == ".parquet"):
                 raise NearnetError(f"{output} lies in the input folder {source}; write elsewhere")
-        if output.suffix.lower() in _TABLE_SUFFIXES and not are_tables:
+        if output.name.lower().removesuffix(".gz").endswith(_TABLE_SUFFIXES) and kind != "answers":
             raise NearnetError(
-                f"{output} is named like a table, which only `nearnet predict` writes; a model "
-                "ends in .nearnet, a report in .html and a plot in .png"
+                f"{output} is named like a table, but it would hold a {kind}; a model ends in "
+                ".nearnet, a report in .html and a plot in .png"
             )
         if place in taken:
             raise NearnetError(f"{output} is given for two outputs")
         taken.add(place)
-        if place.is_dir():
-            raise NearnetError(f"cannot write {output}: it is a folder")
-        if not place.parent.is_dir():
-            raise NearnetError(f"cannot write {output}: its folder does not exist")
-        if not os.access(place.parent, os.W_OK):
-            raise NearnetError(f"cannot write {output}: its folder is read-only")
+        _check_writable(output, place)
+        if place.exists() and not overwrite and not is_own(place, kind):
+            what = "a file of answers" if kind == "answers" else f"a {kind}"
+            raise NearnetError(
+                f"{output} exists, and is not {what} as nearnet wrote it; give another name, or "
+                "--overwrite to replace it"
+            )
+
+
+def _check_writable(output: Path, place: Path) -> None:
+    if place.is_dir():
+        raise NearnetError(f"cannot write {output}: it is a folder")
+    if not place.parent.is_dir():
+        raise NearnetError(f"cannot write {output}: its folder does not exist")
+    if not os.access(place.parent, os.W_OK):
+        raise NearnetError(f"cannot write {output}: its folder is read-only")
+    if place.exists() and not place.stat().st_mode & 0o222:
+        raise NearnetError(f"cannot write {output}: it is read-only")
 
 
 def _is_same_file(output: Path, source: Path) -> bool:
@@ -65,7 +78,7 @@ def load_model(
     from nearnet.auto.answers import with_threshold
 
     model = adapt(path).model
-    model.n_jobs = jobs
+    (model[-1] if hasattr(model, "steps") else model).n_jobs = jobs
     return (
         model
         if positive is None and threshold is None

@@ -7,7 +7,7 @@ from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from nearnet.tables.io.options import Options
 
@@ -25,12 +25,33 @@ Table = Annotated[
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that `nearnet train` saved.")]
 Target = Annotated[
     str | None,
-    Option("--target", "-t", metavar="COLUMN", help="The labels: a name, or a position from 1."),
+    Option(
+        "--target", "-t", metavar="COLUMN", help="What to predict: a name, or a position from 1."
+    ),
 ]
 Report = Annotated[Path | None, Option(metavar="HTML", help="Also write a report with charts.")]
 Json = Annotated[bool, Option("--json", metavar="", help="Print the result as one JSON object.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", help="Threads; by default, all.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", metavar="", help="Replace a file that nearnet did not write.")
+]
+Task = Annotated[
+    Literal["classification", "regression"] | None,
+    Option(metavar="TASK", help="classification or regression; else told from the target."),
+]
+Rename = Annotated[
+    list[str] | None,
+    Option(
+        metavar="OLD=NEW", help="Take the file's column OLD as the model's NEW; may be repeated."
+    ),
+]
 Seed = Annotated[int, Option(metavar="N", min=0, help="The same seed, the same result.")]
+
+
+def renamings(pairs: list[str] | None) -> dict[str, str]:
+    if not all(all(pair.partition("=")) for pair in pairs or ()):
+        raise BadParameter("give it as OLD=NEW", param_hint="--rename")
+    return dict(pair.split("=", 1) for pair in pairs or ())
 
 
 def in_panel(panel: str) -> Callable[..., Any]:
@@ -46,6 +67,12 @@ Positive = Annotated[
 ]
 Threshold = Annotated[
     float | None, rare_class("P", "Predict that class from this probability up.", min=0, max=1)
+]
+
+scoring = in_panel("Scoring (on rows held out, unless given)")
+Weight = Annotated[str | None, scoring("COLUMN", "How much each row counts.")]
+NoGroup = Annotated[
+    bool, scoring("", "Do not keep the rows of a repeated identifier together.", "--no-group")
 ]
 
 _file = in_panel("Reading the file (worked out unless given)")
@@ -88,6 +115,10 @@ class Columns:
     categorical: Annotated[list[str] | None, column_option("A,B", "Take these as categories.")] = (
         None
     )
+
+    def has_category(self, name: str | None) -> bool:
+        given = (one for names in self.categorical or () for one in (names, *names.split(",")))
+        return name is not None and name.casefold() in {one.strip().casefold() for one in given}
 
     def for_schema(self, frame: "pl.DataFrame", target: str, reading: Reading) -> dict[str, Any]:
         """Return the arguments of `Schema.decide`. Positions count the file's columns."""

@@ -34,21 +34,35 @@ def predict(
     explain: Annotated[
         int | None, Option(metavar="N", min=1, help="Add the N nearest training rows.")
     ] = None,
+    reasons: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Add the N columns that moved each answer most."),
+    ] = None,
+    coverage: Annotated[
+        float | None,
+        Option(metavar="P", help="The share of intervals (0.9), or sets of classes, to be right."),
+    ] = None,
     id: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Copy this column too; may be repeated.")
     ] = None,
+    copy_columns: Annotated[
+        bool, Option("--copy-columns", metavar="", help="Keep all of the input beside the answers.")
+    ] = False,
+    rename: shared.Rename = None,
+    overwrite: shared.Overwrite = False,
     jobs: shared.Jobs = None,
     scheduler: Scheduler = None,
     positive: shared.Positive = None,
     threshold: shared.Threshold = None,
     reading: shared.Reading,
 ) -> None:
-    """Predict a class for each row of a file.
+    """Predict a class or a number for each row of a file.
 
     \b
     Examples:
       nearnet predict churn.nearnet next_month.csv -o answers.xlsx
-      nearnet predict churn.nearnet next_month.csv --proba --explain 3
+      nearnet predict churn.nearnet next_month.csv --reasons 3 --copy-columns
+      nearnet predict price.nearnet for_sale.csv --coverage 0.8 --explain 3
       nearnet predict kind.nearnet /shared/new/ -o /shared/answers/ --scheduler tcp://head:8786
     """
     output = None if str(output) == "-" else output
@@ -56,21 +70,25 @@ def predict(
 
     # A folder of answers has checks of its own.
     if not (output and data.is_dir()) or names_a_file(output):
-        check_outputs([output], [model, data], are_tables=True)
+        check_outputs([(output, "answers")], [model, data], overwrite)
 
-    classifier = load_model(model, jobs, positive, threshold)
+    loaded = load_model(model, jobs, positive, threshold)
     # A bar would be drawn through the answers if they reached the terminal, even by a pipe.
     with connected(scheduler) as workers, show_progress(bool(output) or sys.stdout.seekable()):
         from nearnet.auto.answers import predict_file
 
         rows = predict_file(
-            classifier,
+            loaded,
             data,
             output,
             reading.options(),
             proba=proba,
             explain=explain or 0,
+            reasons=reasons or 0,
+            coverage=coverage,
             ids=id or (),
+            copy_columns=copy_columns,
+            rename=shared.renamings(rename),
             date_order=reading.date_order,
             workers=workers,
         )

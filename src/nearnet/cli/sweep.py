@@ -12,7 +12,7 @@ from nearnet.cli.files import check_outputs
 from nearnet.cli.messages import show, show_json
 from nearnet.cli.scheduler import Scheduler, connected
 from nearnet.report.wording import percent
-from nearnet.tables.phrases import counted, quoted
+from nearnet.tables.phrases import amount, counted, quoted
 
 if TYPE_CHECKING:
     from nearnet.neighbors.sweep import Curve
@@ -22,6 +22,7 @@ def sweep(
     data: shared.Table,
     *,
     target: shared.Target = None,
+    task: shared.Task = None,
     plot: Annotated[Path | None, Option(metavar="PNG", help="Also draw the curve.")] = None,
     test: Annotated[Path | None, Option(metavar="DATA", help="Also score on this file.")] = None,
     max_k: Annotated[int, Option(metavar="N", min=1, help="Try k from 1 up to this.")] = 50,
@@ -32,6 +33,8 @@ def sweep(
         Literal["uniform", "distance"],
         Option(metavar="uniform|distance", help="Whether nearer rows count for more."),
     ] = "uniform",
+    no_group: shared.NoGroup = False,
+    overwrite: shared.Overwrite = False,
     json: shared.Json = False,
     seed: Annotated[int, Option(hidden=True)] = 0,
     jobs: shared.Jobs = None,
@@ -43,14 +46,14 @@ def sweep(
     columns: shared.Columns,
     reading: shared.Reading,
 ) -> None:
-    """Show how the accuracy of nearest neighbours depends on k.
+    """Show how the accuracy, or the error, of nearest neighbours depends on k.
 
     \b
     Examples:
       nearnet sweep iris.csv --target species --plot k.png
       nearnet sweep train.csv -t label --test test.csv --max-k 120 --json
     """
-    check_outputs([plot], [data, test])
+    check_outputs([(plot, "plot")], [data, test], overwrite)
 
     if scratch and scheduler is None and not data.is_dir():
         raise BadParameter("it serves only a folder, or --scheduler", param_hint="--scratch")
@@ -59,13 +62,14 @@ def sweep(
     from nearnet.auto.sweeping import sweep_table
 
     with connected(scheduler) as workers, show_progress():
-        table = open_labelled(data, target, reading.options(), workers, n_jobs=jobs)
+        table = open_labelled(data, target, task, reading.options(), workers, jobs)
         target = table.target
         curve, rows = sweep_table(
             table,
             test=test,
             max_k=max_k,
-            columns=columns.for_schema(table.frame, target, reading),
+            columns=columns.for_schema(table.frame, target, reading)
+            | {"find_groups": not no_group},
             scratch=scratch or ".",
             workers=workers,
             metric=metric,
@@ -73,8 +77,11 @@ def sweep(
             n_jobs=jobs,
         )
     if json:
-        figures = ("k", "train", "leave_one_out", "test", "best_k")
-        show_json({"rows": rows, "target": target} | {one: getattr(curve, one) for one in figures})
+        figures = ("k", "train", "leave_one_out", "test", "best_k", "measure")
+        show_json(
+            {"rows": rows, "target": target, "task": table.task}
+            | {one: getattr(curve, one) for one in figures}
+        )
     else:
         show(f"Predicting {quoted(target)} in {counted(rows, 'row')}, on standardised columns", "")
         _show(curve)
@@ -88,19 +95,20 @@ def _show(curve: "Curve") -> None:
 
     series = {"Training": curve.train, "Leave-one-out": curve.leave_one_out, "Test": curve.test}
     shown = {name: values for name, values in series.items() if values is not None}
+    text, measure = (percent, "accuracy") if curve.measure == "accuracy" else (amount, "RMSE")
     step = max(1, len(curve.k) // 50) * 5
     rows = [
         [
             str(k),
-            *(percent(values[place]) for values in shown.values()),
+            *(text(values[place]) for values in shown.values()),
             "best" * int(k == curve.best_k),
         ]
         for place, k in enumerate(curve.k)
         if k <= 10 or k % step == 0 or k in (curve.best_k, curve.k[-1])
     ]
-    best = percent(max(curve.leave_one_out))
+    best = text(curve.leave_one_out[curve.k == curve.best_k][0])
     show(
         plain_table(["k", *shown, ""], rows, names=0),
         "",
-        f"The best k is {curve.best_k}, with {best} accuracy when each row is left out in turn.",
+        f"The best k is {curve.best_k}, with {measure} {best} when each row is left out in turn.",
     )

@@ -9,15 +9,16 @@ from nearnet.base.errors import notice
 from nearnet.base.progress import show_progress
 from nearnet.cli import options as shared
 from nearnet.cli.files import check_outputs, unused_model_path
+from nearnet.cli.info import model_facts
 from nearnet.cli.messages import show, show_json
 from nearnet.cli.scheduler import Scheduler, connected
-from nearnet.report.wording import percent
-from nearnet.tables.phrases import counted, quoted
+from nearnet.tables.phrases import counted, listed, quoted
 
 if TYPE_CHECKING:
     from nearnet.auto.training import TrainingResult
 
-_scoring = shared.in_panel("Scoring (on random rows held out, unless given)")
+
+_MOST_COLUMNS_LISTED = 40
 
 
 def train(
@@ -30,7 +31,12 @@ def train(
             "--output", "-o", metavar="MODEL", help="Where to save; by default a new file here."
         ),
     ] = None,
+    task: shared.Task = None,
     report: shared.Report = None,
+    predictions: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write a held-out answer for every row.")
+    ] = None,
+    overwrite: shared.Overwrite = False,
     model: Annotated[
         Literal["auto", "knn", "mlp"],
         Option(metavar="auto|knn|mlp", help="Both models blended, the neighbours, or the network."),
@@ -45,11 +51,13 @@ def train(
     seed: shared.Seed = 0,
     jobs: shared.Jobs = None,
     scheduler: Scheduler = None,
-    test: Annotated[Path | None, _scoring("DATA", "Score on this file.")] = None,
+    test: Annotated[Path | None, shared.scoring("DATA", "Score on this file.")] = None,
     group: Annotated[
-        str | None, _scoring("COLUMN", "Keep a person's or site's rows together.")
+        str | None, shared.scoring("COLUMN", "Keep a person's or site's rows together.")
     ] = None,
-    time: Annotated[str | None, _scoring("COLUMN", "Score on the latest rows.")] = None,
+    time: Annotated[str | None, shared.scoring("COLUMN", "Score on the latest rows.")] = None,
+    no_group: shared.NoGroup = False,
+    weight: shared.Weight = None,
     class_weight: Annotated[
         str | None, shared.rare_class("WEIGHTS", "balanced, or such as yes=5,no=1.")
     ] = None,
@@ -66,34 +74,46 @@ def train(
     \b
     Examples:
       nearnet train customers.xlsx --target Churn -o churn.nearnet
+      nearnet train houses.csv -t price --predictions held-out.xlsx
       nearnet train visits.csv -t outcome --group patient --report visits.html
       nearnet train payments.parquet -t fraud --class-weight balanced --time date
       nearnet train /shared/events/ -t kind -o /shared/kind.nearnet --scheduler tcp://head:8786
     """
     output = output or unused_model_path(data)
-    check_outputs([output, report], [data, test])
-    roles = {"group": group, "time": time, "id": id}
+    outputs = (output, "model"), (report, "report"), (predictions, "answers")
+    check_outputs(outputs, [data, test], overwrite)
+    if group is not None and no_group:
+        raise BadParameter("give it or --group, not both", param_hint="--no-group")
+    task = task or ("classification" if columns.has_category(target) else None)
+    roles = {"group": group, "time": time, "id": id, "weight": weight}
     settings: dict[str, Any] = {"model": model, "k": k, "time_limit": time_limit}
-    settings |= {"class_weight": _parse_weights(class_weight)}
+    settings |= {"class_weight": _parse_weights(class_weight), "find_groups": not no_group}
     settings |= {"positive": positive, "threshold": threshold, "random_state": seed, "n_jobs": jobs}
 
+    import polars as pl
+
     from nearnet.auto import training
-    from nearnet.tabular.classifier import TableClassifier
 
     with connected(scheduler) as workers, show_progress():
         table = training.open_training_table(
-            data, target, reading.options(), workers, jobs, output, **roles
+            data, target, task, reading.options(), workers, jobs, output, predictions, **roles
         )
+        if columns.has_category(table.target) and table.frame[table.target].dtype == pl.String:
+            # Then a label such as NA is a class, and not a mark of a missing one.
+            table = table._replace(frame=table.frame.cast({table.target: pl.Categorical}))
         settings |= columns.for_schema(table.frame, table.target, reading)
         result = training.train(
             table,
-            model=TableClassifier(**settings),
+            model=training.estimator_for(table.task, **settings),
             test=test,
             study=bool(report),
             output=output,
+            predictions=predictions,
             workers=workers,
             **roles,
         )
+    if predictions:
+        notice(f"wrote a held-out answer for every row to {predictions}")
     # Files come first, since the reader of a pipe may close it early.
     if report:
         from nearnet.report.page import write_report
@@ -121,37 +141,44 @@ def _parse_weights(text: str | None) -> dict[str, float] | str | None:
 
 
 def _as_dict(result: "TrainingResult") -> dict[str, Any]:
-    model = result.model
+    from nearnet.auto.adapter import adapt
+
+    others = {name: one.as_dict() for name, one in result.other_scores.items()}
+    accuracies = {name: one["accuracy"] for name, one in others.items() if "accuracy" in one}
     return {
         "rows": result.rows,
-        "target": model.target_,
-        "classes": model.classes_,
-        "features": model.schema_.features,
-        "kinds": {column.name: column.kind for column in model.schema_.columns},
-        "dropped": model.schema_.dropped,
-        "model": model.describe(),
+        **model_facts(adapt(result.model)),
         "method": result.method,
         **result.evaluation.scores.as_dict(),
-        "other_accuracies": {name: one.accuracy for name, one in result.other_scores.items()},
+        "leaks": result.leaks,
+        "other_scores": others,
+        "other_accuracies": accuracies,
     }
 
 
 def _show(result: "TrainingResult") -> None:
+    from nearnet.auto.adapter import adapt
+    from nearnet.report.summary import headline
     from nearnet.report.terminal import scores_view
 
-    model, scores = result.model, result.evaluation.scores
-    used, unused = len(model.schema_.columns), len(model.schema_.left_out)
+    model, scores = adapt(result.model), result.evaluation.scores
+    kind = "a number" if model.classes is None else f"{len(model.classes):,} classes"
+    used, unused = model.schema.features, len(model.schema.left_out)
     show(
-        f"Predicting {quoted(model.target_)} ({len(model.classes_):,} classes) from "
-        f"{counted(used, 'column')} of {counted(result.rows, 'row')}"
+        f"Predicting {quoted(model.target)} ({kind}) from {counted(len(used), 'column')} of "
+        f"{counted(result.rows, 'row')}"
         + (f", with {counted(unused, 'column')} left out" if unused else ""),
+        f"Columns used: {listed(used, _MOST_COLUMNS_LISTED)}",
         f"Model: {model.describe()}",
+        *(f"Decision: {rule}" for rule in filter(None, [model.describe_decision()])),
         f"Scored on {counted(scores.rows, 'row')} unseen in training: {result.method}",
+        *(
+            f"For comparison, {'' if name.startswith('without') else 'on '}{name}: {headline(one)}"
+            for name, one in result.other_scores.items()
+        ),
         "",
-        scores_view(scores, model.target_),
+        scores_view(scores, result.evaluation.target),
     )
-    if others := [f"{name} {percent(one.accuracy)}" for name, one in result.other_scores.items()]:
-        show("", f"Accuracy in other trials: {', '.join(others)}")
 
 
 def _mention_model(result: "TrainingResult", output: Path | None, is_sharded: bool) -> None:

@@ -13,6 +13,8 @@ from nearnet.base.errors import NearnetError
 from nearnet.base.files import replacing
 
 INK = "#334155"
+# By this the commands know a plot that they may replace.
+_SIGNATURES = {ending: {"Creator": "Drawn by nearnet"} for ending in ("png", "svg", "pdf")}
 
 
 class Canvas(Figure):
@@ -51,7 +53,7 @@ class Canvas(Figure):
             if ending not in self.canvas.get_supported_filetypes():
                 raise NearnetError(f"cannot write {path}: a plot ends in .png, .svg or .pdf")
             with replacing(path) as scratch:
-                self.savefig(scratch, format=ending, dpi=150)
+                self.savefig(scratch, format=ending, dpi=150, metadata=_SIGNATURES.get(ending))
         return self
 
     def _repr_png_(self) -> bytes:

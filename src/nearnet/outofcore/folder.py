@@ -1,7 +1,7 @@
 """A table that lies in a folder of Parquet files, and a sample of it that ignores the files."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -25,6 +25,8 @@ _SAMPLE_CELLS, _SAMPLE_ROWS = 2**23, (2_000, 100_000)
 # However many duplicates there are, the sample has this many different ones, if the table does.
 _FEWEST_DISTINCT = 2_000
 _TASKS_PER_SLOT = 4
+# Each class may have a few spellings.
+MOST_LABELS = 4 * MOST_CLASSES
 _HASH, _COUNT = "\0hash", "\0count"
 
 
@@ -136,10 +138,13 @@ def _counted(task: Callable[[Item], Result], item: Item) -> tuple[Result, Drift]
 
 
 class Sample(NamedTuple):
-    """A sample of the rows, and how many rows of the whole table have each label, as text."""
+    """A sample of the rows, and how many rows of the whole table have each label, as text.
+
+    Counting stops, and gives None, once the target has too many values to be classes.
+    """
 
     sample: pl.DataFrame
-    labels: Counter[str | None]
+    labels: Counter[str | None] | None
 
 
 def draw_sample(partitioned: PartitionedFolder, target: str | None, workers: Workers) -> Sample:
@@ -159,9 +164,10 @@ def draw_sample(partitioned: PartitionedFolder, target: str | None, workers: Wor
 
 def _sample_files(folder: Folder, target: str | None, limit: int, files: list[File]) -> Sample:
     def one(frame: pl.DataFrame) -> Sample:
-        labels: Counter[str | None] = Counter()
+        labels = None
         if target is not None:
-            labels.update(dict(as_text(frame[target]).alias("label").value_counts().rows()))
+            if frame[target].n_unique() <= MOST_LABELS:
+                labels = Counter(dict(as_text(frame[target]).alias("label").value_counts().rows()))
             frame = frame.drop_nulls(target)
         found = np.unique(row_hashes(frame), True, False, True)
         hashes, firsts, counts = (part[: _wanted(found[0], limit)] for part in found)
@@ -182,10 +188,12 @@ def _pooled(samples: Iterator[Sample], limit: int) -> Sample:
         return frame[firsts[wanted]].with_columns(pl.Series(_COUNT, counts[wanted]))
 
     frames: list[pl.DataFrame] = []
-    labels: Counter[str | None] = Counter()
+    labels: Counter[str | None] | None = Counter()
     for sample, counts in samples:
-        labels.update(counts)
-        check_label_count(labels)
+        if labels is None or counts is None or len(labels) > MOST_LABELS:
+            labels = None
+        else:
+            labels.update(counts)
         frames.append(sample)
         if sum(map(len, frames)) > 2 * len(frames[0]) + _FEWEST_DISTINCT:
             frames = [merged(frames)]
@@ -211,10 +219,8 @@ def row_hashes(frame: pl.DataFrame) -> Array:
     return np.asarray(frame.select(hashes).to_numpy().sum(axis=1))
 
 
-def check_label_count(labels: Collection[str | None]) -> None:
-    """Stop counting a target that is no label. Each class may have a few spellings."""
-    if len(labels) > 4 * MOST_CLASSES:
-        raise NearnetError(
-            f"the target has over {4 * MOST_CLASSES:,} different values, such as "
-            f"{quoted(next(filter(None, labels)))}, so this is not a classification problem"
-        )
+def too_many_labels(labels: pl.Series) -> NearnetError:
+    return NearnetError(
+        f"the target has over {MOST_LABELS:,} different values, such as "
+        f"{quoted(labels.drop_nulls()[-1])}, so this is not a classification problem"
+    )

@@ -26,8 +26,8 @@ from nearnet.kernels.runtime.threads import thread_count
 from nearnet.nn.engine.trainer import Trainer
 from nearnet.nn.model import Model
 
-# From spans of row numbers, to those rows' features and class codes.
-Reader: TypeAlias = Callable[[Sequence[range]], tuple[Array, Array]]
+# From spans of row numbers, to those rows' features, targets and any weights.
+Reader: TypeAlias = Callable[[Sequence[range]], tuple[Array, Array, Array | None]]
 Buffer: TypeAlias = tuple[range, ...]
 
 _BLOCKS_IN_BUFFER = 128

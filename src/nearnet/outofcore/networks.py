@@ -13,7 +13,7 @@ from nearnet.base.errors import notice
 from nearnet.base.types import Array
 from nearnet.base.workers import Workers
 from nearnet.outofcore.local_sgd import RoundPlan, train_in_rounds
-from nearnet.outofcore.table import ShuffledTable
+from nearnet.outofcore.table import StoredTable
 from nearnet.tables.encoders.encoding import Encoding
 from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.deadline import Deadline
@@ -27,6 +27,7 @@ from nearnet.tabular.networks.training import (
     TrainedNetwork,
     new_model,
 )
+from nearnet.tabular.tasks.task import Task
 
 # A run over n times this many rows has sqrt(n) replicas, so their number and steps both grow.
 ROWS_FOR_ONE_REPLICA = 2**19
@@ -42,7 +43,7 @@ _BUFFER_CELLS = 2**21
 class WholeTable:
     """The `ranks` of a table to learn from, of which a fit in memory sees only the `sample`."""
 
-    table: ShuffledTable
+    table: StoredTable
     ranks: range
     sample: range
     scratch: Path
@@ -71,7 +72,11 @@ class WholeTable:
             encoding.apply(self.table.read([self.sample]).typed), dataset.features
         ):
             np.save(withheld := self.scratch / f"sample-{self.rows}.npy", dataset.features)
-        return partial(self._train, _Features(self.table, encoding, self.sample, withheld), dataset)
+        return partial(
+            self._train,
+            _Features(self.table, dataset.task, encoding, self.sample, withheld),
+            dataset,
+        )
 
     def _train(
         self,
@@ -136,16 +141,18 @@ class _Features:
     features then come from the file `withheld`, where each was encoded without its own label.
     """
 
-    table: ShuffledTable
+    table: StoredTable
+    task: Task
     encoding: Encoding
     sample: range
     withheld: Path | None
 
-    def read(self, spans: Sequence[range]) -> tuple[Array, Array]:
+    def read(self, spans: Sequence[range]) -> tuple[Array, Array, Array | None]:
         rows = self.table.read(spans)
         features = self.encoding.apply(rows.typed)
         if self.withheld:
             ranks = np.concatenate([np.arange(span.start, span.stop) for span in spans])
             places, beyond = np.divmod(ranks - self.sample.start, self.sample.step)
             features[beyond == 0] = np.load(self.withheld, "r")[places[beyond == 0]]
-        return smooth_clip(features), rows.task.network_targets(rows.targets)
+        weights = None if rows.weights is None else rows.weights / rows.weights.mean()
+        return smooth_clip(features), self.task.network_targets(rows.targets), weights

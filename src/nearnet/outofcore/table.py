@@ -1,14 +1,16 @@
 """A folder of Parquet files as typed rows on shared storage, in an order of their own.
 
-A row's key is the hash of its features, ending in its class code. So rows with equal features,
-a *unit*, lie together, and no split at the edge of a unit can part them.
+The first half of a row's key is the hash of its group, or else of its features. So the rows of a
+*unit* lie together, and no split at the edge of a unit can part them. The second half is the hash
+of the whole row, so that the order owes nothing to the files.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from secrets import token_hex
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -16,87 +18,38 @@ import polars as pl
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
 from nearnet.base.workers import Workers
-from nearnet.evaluation.splits import fingerprints
+from nearnet.evaluation.splits import fingerprints, numbered
 from nearnet.neighbors.shards import Shard, Shards, write_shard
 from nearnet.outofcore.folder import (
     File,
     Folder,
     PartitionedFolder,
-    draw_sample,
-    partition_folder,
+    row_hashes,
     run_with_drift,
     sample_size,
 )
 from nearnet.outofcore.shuffle import Runs, SortedRows, cut_up, write_runs
-from nearnet.tables.frames import as_text, find_column
-from nearnet.tables.io.options import Options
-from nearnet.tables.io.reading import Source
-from nearnet.tables.parse.spelling import Lookup, find_levels
-from nearnet.tables.phrases import quoted
-from nearnet.tables.schema.schema import Schema, Typed
-from nearnet.tables.schema.targets import (
-    choose_target,
-    mention_unlabelled,
-    read_labels,
-    typed_labels,
-)
+from nearnet.tables.parse.spelling import Lookup
+from nearnet.tables.schema.schema import Typed
 from nearnet.tabular.dataset import Table
 from nearnet.tabular.tasks.classification import Classification
 
-_CODE_BITS = 2**16 - 1
+# From some rows of the input, to a value for each.
+ColumnReader: TypeAlias = Callable[[pl.DataFrame], Array]
 
-
-class SampledFolder(NamedTuple):
-    """A folder with its target and classes, and a labelled sample to decide its columns from."""
-
-    partitioned: PartitionedFolder
-    target: str
-    classes: Array
-    sizes: Array  # of the classes, in the whole table
-    sample: pl.DataFrame
-
-
-def sample_labelled(
-    source: Source, target: str | int | None, options: Options, workers: Workers
-) -> SampledFolder:
-    """Find the classes from every row, so that none is too rare to be kept."""
-    partitioned = partition_folder(source, options, workers)
-    if target is None:
-        # The first rows would not do: in a sorted file, they are all of one class.
-        target = choose_target(draw_sample(partitioned, None, workers).sample)
-    target = find_column(partitioned.folder.names, target)
-    sample, counts = draw_sample(partitioned, target, workers)
-    spellings = pl.Series(target, list(counts), pl.String)
-    missed = spellings.filter(~spellings.is_in(as_text(sample[target]).unique().implode()))
-    column = pl.concat([sample[target], _as_type_of(sample[target], missed.sort())])
-    is_labelled = Lookup(find_levels(as_text(column))).codes(column) >= 0
-    classes = read_labels(typed_labels(column.filter(is_labelled)), quoted(target)).classes
-    codes, rows = _class_codes(classes, spellings), np.array(list(counts.values()))
-    mention_unlabelled(int(rows[codes < 0].sum()), quoted(target))
-    sizes = np.bincount(codes[codes >= 0], rows[codes >= 0], len(classes)).astype(np.int64)
-    return SampledFolder(
-        partitioned, target, classes, sizes, sample.filter(is_labelled[: sample.height])
-    )
-
-
-def _as_type_of(column: pl.Series, text: pl.Series) -> pl.Series:
-    if column.dtype == pl.Boolean:
-        return text == "true"
-    return text.cast(column.dtype, strict=False)
-
-
-def _class_codes(classes: Array, labels: pl.Series) -> Array:
-    return Lookup([str(label) for label in classes]).codes(labels)
+_ROW_BITS = 2**32 - 1
 
 
 @dataclass(frozen=True)
-class ShuffledTable:
-    """The labelled rows of a table, typed by its `schema` and `stored` in shuffled order."""
+class StoredTable:
+    """The rows that have a target, `stored` in order of key. `like` has their schema and task.
 
-    schema: Schema
-    target: str
-    classes: Array
+    If the table `is_ordered`, its rows have times: those of a column, or their places in the input.
+    """
+
+    like: Table
     stored: SortedRows
+    is_ordered: bool
 
     @property
     def ranks(self) -> range:
@@ -104,113 +57,177 @@ class ShuffledTable:
 
     @property
     def sample_rows(self) -> int:
-        return sample_size(len(self.schema.columns))
+        return sample_size(len(self.like.schema.columns))
+
+    @property
+    def grouped_by(self) -> tuple[str, ...]:
+        return self.like.grouped_by
 
     def read(self, spans: Sequence[range]) -> Table:
-        """Return these rows. Their `groups` are left empty; `units` gives those."""
-        rows = self.stored.read(spans)
-        typed = Typed.without_text(rows["numbers"].astype(np.float64), rows["codes"].copy())
-        codes = (rows["key"] & _CODE_BITS).astype(np.int32)
-        return Table(
-            self.schema, self.target, Classification(self.classes), typed, codes, rows["row"].copy()
+        return self.as_table(self.stored.read(spans))
+
+    def as_table(self, rows: Array) -> Table:
+        fields = {name: rows[name].copy() for name in rows.dtype.names or () if name != "numbers"}
+        times = fields.get("time", fields["row"]).astype(np.float64)
+        return self.like._replace(
+            typed=Typed.without_text(rows["numbers"].astype(np.float64), fields["codes"]),
+            targets=fields["target"],
+            positions=fields["row"],
+            groups=fields.get("group"),
+            weights=fields.get("weight"),
+            times=times if self.is_ordered else None,
         )
 
-    def sample(self, ranks: range, most: int | None = None) -> range:
+    def sample(self, ranks: range) -> range:
         """Pick rows at even steps, which gives a row with many duplicates its true share."""
-        return ranks[:: -(-len(ranks) // (most or self.sample_rows))]
-
-    def units(self, ranks: range) -> Array:
-        return np.asarray(self.stored.read([ranks])["key"] | _CODE_BITS)
+        return ranks[:: -(-len(ranks) // self.sample_rows)]
 
     def unit_at(self, rank: int) -> range:
         key = self.stored.key(rank)
-        return self.stored.ranks_of(key & ~_CODE_BITS, key | _CODE_BITS)
+        return self.stored.ranks_of(key & ~_ROW_BITS, key | _ROW_BITS)
 
-    def with_duplicates_split(self, workers: Workers) -> "ShuffledTable":
+    def with_duplicates_split(self, workers: Workers) -> "StoredTable":
         """Shuffle again, this time each row by itself."""
-        folder = self.stored.folder / "split"
-        folder.mkdir()
-        runs = workers.run(
-            "Shuffling", partial(_split_duplicates, self.stored, folder), self.stored.parts()
-        )
+        return self._sorted(lambda rows, ranks: fingerprints(np.c_[ranks]), workers)
+
+    def sorted_by_time(self, workers: Workers) -> "StoredTable":
+        """Sort the rows by time. A unit is then a moment, and rows that have no time come first."""
+        times = self.read([self.sample(self.ranks)]).times
+        assert times is not None
+        known = np.unique(times[~np.isnan(times)])
+
+        def shares(rows: Array, ranks: range) -> Array:
+            times = rows["time" if "time" in (rows.dtype.names or ()) else "row"]
+            spread = np.interp(times, known, np.linspace(0, _ROW_BITS, len(known)))
+            return np.nan_to_num(spread).astype(np.uint64) << np.uint64(32)
+
+        return self._sorted(shares, workers)
+
+    def _sorted(self, units: Callable[[Array, range], Array], workers: Workers) -> "StoredTable":
+        folder = _new_folder(self.stored.folder)
+
+        def write(ranks: range) -> Runs:
+            rows = self.stored.read([ranks])
+            rows["key"] = _keys(units(rows, ranks), rows["key"])
+            return write_runs(folder / f"run-{ranks.start}", [rows], rows.nbytes)
+
+        runs = workers.run("Sorting", write, self.stored.parts())
         return replace(self, stored=SortedRows.merge(folder, runs, self.stored.part_rows, workers))
 
     def write_shards(
         self, ranks: range, place: Callable[[Typed], Array], folder: Path, workers: Workers
     ) -> Shards:
         """Have the workers write these rows for searching, as the points that `place` gives."""
-        width = place(self.read([ranks[:1]]).typed).shape[1]
+        width, task = place(self.read([ranks[:1]]).typed).shape[1], self.like.task
         # Few large shards are quickest to search, as an index's cost grows slower than its rows.
         spans = list(enumerate(cut_up(ranks, max(1, workers.shard_bytes // (4 * width + 12)))))
         shards = workers.run("Writing shards", partial(self._write_shard, place, folder), spans)
-        return Shards(folder, tuple(shards), width, len(self.classes))
+        return Shards(folder, tuple(shards), width, task.outputs * isinstance(task, Classification))
 
     def _write_shard(
-        self, place: Callable[[Typed], Array], folder: Path, numbered: tuple[int, range]
+        self, place: Callable[[Typed], Array], folder: Path, span: tuple[int, range]
     ) -> Shard:
-        number, ranks = numbered
+        number, ranks = span
         tables = (self.read([piece]) for piece in cut_up(ranks, self.sample_rows // 8))
-        pieces = ((place(table.typed), table.targets, table.positions) for table in tables)
-        return write_shard(folder, number, *list(map(np.concatenate, zip(*pieces, strict=True))))
-
-
-def shuffle_table(
-    sampled: SampledFolder, columns: Mapping[str, Any], seed: int, scratch: Path, workers: Workers
-) -> ShuffledTable:
-    """Decide the columns from the sample, then type and shuffle every row into `scratch`."""
-    partitioned, target, classes, _, sample = sampled
-    schema = Schema.decide(sample.drop(target), **columns)
-    writer = _RunWriter(
-        partitioned.folder, schema, target, classes, seed, scratch, workers.shard_bytes
-    )
-    runs = run_with_drift(workers, "Reading", writer.write, partitioned.partitions)
-    part_rows = max(1, workers.shard_bytes // (8 * len(schema.columns) + 16))
-    return ShuffledTable(
-        schema, target, classes, SortedRows.merge(scratch, runs, part_rows, workers)
-    )
+        pieces = ((place(one.typed), one.targets, one.positions, one.weights) for one in tables)
+        columns = [np.concatenate(one) for one in zip(*pieces, strict=True) if one[0] is not None]
+        return write_shard(folder, number, *columns)
 
 
 @dataclass(frozen=True)
-class _RunWriter:
-    folder: Folder
-    schema: Schema
-    target: str
-    classes: Array
-    seed: int
-    scratch: Path
-    run_bytes: int
+class RowWriter:
+    """Turns rows of the input into records, with the schema and task of the empty table `like`."""
 
-    def write(self, files: list[File]) -> Runs:
-        batches = (self._records(*batch) for batch in self.folder.read(files))
-        return write_runs(self.scratch / f"run-{files[0].first}", batches, self.run_bytes)
+    like: Table
+    seed: int = 0
+    groups: ColumnReader | None = None
+    times: ColumnReader | None = None
+    weights: ColumnReader | None = None
 
-    def _records(self, file: File, first: int, frame: pl.DataFrame) -> Array:
-        labels = _class_codes(self.classes, frame[self.target])
-        try:
-            numbers, codes, _ = self.schema.replay(frame.drop(self.target))
-        except NearnetError as error:
-            raise NearnetError(f"{file.path}: {error}") from None
+    def shuffle(self, source: PartitionedFolder, scratch: Path, workers: Workers) -> StoredTable:
+        """Type every row, and sort them into a new folder of `scratch`."""
+        folder = _new_folder(scratch)
+        write = partial(self._write, source.folder, folder, workers.shard_bytes)
+        runs = run_with_drift(workers, "Reading", write, source.partitions)
+        part_rows = max(1, workers.shard_bytes // (8 * len(self.like.schema.columns) + 16))
+        like = self.like if self.groups else self.like._replace(grouped_by=())
+        stored = SortedRows.merge(folder, runs, part_rows, workers)
+        return StoredTable(like, stored, is_ordered=self.times is not None)
+
+    def _write(self, source: Folder, folder: Path, run_bytes: int, files: list[File]) -> Runs:
+        def records(file: File, first: int, frame: pl.DataFrame) -> Array:
+            try:
+                return self.records(frame, first)
+            except NearnetError as error:
+                raise NearnetError(f"{file.path}: {error}") from None
+
+        batches = (records(*batch) for batch in source.read(files))
+        return write_runs(folder / f"run-{files[0].first}", batches, run_bytes)
+
+    def records(self, frame: pl.DataFrame, first: int, check: bool = True) -> Array:
+        """Return the rows that have a target and some weight. The frame starts at row `first`."""
+        targets, is_used = self._read_targets(frame[self.like.target])
+        numbers, codes, _ = self.like.schema.replay(frame.drop(self.like.target), check)
         with np.errstate(over="ignore"):
             narrow = numbers.astype(np.float32)
-        prints = fingerprints(numbers, codes, np.full((len(labels), 1), self.seed))
         fields = {
-            "key": _keys(prints, labels),
-            "row": first + np.arange(len(labels), dtype=np.int64),
+            "row": first + np.arange(frame.height, dtype=np.int64),
+            "target": targets,
             "numbers": narrow if np.array_equal(narrow, numbers, equal_nan=True) else numbers,
             "codes": codes,
         }
-        rows = np.empty(len(labels), [(n, one.dtype, one.shape[1:]) for n, one in fields.items()])
+        readers = {"group": self.groups, "time": self.times, "weight": self.weights}
+        fields |= {name: read(frame) for name, read in readers.items() if read}
+        seeds = np.full((frame.height, 1), self.seed)
+        units = prints = fingerprints(numbers, codes, seeds)
+        if self.groups:
+            grouped = fingerprints(np.c_[fields["group"] >> np.uint64(11)], seeds)
+            fields["group"] = units = np.where(fields["group"] == 0, prints, grouped)
+        fields["key"] = _keys(units, prints + fingerprints(np.c_[targets]))
+        rows = np.empty(frame.height, [(n, one.dtype, one.shape[1:]) for n, one in fields.items()])
         for name, values in fields.items():
             rows[name] = values
-        return rows if labels.min() >= 0 else rows[labels >= 0]
+        is_used &= fields.get("weight", 1) > 0
+        return rows if is_used.all() else rows[is_used]
+
+    def _read_targets(self, column: pl.Series) -> tuple[Array, Array]:
+        task = self.like.task
+        if isinstance(task, Classification):
+            codes = Lookup([str(label) for label in task.classes]).codes(column)
+            return codes, codes >= 0
+        values = task.column.numbers(column).astype(np.float64)
+        if np.isinf(values).any():
+            raise NearnetError("the target contains infinity; correct those rows, or empty them")
+        return values, ~np.isnan(values)
 
 
-def _keys(prints: Array, codes: Array) -> Array:
-    return np.asarray(prints & ~np.uint64(_CODE_BITS) | codes.astype(np.uint64) & _CODE_BITS)
+def group_hasher(read: Table, sample: pl.DataFrame, is_asked_for: bool) -> ColumnReader | None:
+    """Return what hashes the rows' groups, as these were found in a sample. 0 stands for none.
+
+    A key can keep either groups or duplicates together, so unasked it takes the commoner.
+    """
+    if read.groups is None:
+        return None
+    groups = numbered(read.groups)
+    if not is_asked_for and groups.max() > numbered(fingerprints(*read.typed)).max():
+        return None
+    name = min(read.grouped_by, key=lambda name: sample[name].n_unique())
+    hashes = row_hashes(sample[read.positions, [name]])
+    # A placeholder, such as "unknown", is a value whose rows were not taken as one group.
+    values, counts = np.unique(hashes, return_counts=True)
+    alone = np.intersect1d(values[counts > 1], hashes[np.bincount(groups)[groups] == 1])
+    return partial(_hash_groups, name, alone)
 
 
-def _split_duplicates(stored: SortedRows, folder: Path, ranks: range) -> Runs:
-    rows = stored.read([ranks])
-    prints = fingerprints(np.arange(ranks.start, ranks.stop)[:, np.newaxis])
-    rows["key"] = _keys(prints, rows["key"])
-    return write_runs(folder / f"run-{ranks.start}", [rows], rows.nbytes)
+def _hash_groups(name: str, alone: Array, frame: pl.DataFrame) -> Array:
+    hashes = row_hashes(frame[:, [name]])
+    return np.where(np.isin(hashes, alone), np.uint64(0), hashes)
+
+
+def _keys(units: Array, rows: Array) -> Array:
+    return np.asarray(units & ~np.uint64(_ROW_BITS) | rows & np.uint64(_ROW_BITS))
+
+
+def _new_folder(parent: Path) -> Path:
+    (folder := parent / token_hex(4)).mkdir()
+    return folder

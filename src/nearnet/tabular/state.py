@@ -62,6 +62,7 @@ class TableState:
     training_rows: TrainingRows | None = None
     profile: Profile | None = None
     texts: TrainingTexts | None = None  # if there is text, and the model keeps its rows
+    score: str = ""  # as `train` measured it, in JSON
 
     def __post_init__(self) -> None:
         encoding, neighbours = self.encoding, self.neighbours
@@ -119,7 +120,9 @@ class TableState:
         is_known, places = self.training_rows.find(typed)
         answers = np.empty((len(features), self.training_rows.answers.shape[1]))
         answers[places >= 0] = self.training_rows.answers[places[places >= 0]]
-        for rows, leave_out in (~is_known, False), (is_known & (places < 0), True):
+        # Of a huge table only some rows are noted, so no row gets the vote of an equal one.
+        is_huge = self.seen_share < 1 and len(self.training_rows.others) > 0
+        for rows, leave_out in (~is_known, is_huge), (is_known & (places < 0), True):
             answers[rows] = self.ensemble.answers(features[rows], n_jobs, leave_out)
         return answers, is_known
 

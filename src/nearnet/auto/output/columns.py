@@ -6,50 +6,119 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from nearnet.auto.adapter import Adapter
-from nearnet.auto.queries import Step, naming
+from nearnet.auto.adapter import Adapter, Answered
+from nearnet.auto.queries import AnswerCounts, Step, naming
+from nearnet.base.errors import NearnetError
 from nearnet.base.types import Data
 from nearnet.tables.frames import as_series, distinct_names, find_column, match_names
 from nearnet.tables.schema.kinds import is_id_name
+from nearnet.tables.schema.schema import Typed
+from nearnet.tabular.inspection.reasons import reasons
+
+TRAINING_ROW, EMPTY_ROW = "training row", "empty row"
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns to write: those `copied` from the input, `prediction` and `confidence`.
-
-    Each class's probability follows with `proba` or two classes, then `explain` nearest rows.
-    """
+    """What to write beside the columns that are `copied` from the input. See `predict_file`."""
 
     model: Adapter
     copied: Sequence[str] = ()
     proba: bool = False
     explain: int = 0
+    reasons: int = 0
+    has_sets: bool = False
 
-    def for_step(self, step: Step) -> pl.DataFrame:
+    def for_step(self, step: Step) -> tuple[pl.DataFrame, AnswerCounts]:
+        """Answer some rows. An empty one keeps its line, so that the answers stay aligned."""
+        frame = step.frame
+        is_empty = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
+        filled = frame.filter(~is_empty) if is_empty.any() else frame
         with naming(step.files):
-            return self.for_frame(step.frame)
+            answered = self.model.answer(typed := self.model.read(filled), held_out=True)
+            columns = self._predictions(answered) | self._explanations(filled, typed, answered)
+        answers = pl.DataFrame(columns | {"notes": self._notes(typed, answered)})
+        if is_empty.any():
+            places = ((~is_empty).cum_sum().cast(pl.Int64) - 1).set(is_empty, None)
+            answers = answers.select(pl.all().gather(places))
+            answers = answers.with_columns(answers["notes"].set(is_empty, EMPTY_ROW))
+        return self._beside(frame, answers), AnswerCounts.of(self.model, typed, answered)
 
-    def for_frame(self, frame: pl.DataFrame) -> pl.DataFrame:
-        model = self.model
-        answers = model.answers(typed := model.read(frame))
-        chosen, classes = model.decide(answers), as_series(model.classes)
+    def for_answers(self, frame: pl.DataFrame, answered: Answered) -> pl.DataFrame:
+        """Lay out answers that were made elsewhere."""
+        return self._beside(frame, pl.DataFrame(self._predictions(answered)))
+
+    def _predictions(self, answered: Answered) -> dict[str, Data]:
+        answers, predicted, bounds, _ = answered
+        if self.model.classes is None:
+            ends = {} if bounds is None else {"low": bounds[:, 0], "high": bounds[:, 1]}
+            return {"prediction": predicted} | ends
+        classes = as_series(self.model.classes)
         columns: dict[str, Data] = {
-            "prediction": classes.gather(chosen),
-            "confidence": answers[np.arange(len(chosen)), chosen],
+            "prediction": classes.gather(predicted),
+            "confidence": answers[np.arange(len(predicted)), predicted],
         }
         if self.proba or len(classes) == 2:
             names = (f"probability_{label}" for label in classes.cast(pl.String))
             columns.update(zip(names, answers.T, strict=True))
+        return columns
+
+    def _explanations(
+        self, frame: pl.DataFrame, typed: Typed, answered: Answered
+    ) -> dict[str, Data]:
+        model, columns = self.model, {}
         if self.explain:
             nearest = model.nearest(typed, self.explain)
-            parts = ("id" if model.id_column else "row", "label", "distance")
+            target = "value" if model.classes is None else "label"
+            parts = ("id" if model.id_column else "row", target, "distance")
             for place in range(self.explain):
                 for part, values in zip(parts, nearest, strict=True):
                     columns[f"neighbour_{place + 1}_{part}"] = as_series(values[:, place])
+        if self.has_sets:
+            columns |= self._sets(answered)
+        if self.reasons:
+            inspector = model.inspector_for("reasons")
+            words = reasons(inspector, frame, typed, answered.answers, self.reasons)
+            for place, column in enumerate(words.T):
+                columns[f"reason_{place + 1}"] = _text(column)
+        return columns
+
+    def _sets(self, answered: Answered) -> dict[str, pl.Series]:
+        """List each row's possible classes, the likeliest first."""
+        members = self.model.inspector_for("coverage").sets(answered.answers, self.model.coverage)
+        rows, codes = np.nonzero(members)
+        codes = codes[np.lexsort((-answered.answers[rows, codes], rows))]
+        labels = as_series(self.model.classes).cast(pl.String).gather(codes).alias("label")
+        listed = labels.to_frame().group_by(pl.Series("row", rows), maintain_order=True)
+        joined = listed.agg(pl.col("label").str.join(" | "))
+        sets = pl.Series(dtype=pl.String).extend_constant(None, len(members))
+        sizes = pl.Series(members.sum(axis=1))
+        return {"prediction_set": sets.scatter(joined["row"], joined["label"]), "set_size": sizes}
+
+    def _notes(self, typed: Typed, answered: Answered) -> pl.Series:
+        """A training row was unusual once, but is no news to the model."""
+        notes = pl.Series(dtype=pl.String).extend_constant(None, len(answered.predicted))
+        if inspector := self.model.inspector:
+            odd = inspector.odd_columns(typed)
+            rows = np.flatnonzero(odd != "")
+            notes = notes.scatter(rows, _text("unusual " + odd[rows]))
+        if answered.is_training_row is not None:
+            notes = notes.scatter(np.flatnonzero(answered.is_training_row), TRAINING_ROW)
+        return notes
+
+    def _beside(self, frame: pl.DataFrame, answers: pl.DataFrame) -> pl.DataFrame:
         # Where a copied column has one of our names, it is the copy that is renamed.
-        renamed = distinct_names([*columns, *self.copied])[len(columns) :]
-        copies = zip(renamed, (frame[name] for name in self.copied), strict=True)
-        return pl.DataFrame(dict(copies) | columns)
+        renamed = distinct_names([*answers.columns, *self.copied])[answers.width :]
+        copies = (frame[old].alias(new) for old, new in zip(self.copied, renamed, strict=True))
+        return pl.DataFrame([*copies, *answers])
+
+    def __post_init__(self) -> None:
+        if self.model.classes is None and self.proba:
+            raise NearnetError("`proba=True` needs classes, and this model predicts numbers")
+
+
+def _text(cells: Data) -> pl.Series:
+    return pl.Series(cells.tolist(), dtype=pl.String).replace("", None)
 
 
 def identifiers(model: Adapter, names: Sequence[str], wanted: Iterable[str]) -> list[str]:

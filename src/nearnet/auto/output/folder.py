@@ -10,23 +10,23 @@ from pathlib import Path
 
 import polars as pl
 
-from nearnet.auto.queries import FolderQueries, Step
+from nearnet.auto.queries import AnswerCounts, FolderQueries, Step
 from nearnet.base.errors import NearnetError
 from nearnet.base.files import scratch_beside
 from nearnet.outofcore.folder import File
 from nearnet.tables.io.writing import write_batches
 
+Answer = Callable[[Step], tuple[pl.DataFrame, AnswerCounts]]
 
-def write_folder(
-    queries: FolderQueries, answer: Callable[[Step], pl.DataFrame], output: Path
-) -> None:
+
+def write_folder(queries: FolderQueries, answer: Answer, output: Path) -> list[AnswerCounts]:
     """The folder appears only when it is complete, and may replace only an earlier one like it."""
     files = list(chain.from_iterable(queries.partitions))
     with _replacing_answers(output, queries.folder.path) as scratch:
         writer = _Writer(answer, queries.folder.path, scratch)
         for file in files:
             writer.path_for(file).parent.mkdir(parents=True, exist_ok=True)
-        list(queries.map("Predicting", writer.write))
+        counts = list(queries.map("Predicting", writer.write))
         example = writer.path_for(next(file for file in files if file.rows))
         for file in files:
             if not file.rows:
@@ -34,27 +34,33 @@ def write_folder(
         # A worker that was killed while writing leaves a part of a file behind.
         for stray in list(scratch.rglob(".*.partial")):
             shutil.rmtree(stray, ignore_errors=True)
+    return counts
 
 
 @dataclass(frozen=True)
 class _Writer:
-    answer: Callable[[Step], pl.DataFrame]
+    answer: Answer
     source: Path
     output: Path
 
     def path_for(self, file: File) -> Path:
         return self.output / file.path.relative_to(self.source)
 
-    def write(self, steps: Iterable[Step]) -> None:
-        for file, pieces in groupby(self._pieces(steps), lambda piece: piece[0]):
-            write_batches((frame for _, frame in pieces), self.path_for(file))
+    def write(self, steps: Iterable[Step]) -> AnswerCounts:
+        total = AnswerCounts()
 
-    def _pieces(self, steps: Iterable[Step]) -> Iterator[tuple[File, pl.DataFrame]]:
-        for step in steps:
-            answered = self.answer(step)
-            for file, rows in step.files:
-                yield file, answered.head(rows)
-                answered = answered.slice(rows)
+        def pieces() -> Iterator[tuple[File, pl.DataFrame]]:
+            nonlocal total
+            for step in steps:
+                answers, counts = self.answer(step)
+                total += counts
+                for file, rows in step.files:
+                    yield file, answers.head(rows)
+                    answers = answers.slice(rows)
+
+        for file, own in groupby(pieces(), lambda piece: piece[0]):
+            write_batches((frame for _, frame in own), self.path_for(file))
+        return total
 
 
 @contextmanager

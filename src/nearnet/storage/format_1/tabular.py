@@ -10,6 +10,7 @@ def _fitted(record: Record) -> None:
     record.rename(predictor="ensemble")
     fields = record.fields
     fields["profile"] = fields["texts"] = None
+    fields["score"] = ""
     task = {name: fields.pop(name) for name in ("classes", "positive", "threshold")}
     task["class_weights"], fields["training_rows"] = np.empty(0), None
     fields["ensemble"].fields["task"] = Record("Classification", task)

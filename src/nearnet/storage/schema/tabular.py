@@ -19,7 +19,7 @@ KINDS = (
         "TableState",
         "tabular.state.TableState",
         "schema encoding ensemble target tuning seen id_column ids array_dtype seen_share "
-        "training_rows profile texts",
+        "training_rows profile texts score",
     ),
     Kind(
         "Tuning",

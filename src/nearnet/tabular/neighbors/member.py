@@ -125,17 +125,8 @@ class Neighbours:
 
     def count_others(self, features: Array, n_jobs: int | None) -> tuple[NeighborCounts, int]:
         """Like `count`, but without the rows at distance 0, unless there are no others."""
-        points, metric, most = self.space.place(features), Metric(self.space.metric), len(self.rows)
-        found = self.rows.count(points, min(self.k + 1, most), metric, n_jobs)
-        if (equal := _most_equal(found)) > 1:
-            found = self.rows.count(points, min(self.k + equal, most), metric, n_jobs)
-        if equal == most:
-            return found, self.k
-        starts, distances, codes, counts, sums, weighted = found.trimmed()
-        kept = np.flatnonzero(distances > 0)
-        sums = sums._replace(digits=sums.digits[kept]) if len(sums.digits) else sums
-        entries = distances[kept], codes[kept], counts[kept], sums, weighted
-        return NeighborCounts(np.searchsorted(kept, starts), *entries), min(self.k, most - equal)
+        metric = Metric(self.space.metric)
+        return count_others(self.rows, self.space.place(features), self.k, metric, n_jobs)
 
     def nearest(self, features: Array, n: int, n_jobs: int | None) -> tuple[Array, Array, Array]:
         return self.rows.nearest(self.space.place(features), n, Metric(self.space.metric), n_jobs)
@@ -143,6 +134,23 @@ class Neighbours:
     def describe(self) -> str:
         how = f"{self.space.metric.capitalize()} distance on {self.space.name}"
         return f"{counted(self.k, 'neighbour')} by {how}"
+
+
+def count_others(
+    rows: Rows | Shards, points: Array, k: int, metric: Metric, n_jobs: int | None
+) -> tuple[NeighborCounts, int]:
+    """Count the `k` nearest rows beyond distance 0, and say how many are left to vote."""
+    most = len(rows)
+    found = rows.count(points, min(k + 1, most), metric, n_jobs)
+    if (equal := _most_equal(found)) > 1:
+        found = rows.count(points, min(k + equal, most), metric, n_jobs)
+    if equal == most:
+        return found, k
+    starts, distances, codes, counts, sums, weighted = found.trimmed()
+    kept = np.flatnonzero(distances > 0)
+    sums = sums._replace(digits=sums.digits[kept]) if len(sums.digits) else sums
+    entries = distances[kept], codes[kept], counts[kept], sums, weighted
+    return NeighborCounts(np.searchsorted(kept, starts), *entries), min(k, most - equal)
 
 
 def _most_equal(found: NeighborCounts) -> int:
