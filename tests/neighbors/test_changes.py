@@ -245,3 +245,22 @@ def test_other_threads_see_the_state_before_a_change_or_after_it():
         finally:
             is_done.set()
     assert set.union(*(one.result() for one in asked)) <= {("small",), ("large",), ("added",)}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "metric", "size"),
+    [(np.int8, "euclidean", 64), (np.float16, "cosine", 128), (bool, "hamming", 8)],
+)
+def test_compact_rows_stay_compact_until_wider_ones_come(dtype, metric, size, tmp_path):
+    random = np.random.default_rng(0)
+    X, y = random.integers(2, size=(300, 64)).astype(dtype), random.normal(size=300)
+    model = KNeighborsRegressor(metric=metric).fit(X[:200], y[:200])
+    model.add(X[200:].astype(float).tolist(), y[200:])
+    save(model.remove(0), tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 300 * (size + 16) + 1500
+    model = load(tmp_path / "model")
+    np.testing.assert_array_equal(model.rows_, X[1:], strict=True)
+    X = np.vstack([X[1:], np.full(64, 0.1)])
+    model.add(X[-1:], [7])
+    expected = oracle.means(oracle.distances(X[-3:], X, metric), np.append(y[1:], 7), 5)
+    np.testing.assert_allclose(model.predict(X[-3:]), expected)

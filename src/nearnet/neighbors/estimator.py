@@ -68,8 +68,10 @@ class NeighborsEstimator(_NeighborsMixin, MultiOutputMixin, BaseEstimator):
         """The rows that the model holds, in order of number. They cannot be edited."""
         return read_only(self._fitted()._store.whole().rows)
 
-    # The name by which scikit-learn's `kneighbors_graph` asks an estimator for them.
-    _fit_X = rows_
+    @property
+    def _fit_X(self) -> Data:
+        """scikit-learn's `kneighbors_graph` asks an estimator for its rows by this name."""
+        return self.rows_
 
     @property
     def row_numbers_(self) -> Array:
@@ -234,5 +236,5 @@ def _check_stored_zeros(X: Data, metric: Metric) -> None:
 
 
 def _check_sparse_metric(name: Any) -> None:
-    if isinstance(name, str) and name not in VALID_METRICS_SPARSE["brute"]:
+    if isinstance(name, str) and name not in {*VALID_METRICS_SPARSE["brute"], "jaccard"}:
         raise NearnetError(f"Metric '{name}' not valid for sparse input. Make the rows dense.")

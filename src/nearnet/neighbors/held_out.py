@@ -14,9 +14,11 @@ from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
 from nearnet.evaluation.splits import assign_folds, fingerprints, numbered, units_of
 from nearnet.neighbors.rows.segment import Segment, repeats_of
+from nearnet.neighbors.search.brute.bits import Bits
 from nearnet.neighbors.search.duplicates import Duplicates, starts_of
 from nearnet.neighbors.search.ranking import Found, Limit, Neighborhoods
 from nearnet.neighbors.vote.counts import NeighborCounts
+from nearnet.neighbors.vote.targets import members_of
 
 
 class Counted(NamedTuple):
@@ -94,14 +96,11 @@ class LeaveOut:
 
         def tally(batch: Neighborhoods) -> None:
             asked, (starts, found, distances), _ = batch
-            found, sizes = firsts[found], duplicates.starts[asked + 1] - duplicates.starts[asked]
-            queries = np.arange(len(asked)).repeat(sizes)
-            shifts = duplicates.starts[asked] - (sizes.cumsum() - sizes)
-            rows = members[np.arange(len(queries)) + shifts[queries]]
+            found, (queries, rows) = firsts[found[: starts[-1]]], members_of(asked, duplicates)
             if consume_whole:
                 whole = Neighborhoods(asked, Found(starts, found, distances), duplicates)
                 consume_whole(Counted(rows, queries, self._tally(whole, k)))
-            kept = np.flatnonzero(found[: starts[-1]] != asked.repeat(np.diff(starts)))
+            kept = np.flatnonzero(found != asked.repeat(np.diff(starts)))
             others = Found(np.searchsorted(kept, starts), found[kept], distances[kept])
             if self.most:
                 counts = self._tally(Neighborhoods(asked, others, duplicates), min(k, self.most))
@@ -140,7 +139,7 @@ def _number_duplicates(segment: Segment) -> Array:
     """Give equal rows the same number."""
     rows = segment.rows
     if not sparse.issparse(rows):
-        return numbered(fingerprints(rows))
+        return numbered(fingerprints(rows.packed if isinstance(rows, Bits) else rows))
     if segment.metric.name == "precomputed":
         # A graph holds only a few distances for each row, and has none to spare.
         return np.arange(rows.shape[0])

@@ -15,12 +15,16 @@ from nearnet.neighbors.vote.weighting import Weights
 # Given the counts for each output, k and the weights, it fills in some rows of the results.
 Decide: TypeAlias = Callable[[list[NeighborCounts], int, Weights, list[Array], Array, Run], None]
 
+# A plan saves a request about as much time as it spends on so many rows.
+_ROWS_PER_REQUEST = 1000
+
 
 class Responders:
     """Lends a plan to each caller in turn, and makes another when all are in use."""
 
     def __init__(self) -> None:
         self._idle: dict[tuple[Hashable, ...], list[_Responder]] = {}
+        self._requests = 0
 
     def answer(
         self,
@@ -45,7 +49,10 @@ class Responders:
         try:
             responder = idle.pop()
         except IndexError:
-            if (search := searcher.single_query(k)) is None:
+            # Planning may go through all the rows, and the next removal would discard the plan.
+            self._requests += 1
+            is_early = self._requests * _ROWS_PER_REQUEST < len(segment.numbers)
+            if (is_early and segment.live is not None) or not (search := searcher.single_query(k)):
                 return None
             responder = _Responder(search, segment, k, weights, allocate(1), decide)
         answer = responder.answer(query)

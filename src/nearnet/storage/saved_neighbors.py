@@ -14,9 +14,10 @@ from nearnet.neighbors.classifier import KNeighborsClassifier
 from nearnet.neighbors.regressor import KNeighborsRegressor
 from nearnet.neighbors.rows.checks import check_sample_weight
 from nearnet.neighbors.rows.classes import Classes
-from nearnet.neighbors.rows.segment import Segment, stored_dtype
+from nearnet.neighbors.rows.segment import Segment
 from nearnet.neighbors.rows.store import RowStore
-from nearnet.neighbors.search.metrics import Metric
+from nearnet.neighbors.search.brute.bits import Bits
+from nearnet.neighbors.search.metrics import Metric, stored_dtype
 from nearnet.neighbors.selection import KNeighborsClassifierCV
 from nearnet.neighbors.unsupervised import KNeighborsTransformer, NearestNeighbors
 from nearnet.storage.building import construct
@@ -30,12 +31,14 @@ _MOST_NUMBERS = 2**40
 class SavedIndex:
     """The live rows. `numbers` is None if they are 0, 1, 2 and so on.
 
-    `metric` is the one in force, whatever `parameters` have been set since the fit.
+    Given `bit_columns`, the rows are so many booleans each, packed eight to a byte. `metric` is
+    the one in force, whatever `parameters` have been set since the fit.
     """
 
     parameters: dict[str, Any]
     metric: Metric
     rows: Array | sparse.csr_array
+    bit_columns: int | None
     numbers: Array | None
     next_number: int
     names: Array | None
@@ -50,7 +53,11 @@ class SavedIndex:
         return cls(
             model.get_params(deep=False),
             store.metric,
-            whole.rows,
+            *(
+                (whole.rows.packed, store.width)
+                if isinstance(whole.rows, Bits)
+                else (whole.rows, None)
+            ),
             None if store.count == store.next_number else whole.numbers,
             store.next_number,
             getattr(model, "feature_names_in_", None),
@@ -61,15 +68,19 @@ class SavedIndex:
     def _more(cls, model: Any, whole: Segment) -> tuple[Any, ...]:
         return ()
 
+    @property
+    def _rows(self) -> Any:
+        return self.rows if self.bit_columns is None else Bits(self.rows, self.bit_columns)
+
     def restore(self) -> Any:
         self._check_rows()
-        model, count = construct(self.estimator, self.parameters), self.rows.shape[0]
+        model, count = construct(self.estimator, self.parameters), self._rows.shape[0]
         numbers = np.arange(count) if self.numbers is None else self.numbers
         require(numbers.dtype == np.int64 and numbers.shape == (count,), "numbers do not fit rows")
         bounded = np.concatenate([[-1], numbers, [min(self.next_number, _MOST_NUMBERS)]])
         require((bounded[:-1] < bounded[1:]).all(), "row numbers must ascend to next_number")
         require(self.next_number <= _MOST_NUMBERS, "next_number is out of range")
-        segment = Segment(self.rows, numbers, self.metric, *self._restore_targets(model))
+        segment = Segment(self._rows, numbers, self.metric, *self._restore_targets(model))
         model._hold(RowStore([segment], self.next_number))
         if self.names is not None:
             model.feature_names_in_ = self.names
@@ -79,22 +90,27 @@ class SavedIndex:
         return None, None
 
     def _check_rows(self) -> None:
-        require(self.rows.ndim == 2 and self.rows.shape[1], "the rows have no columns")
+        rows = self.rows
+        require(rows.ndim == 2 and rows.shape[1], "the rows have no columns")
         dtypes: tuple[Any, ...]
-        if isinstance(self.rows, np.ndarray):
-            values, dtypes = self.rows, (stored_dtype(self.rows.dtype), np.float32)
+        if not isinstance(rows, np.ndarray):
+            require(self.bit_columns is None, "sparse rows cannot be packed")
+            values, dtypes = rows.data, (np.float32, np.float64)
+        elif self.bit_columns is None:
+            values, dtypes = rows, (stored_dtype(rows.dtype),)
         else:
-            values, dtypes = self.rows.data, (np.float32, np.float64)
+            require(rows.shape[1] == -(-self.bit_columns // 8), "the bits do not fit the columns")
+            values, dtypes = rows, (np.uint8,)
         require(values.dtype in dtypes, f"rows cannot be {values.dtype}")
         if self.metric.name == "nan_euclidean":
             values = values[~np.isnan(values)]
         is_sound = values.dtype.kind != "f" or is_finite(values.reshape(-1, 1))
         require(is_sound, "rows holds NaN or infinity")
-        check_names(self.names, self.rows.shape[1])
+        check_names(self.names, self._rows.shape[1])
         check_parameters(self.estimator(metric=self.metric.name))
-        self.metric.formula(self.rows.shape[1])
+        self.metric.formula(self._rows.shape[1])
         if self.metric.name == "precomputed":
-            require(self.rows.shape == (self.next_number,) * 2, "the distances are not square")
+            require(self._rows.shape == (self.next_number,) * 2, "the distances are not square")
 
 
 @dataclass(frozen=True)
@@ -114,7 +130,7 @@ class SavedRegressor(SavedIndex):
         return whole.targets, whole.weights
 
     def _restore_targets(self, model: Any) -> tuple[Array | None, Array | None]:
-        targets, count = self.targets, self.rows.shape[0]
+        targets, count = self.targets, self._rows.shape[0]
         fits = targets.ndim in (1, 2) and len(targets) == count and 0 not in targets.shape[1:]
         require(fits and targets.dtype == np.float64, "targets and rows do not fit together")
         require(np.isfinite(targets).all(), "targets holds NaN or infinity")
@@ -148,7 +164,7 @@ class SavedClassifier(SavedIndex):
         vars(model).update({name: self.choice[name] for name in self.chosen})
         k, weights = model._voting()
         check_parameters(KNeighborsClassifier(k, weights=weights, class_weight=self.class_weight))
-        count, is_2d = self.rows.shape[0], isinstance(self.classes, list)
+        count, is_2d = self._rows.shape[0], isinstance(self.classes, list)
         require(self.codes.ndim == 1 + is_2d, "codes and classes do not fit together")
         labels = self.classes if isinstance(self.classes, list) else [self.classes]
         sizes = []

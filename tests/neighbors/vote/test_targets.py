@@ -3,6 +3,7 @@
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,6 +11,7 @@ from nearnet.neighbors.search.duplicates import Duplicates, starts_of
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.ranking import Found, Neighborhoods
 from nearnet.neighbors.search.searcher import Searcher
+from nearnet.neighbors.vote import averaging, counts, interpreting, sums, voting, weighting
 from nearnet.neighbors.vote.averaging import average, averages
 from nearnet.neighbors.vote.counts import merge_counts
 from nearnet.neighbors.vote.sums import Sums, split
@@ -49,8 +51,8 @@ def check_arrangements(seed, k, power, numeric, weighted):
     def count(part, queries, k):
         return targets(part).count(Searcher(rows[part], EUCLIDEAN), queries, min(k, len(part)))
 
-    def answer(counts):
-        return average(counts, k, power) if numeric else vote(counts, k, power, np.ones(CLASSES))
+    def answer(found):
+        return average(found, k, power) if numeric else vote(found, k, power, np.ones(CLASSES))
 
     def expected(matrix):
         rule = oracle.means if numeric else oracle.probabilities
@@ -66,7 +68,10 @@ def check_arrangements(seed, k, power, numeric, weighted):
     np.testing.assert_array_equal(answer(without_own(merged, targets(everyone), k)), left_out)
 
 
-def test_duplicates_that_are_found_once_count_in_full():
+@pytest.mark.parametrize("cached", [0, 30], ids=["listed", "added up"])
+def test_duplicates_that_are_found_once_count_in_full(cached, monkeypatch):
+    monkeypatch.setattr("nearnet.neighbors.vote.targets._CACHED_ROWS", cached)
+    monkeypatch.setattr("nearnet.neighbors.vote.targets._CALL_SIZE", 0)
     firsts = np.array([0, 1, 0, 0, 1], np.int32)
     duplicates = Duplicates(starts_of(firsts, 5), np.array([0, 2, 3, 1, 4], np.int32), firsts)
     found = Found(np.array([0, 2]), np.array([0, 1], np.int32), np.array([0.0, 1.0]))
@@ -81,3 +86,24 @@ def test_digits_hold_any_float_exactly():
     for some in (values, *values[:, None]):
         digits, lowest = split(some)
         np.testing.assert_array_equal(Sums(digits, lowest).totals(), some)
+
+
+@pytest.mark.parametrize("power", [0, 2.5])
+def test_python_gives_the_bits_that_the_kernels_do(power, monkeypatch):
+    random = np.random.default_rng(0)
+    rows, weights = random.integers(4, size=(50, 2)) / 3, random.lognormal(size=50)
+    codes, values = random.integers(CLASSES, size=50), random.standard_cauchy(50)
+
+    def answers(run_kernel):
+        for module in (averaging, counts, sums, voting, weighting):
+            monkeypatch.setattr(module, "run_kernel", run_kernel)
+        searcher = Searcher(rows, EUCLIDEAN)
+        by_class, added = (Targets(y, weights).count(searcher, None, 9) for y in (codes, values))
+        return vote(by_class, 9, power, np.ones(CLASSES)), average(added, 9, power)
+
+    def interpreted(run, steps, kernel, *arguments):
+        with np.errstate(all="ignore"):
+            interpreting._as_python(kernel)(*arguments)
+
+    compiled = answers(lambda run, steps, *call: run(*call))
+    np.testing.assert_equal(answers(interpreted), compiled)

@@ -11,9 +11,9 @@ from nearnet.base.errors import NearnetError
 from nearnet.base.inputs import check_row_weights, is_finite
 from nearnet.base.types import Array, Data
 from nearnet.kernels.runtime.threads import blocks, parallel_map
-from nearnet.neighbors.rows.segment import stored_dtype
 from nearnet.neighbors.rows.store import RowStore
-from nearnet.neighbors.search.metrics import Metric
+from nearnet.neighbors.search.brute.bits import Bits
+from nearnet.neighbors.search.metrics import Metric, stored_dtype
 
 # Any of these is left as it comes, to be converted a block at a time.
 NUMBER_TYPES = (
@@ -26,6 +26,8 @@ _HEAVIEST = 1e9
 
 def copy_rows(X: Data, metric: Metric, estimator_name: str, threads: int) -> Data:
     """Copy rows in the type that they are searched in, and refuse NaN and infinity."""
+    if _packs(X, metric):
+        return Bits.pack(X)
     if sparse.issparse(X):
         rows, surely_finite = _copy_sparse(X), False
     else:
@@ -43,6 +45,10 @@ def copy_rows(X: Data, metric: Metric, estimator_name: str, threads: int) -> Dat
     return rows
 
 
+def _packs(X: Data, metric: Metric) -> bool:
+    return isinstance(X, np.ndarray) and X.dtype == bool and metric.name in ("hamming", "jaccard")
+
+
 def _copy_sparse(X: Data) -> Data:
     dtype = np.result_type(X.dtype, np.float32)
     return sparse.csr_array(
@@ -58,11 +64,11 @@ def like_stored(X: Data, store: RowStore) -> Data:
     else:
         X = X.toarray() if sparse.issparse(X) else X
         rows = values = np.array(X, stored_dtype(X.dtype), order="C")
-    if values.dtype == store.dtype:
-        return rows
-    with np.errstate(all="ignore"):
-        fits = np.array_equal(values.astype(store.dtype), values, equal_nan=True)
-    return rows.astype(store.dtype) if fits else rows
+    if values.dtype != store.dtype:
+        with np.errstate(all="ignore"):
+            fits = np.array_equal(values.astype(store.dtype), values, equal_nan=True)
+        rows = rows.astype(store.dtype) if fits else rows
+    return Bits.pack(rows) if _packs(rows, store.metric) else rows
 
 
 def read_only(rows: Data) -> Data:
@@ -70,9 +76,7 @@ def read_only(rows: Data) -> Data:
     if sparse.issparse(rows):
         parts = map(read_only, (rows.data, rows.indices, rows.indptr))
         return sparse.csr_array(tuple(parts), shape=rows.shape, copy=False)
-    if not rows.flags.writeable:
-        return rows
-    view = rows.view()
+    view = rows.toarray() if isinstance(rows, Bits) else rows.view()
     view.setflags(write=False)
     return view
 

@@ -9,7 +9,9 @@ from scipy import sparse
 
 from nearnet.base.state import cached
 from nearnet.base.types import Array, Data
-from nearnet.neighbors.search.metrics import Metric
+from nearnet.kernels.runtime.threads import blocks
+from nearnet.neighbors.search.brute.bits import Bits
+from nearnet.neighbors.search.metrics import Metric, stored_dtype
 from nearnet.neighbors.search.searcher import Searcher
 from nearnet.neighbors.vote.targets import Targets
 
@@ -21,7 +23,8 @@ _ROWS_AT_ONCE = 2**12
 class Segment:
     """Its arrays never change. Removing rows makes another segment, which shares its index.
 
-    `targets` are class codes or floats, with a column for each output if there are several.
+    The rows are an array, a CSR matrix or packed `Bits`. `targets` are class codes or floats, with
+    a column for each output if there are several.
     """
 
     rows: Data
@@ -99,11 +102,6 @@ class Segment:
         return replace(self, targets=targets, weights=weights, _shared=shared)
 
 
-def stored_dtype(dtype: Any) -> Any:
-    """The narrowest float type that holds every value of this type."""
-    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
-
-
 def repeats_of(weights: Array) -> Array:
     """A row of weight 3 counts towards k as three rows would. A light one still counts as one."""
     return np.maximum(weights.astype(np.int64), weights > 0)
@@ -118,18 +116,24 @@ def merge_segments(parts: Sequence[Segment]) -> Segment:
             return None
         return np.concatenate([getattr(one, name)[at] for one, at in zip(parts, kept, strict=True)])
 
-    numbers, dtype = joined("numbers"), np.result_type(*(part.rows.dtype for part in parts))
-    if sparse.issparse(parts[0].rows):
-        pieces = [part.rows[at] for part, at in zip(parts, kept, strict=True)]
-        rows = sparse.csr_array(sparse.vstack(pieces, format="csr", dtype=dtype))
-    else:
-        rows, end = np.empty((len(numbers), parts[0].rows.shape[1]), stored_dtype(dtype)), 0
-        for part in parts:
-            for start in range(0, len(part.numbers), _ROWS_AT_ONCE):
-                block = slice(start, start + _ROWS_AT_ONCE)
-                piece = (
-                    part.rows[block] if part.live is None else part.rows[block][part.live[block]]
-                )
-                rows[end : end + len(piece)] = piece
-                end += len(piece)
-    return Segment(rows, numbers, parts[0].metric, joined("targets"), joined("weights"))
+    rows = _live_rows(parts)
+    return Segment(rows, joined("numbers"), parts[0].metric, joined("targets"), joined("weights"))
+
+
+def _live_rows(parts: Sequence[Segment]) -> Data:
+    first, dtype = parts[0].rows, np.result_type(*(part.rows.dtype for part in parts))
+    if sparse.issparse(first) or all(isinstance(part.rows, Bits) for part in parts):
+        pieces = [part.rows if part.live is None else part.rows[part.live] for part in parts]
+        if isinstance(first, Bits):
+            return Bits(np.concatenate([piece.packed for piece in pieces]), first.shape[1])
+        return sparse.csr_array(sparse.vstack(pieces, format="csr", dtype=dtype))
+    count, end = sum(part.live_count for part in parts), 0
+    rows = np.empty((count, first.shape[1]), stored_dtype(dtype))
+    for part in parts:
+        for block in blocks(len(part.numbers), _ROWS_AT_ONCE):
+            piece = part.rows[block]
+            piece = piece.toarray() if isinstance(piece, Bits) else piece
+            piece = piece if part.live is None else piece[part.live[block]]
+            rows[end : end + len(piece)] = piece
+            end += len(piece)
+    return rows

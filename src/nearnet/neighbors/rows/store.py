@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array, Data
@@ -39,7 +40,7 @@ class RowStore:
         self._segments, self.next_number = tuple(segments), next_number
         first = self._segments[0]
         self.metric, self.width = first.metric, int(first.rows.shape[1])
-        self.is_sparse, self.dtype = not isinstance(first.rows, np.ndarray), first.rows.dtype
+        self.is_sparse, self.dtype = sparse.issparse(first.rows), first.rows.dtype
         self.target_shape = () if first.targets is None else first.targets.shape[1:]
         self.is_weighted = first.weights is not None
         self.count = sum(segment.live_count for segment in self._segments)

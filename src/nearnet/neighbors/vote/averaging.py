@@ -7,6 +7,7 @@ from nearnet.kernels.runtime.jit import kernel, signed, unsigned
 from nearnet.kernels.runtime.steps import Run, at_once
 from nearnet.neighbors.search.ranking import tie_window
 from nearnet.neighbors.vote.counts import NeighborCounts
+from nearnet.neighbors.vote.interpreting import run_kernel
 from nearnet.neighbors.vote.sums import total
 from nearnet.neighbors.vote.weighting import Weights, row_weight, rows_within, weigh, weight_of
 
@@ -22,7 +23,9 @@ def averages(neighbors: NeighborCounts, ks: Array, weights: Weights, run: Run = 
         return np.hstack([averages(neighbors, k, weights) for k in ks[:, None]])
     outputs = neighbors.sums.digits.shape[1] - neighbors.weighted
     means = np.empty((len(neighbors.starts) - 1, len(ks), outputs))
-    run(_average, neighbors, ks, weigh(neighbors, ks[-1], weights, run), means)
+    table = weigh(neighbors, ks[-1], weights, run)
+    steps = neighbors.starts[-1] * outputs + 2 * means.size
+    run_kernel(run, steps, _average, neighbors, ks, table, means)
     return means
 
 

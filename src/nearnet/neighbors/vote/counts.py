@@ -10,6 +10,7 @@ from nearnet.kernels.runtime.jit import inline, kernel, signed, unsigned
 from nearnet.kernels.runtime.steps import Run, at_once
 from nearnet.neighbors.search.duplicates import span
 from nearnet.neighbors.search.ranking import Found, sort_by_distance, tie_window
+from nearnet.neighbors.vote.interpreting import run_kernel
 from nearnet.neighbors.vote.sums import NO_SUMS, Sums, concatenate_sums
 
 NO_ROWS = np.empty(0, np.int32)
@@ -71,11 +72,22 @@ def tally(
     size = min(len(found.rows) * rows.most, (len(found.starts) - 1) * len(rows.codes))
     starts = np.empty(len(found.starts), np.int64)
     out = NeighborCounts(starts, np.empty(size), np.empty(size, np.int32), np.empty(size, np.int64))
-    run(_tally, found, rows, k, own, np.zeros(rows.classes, np.int64), out)
+    run_kernel(
+        run, found.starts[-1], _tally, found, rows, k, own, np.zeros(rows.classes, np.int64), out
+    )
     if rows.sums.digits.shape[1]:
         digits = np.empty((starts[-1] if run is at_once else size, *rows.sums.digits.shape[1:]))
         out = out._replace(sums=Sums(digits, rows.sums.lowest), weighted=rows.weighted)
-        run(_add_up, found, rows, own, np.full(rows.classes, -1), out)
+        run_kernel(
+            run,
+            found.starts[-1] * rows.sums.digits.shape[1],
+            _add_up,
+            found,
+            rows,
+            own,
+            np.full(rows.classes, -1),
+            out,
+        )
     return out
 
 

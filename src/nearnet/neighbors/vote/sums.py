@@ -11,6 +11,8 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import inline, kernel, unsigned
+from nearnet.kernels.runtime.steps import at_once
+from nearnet.neighbors.vote.interpreting import run_kernel
 
 # This leaves room in a float64 for the digits of 2**27 rows at one distance from a query.
 _BITS = 26
@@ -54,7 +56,7 @@ def split(values: Array, places: range | None = None) -> Sums:
     places = places or places_for(values)
     digits = np.empty((*values.shape, len(places)))
     units = _UNITS[places.start : places.stop]
-    _split(values.ravel(), units, digits.reshape(-1, len(places)))
+    run_kernel(at_once, values.size, _split, values.ravel(), units, digits.reshape(-1, len(places)))
     return Sums(digits, places.start)
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from nearnet.base.errors import NearnetError
 from nearnet.base.state import cached
 from nearnet.base.types import Array, Data
-from nearnet.neighbors.search.duplicates import Duplicates, starts_of
-from nearnet.neighbors.search.ranking import Limit, Neighborhoods
+from nearnet.neighbors.search.duplicates import NO_DUPLICATES, Duplicates, starts_of
+from nearnet.neighbors.search.ranking import Found, Limit, Neighborhoods
 from nearnet.neighbors.search.searcher import Searcher
 from nearnet.neighbors.vote.counts import (
     ALL_ONES,
@@ -22,6 +22,8 @@ from nearnet.neighbors.vote.sums import NO_SUMS, Sums, concatenate_sums, places_
 
 # With more rows than this, their targets are fetched from memory all at once, before the count.
 _CACHED_ROWS = 2**15
+# To list the duplicates of a batch costs at least as much as to add up so many rows.
+_CALL_SIZE = 500
 
 
 class Targets:
@@ -37,6 +39,7 @@ class Targets:
         self.values, self.weights, self.repeats = values, weights, repeats
         self._is_numeric = values.dtype.kind == "f"
         self._latest: tuple[Duplicates, RowCounts] | None = None
+        self._listing = NO_DUPLICATES, 0
 
     @cached
     def _columns(self) -> Array:
@@ -87,7 +90,10 @@ class Targets:
     def tally(self, batch: Neighborhoods, k: int, leave_out: bool = False) -> NeighborCounts:
         """Count the neighbours; with `leave_out`, less the row that has each query's number."""
         numbers, found, duplicates = batch
-        if len(self.values) > _CACHED_ROWS and not len(duplicates.starts):
+        is_large = len(self.values) > _CACHED_ROWS
+        if is_large and len(duplicates.starts) and (listed := self._listed(found, duplicates)):
+            found, duplicates = listed, NO_DUPLICATES
+        if is_large and not len(duplicates.starts):
             rows = self._of(found.rows[: found.starts[-1]])._replace(as_found=True)
         else:
             rows = self.row_counts(duplicates)
@@ -97,6 +103,20 @@ class Targets:
         _, codes, counts, sums, *_ = self._of(numbers)
         counts = counts if len(counts) else np.ones(len(numbers), np.int64)
         return tally(found, rows, k, LeftOut(firsts, codes, counts, sums.digits))
+
+    def _listed(self, found: Found, duplicates: Duplicates) -> Found | None:
+        """List duplicates one by one, until that has cost as much as adding up every set would."""
+        latest, spent = self._listing
+        spent = spent if latest is duplicates else 0
+        if spent > len(self.values):
+            return None
+        rows = found.rows[: found.starts[-1]]
+        spent += _CALL_SIZE + int((duplicates.starts[rows + 1] - duplicates.starts[rows]).sum())
+        self._listing = duplicates, spent
+        if spent > len(self.values):
+            return None
+        sets, members = members_of(rows, duplicates)
+        return Found(np.searchsorted(sets, found.starts), members, found.distances[sets])
 
     def count(
         self, searcher: Searcher, queries: Data | None, k: int, only: Array | None = None
@@ -116,6 +136,15 @@ class Targets:
 
         searcher.search(queries, Limit(k), consume, only)
         return join_counts(parts)
+
+
+def members_of(rows: Array, duplicates: Duplicates) -> tuple[Array, Array]:
+    """List all that these rows stand for: the place in `rows` of each, and its own number."""
+    starts = duplicates.starts[rows]
+    sizes = duplicates.starts[rows + 1] - starts
+    places = np.arange(len(rows)).repeat(sizes)
+    shifts = starts - (sizes.cumsum() - sizes)
+    return places, duplicates.members[np.arange(len(places)) + shifts[places]]
 
 
 def _add_duplicates(rows: RowCounts, duplicates: Duplicates) -> RowCounts:

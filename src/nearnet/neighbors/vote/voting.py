@@ -13,6 +13,7 @@ from nearnet.kernels.runtime.jit import inline, kernel, signed, unsigned
 from nearnet.kernels.runtime.steps import Run, at_once
 from nearnet.neighbors.search.ranking import tie_window
 from nearnet.neighbors.vote.counts import NO_ROWS, NeighborCounts
+from nearnet.neighbors.vote.interpreting import run_kernel
 from nearnet.neighbors.vote.weighting import Weights, row_weight, rows_within, weigh, weight_of
 
 # Classes within this share of the top vote are level with it.
@@ -59,7 +60,8 @@ def winners(
     scratch = _Scratch(np.full(size, -1), np.empty(size, np.int32), *np.zeros((3, size)))
     chosen = np.empty((len(neighbors.starts) - 1, len(ks)), np.intp)
     table = weigh(neighbors, ks[-1], weights, run)
-    run(_vote, neighbors, ks, table, class_weights, scratch, chosen, *out)
+    steps = neighbors.starts[-1] + 4 * chosen.size
+    run_kernel(run, steps, _vote, neighbors, ks, table, class_weights, scratch, chosen, *out)
     return chosen
 
 

@@ -10,6 +10,7 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import inline, kernel, unsigned
 from nearnet.kernels.runtime.steps import Run
 from nearnet.neighbors.vote.counts import NeighborCounts
+from nearnet.neighbors.vote.interpreting import run_kernel
 from nearnet.neighbors.vote.sums import total
 
 # "uniform", "distance", a power p for distance ** -p, or a function of the sorted distances.
@@ -30,7 +31,7 @@ def weigh(neighbors: NeighborCounts, k: int, weights: Weights, run: Run) -> Arra
     if power == 0:
         return _EQUAL_WEIGHTS
     table = np.empty((len(neighbors.starts) - 1, k))
-    run(_spread, neighbors, power, table)
+    run_kernel(run, table.size // 2, _spread, neighbors, power, table)
     if not callable(weights):
         return table
     table[:] = weights(table.copy())

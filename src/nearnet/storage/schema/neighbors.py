@@ -2,7 +2,7 @@
 
 from nearnet.storage.schema.kind import Kind
 
-_ROWS = "parameters metric rows numbers next_number names"
+_ROWS = "parameters metric rows bit_columns numbers next_number names"
 _CLASSES = f"{_ROWS} codes weights classes class_weight choice"
 
 
