@@ -10,7 +10,7 @@ from nearnet.tables.cells import Cells
 from nearnet.tables.frames import is_null, is_one_row
 from nearnet.tables.parse.spelling import is_missing
 
-_CELLS_SAMPLED, _CHARACTERS_READ = 300, 400
+_CELLS_SAMPLED, _CHARACTERS_READ = 120, 160
 _FEW = 20  # distinct values, which are categories however long they are
 _WORDS_IN_TITLE, _WORDS_IN_SENTENCE = 1.3, 4.0
 _UNSPACED_PER_WORD = 2.5

@@ -53,8 +53,8 @@ class NgramEncoder(Encoder):
         scores = np.empty((len(texts), len(self.bias)), np.float32)
         for part in runs_of_rows(cells):
             matrix = self.vocabulary.rows_of(cells[part], scores[part, :0])
-            scores[part] = network.outputs(matrix)
-            scores[part] += product_with(matrix, linear)[:, : len(self.bias)]
+            scores[part] = network.outputs(matrix, range(matrix.width))
+            scores[part] += product_with(matrix, linear, range(matrix.width))[:, : len(self.bias)]
         return scores
 
     def to_onnx(self, inputs: GraphInputs) -> list[Tensor]:

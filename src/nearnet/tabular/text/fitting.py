@@ -18,14 +18,13 @@ from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.networks.network import smooth_clip
 from nearnet.tabular.text.encoder import NgramEncoder, TextMember
-from nearnet.tabular.text.network import fit_network
-from nearnet.tabular.text.problem import Problem
+from nearnet.tabular.text.network import NetworkFit
+from nearnet.tabular.text.problem import Problem, run_jobs
 from nearnet.tabular.text.stacking import stacking_weights
-from nearnet.tabular.text.svm import fit_linear
+from nearnet.tabular.text.svm import MOST_OUTPUTS, LinearFit
 from nearnet.tabular.text.vocabulary import fit_vocabulary, joined, tfidf_matrix
 
 _MOST_NGRAMS, _MOST_FOR_NETWORK, _MOST_WEIGHTS = 2**19, 2**17, 2**24
-_MOST_CLASSES_LINEAR = 512
 # Beside a text's n-grams, whose length is about 1.4: the constant column, the factor on the other
 # columns' features, and the greatest length of all those together.
 _INTERCEPT, _DENSE_SCALE, _DENSE_LENGTH = 0.4, 0.4, 1.2
@@ -53,7 +52,7 @@ def fit_text(
     """Learn from the n-grams that `min_rows` rows share. Training rows are scored out of fold."""
     task, columns = dataset.task, range(texts.shape[1])
     before, after = np.hsplit(dataset.features, [dataset.features.shape[1] - dataset.ranked])
-    is_linear, seed = task.outputs <= _MOST_CLASSES_LINEAR, int(random.integers(2**32))
+    is_linear, seed = task.outputs <= MOST_OUTPUTS, int(random.integers(2**32))
     most = min(_MOST_NGRAMS, _MOST_WEIGHTS // task.outputs) if is_linear else _MOST_FOR_NETWORK
     with track("Learning the text", 3) as advance:
         vocabularies, shared = zip(
@@ -72,19 +71,15 @@ def fit_text(
             np.ones(len(texts), "f4") if dataset.weights is None else dataset.weights.astype("f4"),
         )
         advance(1)
-        linear, terms = fit_linear(problem, is_linear, deadline.part(0.45), seed, threads, advance)
-        networks = [
-            fit_network(
-                problem,
-                problem.parts[1 + one][: min(shared[one], _MOST_FOR_NETWORK)],
-                deadline.part(1 / (len(columns) - one)),
-                seed,
-                threads,
-                advance,
-            )
-            for one in columns
+        linear_fit = LinearFit(problem, seed)
+        network_fits = [
+            NetworkFit(problem, part, min(width, _MOST_FOR_NETWORK), seed)
+            for part, width in zip(problem.parts[1:], shared, strict=True)
         ]
+        jobs = [job for fit in (linear_fit, *network_fits) for job in fit.jobs]
+        run_jobs(jobs, deadline, threads, lambda share: advance(2 * share))
 
+    (linear, terms), networks = linear_fit.results(), [fit.results() for fit in network_fits]
     opinions = [*terms.sum(axis=1), *(held_out for _, held_out in networks)]
     unit = 1.0 if problem.is_regression else _LOGITS_PER_FEATURE
     shares = (stacking_weights(opinions, problem, random) / unit).astype(np.float32)
@@ -93,7 +88,7 @@ def fit_text(
     for one, (network, held_out) in enumerate(networks):
         share, part = shares[one - len(networks)], problem.parts[1 + one]
         terms[1 + one] += share * held_out
-        weights = linear[part.start : part.stop].copy(), network.hidden
+        weights = linear[part.start : part.stop if is_linear else 0].copy(), network.hidden
         encoders.append(
             NgramEncoder(vocabularies[one], *weights, share * network.output, share * network.bias)
         )

@@ -1,16 +1,17 @@
 """What the sparse members learn from, and the product that they share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.runtime.jit import kernel, unsigned
+from nearnet.kernels.runtime.jit import inline, kernel, unsigned
 from nearnet.kernels.runtime.memory import aligned_empty
-from nearnet.kernels.runtime.threads import blocks
+from nearnet.kernels.runtime.threads import blocks, parallel_map
 from nearnet.kernels.simd.vectors import fma, load, splat, store
+from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.text.vocabulary import SparseMatrix
 
 # Float32 values in a cache line. It is the same on every processor, so that the models are too.
@@ -18,6 +19,8 @@ LANES = 16
 
 _ENTRIES_AT_ONCE = 2**22
 _ROWS_FOR_ALL_EPOCHS = 30_000
+
+Job = Callable[[Deadline], None]
 
 
 class Problem(NamedTuple):
@@ -43,14 +46,11 @@ class Problem(NamedTuple):
         """Return a column for each of these outputs: the number, or 1 for its class and else -1."""
         targets = self.targets[:, np.newaxis]
         if self.is_regression:
-            return targets
+            return targets.astype(np.float32).repeat(len(outputs), axis=1)
         return np.where(targets == outputs + (self.classes == 2), np.float32(1), np.float32(-1))
 
-    def shuffled(
-        self, epochs: int, random: np.random.Generator, rows: Array | None = None
-    ) -> Array:
+    def shuffled(self, rows: Array, epochs: int, random: np.random.Generator) -> Array:
         """Return the rows in a new order for each epoch. A large table needs fewer epochs."""
-        rows = np.arange(self.matrix.rows) if rows is None else rows
         epochs = ceil(epochs * min(1, _ROWS_FOR_ALL_EPOCHS / self.matrix.rows) ** 0.25)
         return np.concatenate([random.permutation(rows) for _ in range(epochs)])
 
@@ -58,6 +58,18 @@ class Problem(NamedTuple):
         """Cut rows into runs short enough for a deadline, or Ctrl-C, to be noticed."""
         work = len(self.matrix.values) / self.matrix.rows + self.classes
         return (rows[part] for part in blocks(len(rows), ceil(_ENTRIES_AT_ONCE / work)))
+
+
+def run_jobs(
+    jobs: Sequence[Job], deadline: Deadline, threads: int, advance: Callable[[float], None]
+) -> None:
+    """Give each job an equal share of the time that is left when it starts."""
+
+    def run(number: int) -> None:
+        jobs[number](deadline.part(1 / ceil((len(jobs) - number) / threads)))
+        advance(1 / len(jobs))
+
+    parallel_map(run, range(len(jobs)), threads)
 
 
 def centred(scores: Array) -> Array:
@@ -75,14 +87,31 @@ def padded(rows: int, columns: int) -> Array:
 
 
 def product_with(
-    matrix: SparseMatrix, weights: Array, first: int = 0, rows: Array | None = None
+    matrix: SparseMatrix,
+    weights: Array,
+    part: range,
+    rows: Array | None = None,
+    width: int | None = None,
 ) -> Array:
-    """Multiply some rows by `padded` weights, which are for the columns from `first` on."""
+    """Multiply one `part` of some rows by the first `width` columns of `padded` weights.
+
+    Where the part has more columns than there are weights, the rest count for nothing.
+    """
     rows = np.arange(matrix.rows) if rows is None else rows
-    out = np.zeros((len(rows), weights.shape[1]), np.float32)
+    out = np.zeros((len(rows), width or weights.shape[1]), np.float32)
     if len(weights):
-        _multiply(*matrix[:3], rows, first, weights, out)
+        _multiply(*matrix[:3], rows, part.start, part.stop, weights, out)
     return out
+
+
+@inline
+def first_entry_from(column: int, starts: Array, columns: Array, row: int) -> int:
+    """Find where a part begins in a row, whose entries are in order of their parts."""
+    low, high = starts[row], starts[row + 1]
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if columns[middle] < column else (low, middle)
+    return int(low)
 
 
 @kernel
@@ -92,13 +121,16 @@ def _multiply(
     values: Array,
     rows: Array,
     first: int,
+    stop: int,
     weights: Array,
     out: Array,
 ) -> None:
     for place, row in enumerate(rows):
+        begin = first_entry_from(first, starts, columns, row)
+        end = first_entry_from(stop, starts, columns, row)
         for left in range(0, out.shape[1], LANES):
             sums = splat(np.float32(0), LANES)
-            for entry in range(unsigned(starts[row]), unsigned(starts[row + 1])):
+            for entry in range(unsigned(begin), unsigned(end)):
                 # A column without weights adds the first row times 0, which needs no branch.
                 line = unsigned(columns[entry] - first)
                 is_used = line < unsigned(len(weights))

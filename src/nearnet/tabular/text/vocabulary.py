@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from math import asinh, sqrt
+from math import copysign, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +12,13 @@ import numpy as np
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import inline, kernel, signed, unsigned
 from nearnet.kernels.runtime.threads import blocks, parallel_map
-from nearnet.tabular.text.ngrams import CHARACTERS, KIND_BITS, count_ngrams
+from nearnet.tabular.text.ngrams import CHARACTERS, EDGE, KIND_BITS, PAIR, WORD, count_ngrams
 
 # In the order of the kinds in `ngrams`.
 _KIND_WEIGHTS = np.array([1.0, 0.8, 0.4, 0.5, 1.0, 1.0, 0.7, 1.0])
 # Under 1, this power keeps the rarest n-grams from drowning the common words.
 _IDF_POWER = 0.7
+_KINDS_KEPT_ALONE, _MOST_WITH_SINGLES = (WORD, EDGE, PAIR, CHARACTERS), 2**17
 _CHARACTERS_AT_ONCE, _CHARACTERS_SAMPLED = 2**15, 2**23
 
 
@@ -87,9 +88,14 @@ def fit_vocabulary(
         lambda part: count_ngrams(cells[part], column).hashes.copy(), runs_of_rows(cells), threads
     )
     hashes, rows = np.unique(np.concatenate(found), return_counts=True)
+    # An n-gram of one row helps only where it recalls that row, and they are the great majority.
+    is_kept, kinds = rows >= max(min_rows, 2), hashes & KIND_BITS
+    for wanted in _KINDS_KEPT_ALONE if min_rows == 1 else ():
+        if np.count_nonzero(more := is_kept | (kinds == wanted)) <= _MOST_WITH_SINGLES:
+            is_kept = more
+    hashes, rows = hashes[is_kept], rows[is_kept]
     # Sixteen bits are sorted by radix, several times as fast.
-    order = np.argsort(-np.minimum(rows, 2**15 - 1).astype(np.int16), kind="stable")
-    kept = order[: min(most, np.count_nonzero(rows >= min_rows))]
+    kept = np.argsort(-np.minimum(rows, 2**15 - 1).astype(np.int16), kind="stable")[:most]
     hashes, rows = hashes[kept], rows[kept]
     idf = 1 + np.log((1 + len(cells)) / (1 + rows))
     weights = (idf**_IDF_POWER * _KIND_WEIGHTS[hashes & KIND_BITS]).astype(np.float32)
@@ -186,9 +192,7 @@ def _weigh(
                 place = signed(table[_slot_of(hashes[entry], table), 1]) - 1
                 if place < 0:
                     continue
-                value = abs(weights[place])
-                if counts[entry] != 1:
-                    value *= asinh(counts[entry]) / asinh(1.0)
+                value = copysign(weights[place] * sqrt(abs(counts[entry])), counts[entry])
                 columns[end], values[end] = width + place, value
                 end += 1
                 square = value * value * (weights[place] > 0)
