@@ -144,7 +144,7 @@ def test_segments_stay_few_and_dead_rows_go(monkeypatch):
     for number in range(600):
         index.add([[number]])
         index.remove(number)
-        segments = index._store._segments
+        segments = index._store.segments
         assert len(segments) <= 4
         assert sum(len(segment.rows) for segment in segments) <= 300 * 8 / 7
     assert index.row_numbers_.tolist() == list(range(600, 900))

@@ -27,7 +27,7 @@ def test_rows_alone_get_the_answers_of_a_batch(count, columns, metric):
         model.set_params(n_neighbors=k, weights=weights)
         for method in (model.predict, model.predict_proba):
             np.testing.assert_array_equal(one_by_one(method, queries), method(queries))
-    assert any(model._derived["responders"]._idle.values())
+    assert any(model._responders._idle.values())
 
 
 def test_a_refit_forgets_the_plans():

@@ -118,9 +118,9 @@ def _is_well_formed(X: Data, dtypes: Sequence[type], finite: bool | str = True) 
 
 def is_finite(X: Array) -> bool:
     """Check a matrix a block at a time, which needs little memory and stays in the cache."""
+    if X.size <= 2**17:
+        return bool(np.count_nonzero(np.isfinite(X)) == X.size)
     rows_per_block = max(1, 2**17 // X.shape[1])
-    if len(X) <= rows_per_block:
-        return bool(np.isfinite(X).all())
     return all(
         np.isfinite(X[start : start + rows_per_block]).all()
         for start in range(0, len(X), rows_per_block)

@@ -55,10 +55,15 @@ class BaseClassifier(ClassifierMixin, VotingEstimator):
         labels = [one.copy() for one in classes.labels]
         self.classes_: Any = labels if classes.is_2d else labels[0]
 
+    def _hold(self, store: RowStore) -> None:
+        super()._hold(store)
+        # It is filled on first use, in place, since a reader must not rebind an attribute.
+        self._weighed: list[Array] = []
+
     def _class_weights(self) -> list[Array]:
-        if "class_weights" not in self._derived:
-            self._derived["class_weights"] = self._classes.weights(self._store)
-        return self._derived["class_weights"]  # type: ignore[no-any-return]
+        if not self._weighed:
+            self._weighed[:] = self._classes.weights(self._store)
+        return self._weighed
 
     def predict(self, X: Data | None, *, among: Data | None = None) -> Array:
         """Return the class with the most votes. With `X=None`, each row is left out in turn.

@@ -91,8 +91,9 @@ class NeighborsEstimator(_NeighborsMixin, MultiOutputMixin, BaseEstimator):
             message = "Parameter p is found in metric_params. The corresponding parameter "
             warnings.warn(message + "from __init__ is ignored.", SyntaxWarning, stacklevel=3)
         metric = Metric.resolve(self.metric, self.p, self.metric_params)
+        if metric.name == "precomputed":
+            _check_stored_zeros(X)
         # Training rows are checked for NaN as they are copied, while they are in the cache.
-        _check_stored_zeros(X, metric)
         X = check_rows(self, X, reset=True, dtypes=NUMBER_TYPES, finite=False)
         if metric.name == "precomputed":
             check_non_negative(X, "precomputed distance matrix.")
@@ -120,8 +121,9 @@ class NeighborsEstimator(_NeighborsMixin, MultiOutputMixin, BaseEstimator):
         if X is None:
             return None
         name, width = self._store.metric.name, self._store.width
+        if name == "precomputed":
+            _check_stored_zeros(X)
         finite = "allow-nan" if name == "nan_euclidean" else True
-        _check_stored_zeros(X, self._store.metric)
         X = check_rows(self, X, reset=False, dtypes=NUMBER_TYPES, finite=finite)
         if X.shape[1] != width:
             raise NearnetError(f"X has {X.shape[1]} features, but the model's rows have {width}")
@@ -226,9 +228,9 @@ def wants_distances(mode: str) -> bool:
     return mode == "distance"
 
 
-def _check_stored_zeros(X: Data, metric: Metric) -> None:
+def _check_stored_zeros(X: Data) -> None:
     """In a graph of distances, a stored zero is a neighbour, and an absent one is not."""
-    if metric.name == "precomputed" and sparse.issparse(X) and X.format in ("bsr", "dia", "dok"):
+    if sparse.issparse(X) and X.format in ("bsr", "dia", "dok"):
         raise TypeError(
             f"Sparse matrix in {X.format!r} format is not supported due to its handling of "
             "explicit zeros"

@@ -1,14 +1,15 @@
 """Answering one row at a time, as a server does, with every array and kernel call made ready."""
 
-from collections.abc import Callable, Hashable
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from nearnet.base.types import Array, Data
+from nearnet.base.types import Array
 from nearnet.kernels.runtime.steps import Run, Steps
 from nearnet.neighbors.rows.segment import Segment
-from nearnet.neighbors.search.searcher import Searcher, SingleQuery
+from nearnet.neighbors.rows.store import RowStore
+from nearnet.neighbors.search.searcher import SingleQuery
 from nearnet.neighbors.vote.counts import NeighborCounts, tally
 from nearnet.neighbors.vote.weighting import Weights
 
@@ -22,42 +23,53 @@ _ROWS_PER_REQUEST = 1000
 class Responders:
     """Lends a plan to each caller in turn, and makes another when all are in use."""
 
-    def __init__(self) -> None:
-        self._idle: dict[tuple[Hashable, ...], list[_Responder]] = {}
-        self._requests = 0
+    def __init__(self, store: RowStore) -> None:
+        self._store, self._segments, self._requests = store, store.segments, 0
+        self._idle: dict[tuple[int, Weights, str], list[_Responder]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Plans are not pickled."""
+        return Responders, (self._store,)
 
     def answer(
         self,
-        segment: Segment,
-        searcher: Searcher,
-        query: Data,
-        k: int,
-        weights: Weights,
-        kind: Hashable,
+        query: Array,
+        key: tuple[int, Weights, str],
         allocate: Callable[[int], list[Array]],
         decide: Decide,
+        n_jobs: int | None,
     ) -> list[Array] | None:
-        """Return the results for one query, or None to ask for the usual search."""
-        if not isinstance(query, np.ndarray) or callable(weights) or k > searcher.allowed_count:
-            return None
-        key = searcher, k, weights, kind
+        """Return the results for one query, or None to ask for the usual search.
+
+        The key holds k, the weights, and a name for what `allocate` and `decide` do.
+        """
+        if self._segments is not self._store.segments:
+            self._segments, self._idle = self._store.segments, {}
         if (idle := self._idle.get(key)) is None:
             # A plan costs as much as several answers, so it waits for a second request.
             plans = self._idle.copy().items()
-            self._idle = {old: kept for old, kept in plans if old[:3] == key[:3]} | {key: []}
+            self._idle = {old: kept for old, kept in plans if old[:2] == key[:2]} | {key: []}
             return None
         try:
             responder = idle.pop()
         except IndexError:
-            # Planning may go through all the rows, and the next removal would discard the plan.
-            self._requests += 1
-            is_early = self._requests * _ROWS_PER_REQUEST < len(segment.numbers)
-            if (is_early and segment.live is not None) or not (search := searcher.single_query(k)):
+            if not (planned := self._plan(key[0], n_jobs)):
                 return None
-            responder = _Responder(search, segment, k, weights, allocate(1), decide)
+            responder = _Responder(*planned, key[0], key[1], allocate(1), decide)
         answer = responder.answer(query)
         idle.append(responder)
         return answer
+
+    def _plan(self, k: int, n_jobs: int | None) -> tuple[SingleQuery, Segment] | None:
+        segment, *others = self._segments
+        self._requests += 1
+        # Planning may go through all the rows, and the next removal would discard the plan.
+        is_early = self._requests * _ROWS_PER_REQUEST < len(segment.numbers)
+        if others or not segment.live_count or (is_early and segment.live is not None):
+            return None
+        searcher = segment.searcher(n_jobs, voting=True)
+        search = searcher.single_query(k) if k <= searcher.allowed_count else None
+        return None if search is None else (search, segment)
 
 
 class _Responder:

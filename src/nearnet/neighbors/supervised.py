@@ -1,7 +1,7 @@
 """What the classifiers and the regressor share: rows with targets and weights, and their vote."""
 
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from numbers import Real
 from typing import Any, Self
 
@@ -84,17 +84,13 @@ class VotingEstimator(NeighborsEstimator):
 
     def _hold(self, store: RowStore) -> None:
         super()._hold(store)
-        self._derived: dict[str, Any] = {"responders": Responders()}
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        return state | {"_derived": {"responders": Responders()}} if "_derived" in state else state
+        self._responders = Responders(store)
 
     def _answer(
         self,
         X: Data | None,
         among: Data | None,
-        kind: Hashable,
+        kind: str,
         allocate: Callable[[int], list[Array]],
         decide: Decide,
     ) -> list[Array]:
@@ -105,12 +101,12 @@ class VotingEstimator(NeighborsEstimator):
         store, (k, weights) = self._store, self._voting()
         queries, k = self._check_queries(X), check_k(k)
         count = store.count if queries is None else queries.shape[0]
+        if count == 1 and among is None and type(queries) is np.ndarray and not callable(weights):
+            key = k, weights, kind
+            if answer := self._responders.answer(queries, key, allocate, decide, self.n_jobs):
+                return answer
         allowed = check_among(among, store.next_number)
         pairs = store.searchers(queries, self.n_jobs, allowed, voting=True)
-        if count == len(pairs) == 1 and among is None:
-            responders: Responders = self._derived["responders"]
-            if answer := responders.answer(*pairs[0], queries, k, weights, kind, allocate, decide):
-                return answer
         results = allocate(count)
 
         def consume(numbers: Array, counts: list[NeighborCounts]) -> None:

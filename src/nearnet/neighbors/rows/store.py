@@ -37,20 +37,20 @@ class RowStore:
     """
 
     def __init__(self, segments: Iterable[Segment], next_number: int) -> None:
-        self._segments, self.next_number = tuple(segments), next_number
-        first = self._segments[0]
+        self.segments, self.next_number = tuple(segments), next_number
+        first = self.segments[0]
         self.metric, self.width = first.metric, int(first.rows.shape[1])
         self.is_sparse, self.dtype = sparse.issparse(first.rows), first.rows.dtype
         self.target_shape = () if first.targets is None else first.targets.shape[1:]
         self.is_weighted = first.weights is not None
-        self.count = sum(segment.live_count for segment in self._segments)
+        self.count = sum(segment.live_count for segment in self.segments)
         self._spent = 0
 
     def whole(self) -> Segment:
         """Return the live rows as one segment, which then takes the place of the others."""
-        segments = self._segments
+        segments = self.segments
         if len(segments) > 1 or segments[0].live is not None:
-            segments = self._segments = (merge_segments(segments),)
+            segments = self.segments = (merge_segments(segments),)
         return segments[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -61,11 +61,11 @@ class RowStore:
 
     def live(self, name: str) -> Array:
         """Return the `numbers`, `targets` or `weights` of the live rows."""
-        parts = ((getattr(one, name), one.live) for one in self._segments)
+        parts = ((getattr(one, name), one.live) for one in self.segments)
         return np.concatenate([array if live is None else array[live] for array, live in parts])
 
     def add(self, rows: Data, targets: Array | None, weights: Array | None) -> "RowStore":
-        segments = [segment for segment in self._segments if segment.live_count]
+        segments = [segment for segment in self.segments if segment.live_count]
         if weights is not None and not self.is_weighted:
             segments = [
                 one.with_targets(one.targets, np.ones(len(one.numbers))) for one in segments
@@ -78,7 +78,7 @@ class RowStore:
 
     def remove(self, numbers: Array) -> tuple["RowStore", list[Array]]:
         """Return a store without the rows of these distinct numbers, and their targets."""
-        segments, found, targets = list(self._segments), [], []
+        segments, found, targets = list(self.segments), [], []
         for i, segment in enumerate(segments):
             if segment.live_count and len(places := segment.places_of(numbers)):
                 segments[i] = segment.without(places)
@@ -92,14 +92,14 @@ class RowStore:
 
     def recoded(self, recode: Callable[[Array], Array]) -> "RowStore":
         """Return a store whose targets have gone through `recode`."""
-        segments = (one.with_targets(recode(one.targets), one.weights) for one in self._segments)  # type: ignore[arg-type]
+        segments = (one.with_targets(recode(one.targets), one.weights) for one in self.segments)  # type: ignore[arg-type]
         return RowStore(segments, self.next_number)
 
     def searchers(
         self, queries: Data | None, n_jobs: int | None, among: Array | None, voting: bool = False
     ) -> list[tuple[Segment, Searcher]]:
         """Return a search of each segment that has rows to offer."""
-        segments = self._segments
+        segments = self.segments
         if queries is None or (len(segments) > 1 and self._repays_merging(queries.shape[0])):
             segments = (self.whole(),)
         pairs = [(one, one.searcher(n_jobs, voting, among)) for one in segments if one.live_count]
@@ -107,7 +107,7 @@ class RowStore:
 
     def _repays_merging(self, query_count: int) -> bool:
         """Search several segments until that has cost as much as merging them would."""
-        self._spent += (len(self._segments) - 1) * (_CALL_COST + query_count * _QUERY_COST)
+        self._spent += (len(self.segments) - 1) * (_CALL_COST + query_count * _QUERY_COST)
         is_small = self.count * self.width <= _MOST_MERGED_BY_SEARCH
         return is_small and self._spent > self.count * (_ROW_COST + self.width * _VALUE_COST)
 
