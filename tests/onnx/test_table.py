@@ -62,6 +62,10 @@ def test_the_blend_on_training_rows_and_new_ones(exported, blend):
     assert_agrees(session, blend, QUERIES)
 
 
+def test_a_placeholder_is_missing_in_the_graph_too(exported, blend):
+    assert_agrees(exported(blend), blend, QUERIES.with_columns(spend=pl.lit(9999.0))[:2])
+
+
 def test_odd_cells_are_read_alike(exported, blend):
     odd = QUERIES.head(8).with_columns(
         town=pl.Series(["BATH", "bath", " Bath", "", "NA", "Paris", "new york", "-999"]),

@@ -73,7 +73,12 @@ def _blanked(numbers: Value, schema: Schema) -> Value:
     marks = read_numbers(pl.Series(schema.missing_marks, dtype=pl.String))
     for mark in marks[np.isfinite(marks)]:
         numbers = numbers.op("Equal", float(mark)).choose(np.nan, numbers)
-    return numbers.astype(np.float64)
+    numbers = numbers.astype(np.float64)
+    placeholders = np.array([column.missing_numbers for column in schema.numeric])
+    if np.isnan(placeholders).all():
+        return numbers
+    matches = numbers.op("Unsqueeze", [2]).op("Equal", placeholders).astype(np.float32)
+    return (matches.sum(keep=False) > 0).choose(np.nan, numbers)
 
 
 def _slots(cells: Value, column: Column, marks: tuple[str, ...]) -> Value:

@@ -26,7 +26,7 @@ def as_lists(X: Data) -> tuple[tuple[Any, ...], Sequence[Sequence[Any]]] | None:
         return tuple(X.keys()), [(cell,) for _, cell in X.items()]
     if hasattr(X, "toarray"):
         return as_lists(X.toarray()) if X.shape[0] <= FEW_ROWS or not polars_is_usable() else None
-    first = next(iter(X.values()), None) if isinstance(X, Mapping) else X
+    first: Any = next(iter(X.values()), None) if isinstance(X, Mapping) else X
     rows = first.shape[0] if getattr(first, "shape", ()) else len(first) if _is_list(first) else 0
     if rows == 0 or (rows > FEW_ROWS and polars_is_usable()):
         return None

@@ -83,7 +83,7 @@ def as_series(values: Data) -> pl.Series:
     # pandas' own types, such as nullable integers, come with or without a Series around them.
     if getattr(values, "ndim", 0) == 1 and not isinstance(values.dtype, np.dtype):
         if str(values.dtype) == "category":
-            levels = getattr(values, "array", values)
+            levels: Any = getattr(values, "array", values)
             codes = pl.Series(levels.codes).replace(-1, None)
             return as_text(as_series(levels.categories)).gather(codes).cast(pl.Categorical)
         if not str(values.dtype).startswith(("Sparse", "interval")):

@@ -37,6 +37,9 @@ DAY = (date(2024, 1, 31) - date(1970, 1, 1)).days
         ("2024-01-31 06:00:00,000", 6),
         ("2024-01-31 06:00 GMT+2", 4),
         ("31JAN2024", 0),
+        ("Wed Jan 31 13:00:00 EST 2024", 18),
+        ("2024-01-31T19:00:00+01:00[Europe/Paris]", 18),
+        ("31/Jan/2024:11:00:00 -0700", 18),
         ("2024-01-31T18:00:00.500", 18 + 0.5 / 3600),
         ("2024-Jan-31", 0),
         ("Jan 31, 24", 0),
@@ -89,3 +92,9 @@ def test_a_short_year_that_may_come_first_is_not_taken_for_the_day():
 
 def test_durations_may_exceed_a_day():
     assert as_days(["6:00:00", "36:00:00", "120:00"]).tolist() == [0.25, 1.5, 5]
+    assert as_days(["P1DT6H", "1d 12h", "2 days 6 hours", "360m"]).tolist() == [
+        1.25,
+        1.5,
+        2.25,
+        0.25,
+    ]

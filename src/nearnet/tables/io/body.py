@@ -17,8 +17,12 @@ from nearnet.tables.parse.numerals import is_blank, marked_cells, proven_mark, r
 from nearnet.tables.parse.spelling import tidy
 from nearnet.tables.phrases import counted, listed
 
-_TOTAL = r"(sub[ -]?|grand |overall )?total[es]?|totaal|(zwischen)?summe|sum|somme|suma|gesamt\w*"
+_TOTAL = (
+    r"(sub[ -]?|sous-|grand |overall )?total[es]?|totaal|(zwischen)?summe|sum|somme|suma|gesamt\w*"
+)
 _SUBTOTAL = rf"(?i)^(\S+ ){{0,3}}({_TOTAL})\W*( \S+){{0,3}}$"
+_HINT = "(?i)tota|sum|somme|gesamt"  # much quicker to rule out
+_SAYS_SUBTOTAL = re.compile(r"(?i)(.* )?(sub.?|sous-|zwischen)(total|summe)\W*($|[:(])")
 _SUMMARY = re.compile(
     rf"(?i)(({_TOTAL})( g[eé]n[eé]ral| \(.*\))?|average|mean|median|minimum|maximum|count)\W*"
 )
@@ -108,22 +112,32 @@ def _repeats_header(frame: pl.DataFrame, layout: Layout) -> Array:
 
 
 def _is_subtotal(frame: pl.DataFrame) -> Array:
-    """Mark the rows that say "Subtotal", or say "North total" and add up the rows above."""
+    """Mark the rows that say "Subtotal", or add up those above and say "North total" or nothing."""
+    texts = [column for column in frame[:, :50] if column.dtype == pl.String]
     found = np.zeros(frame.height, bool)
-    for column in frame[:, :3]:
-        if column.dtype == pl.String and column.str.contains("(?i)tota|sum|somme|gesamt").any():
-            rows = column.str.contains(_SUBTOTAL).arg_true().to_list()
-            runs = [frame[start + 1 : end + 1] for start, end in pairwise([-1, *rows[:5]])]
-            proven = sum(_ends_in_sums(run, column.name, 2 if rows[1:] else 3) for run in runs)
-            found[rows] |= 2 * proven > len(runs)
+    for column in (one for one in texts[:3] if one.str.contains(_HINT).any()):
+        runs = _runs(frame, rows := column.str.contains(_SUBTOTAL).arg_true().to_list())
+        found[rows] |= 2 * sum(_has_sums(run, 2 if rows[1:] else 3) for run in runs) > len(runs)
+    worded = [one for one in texts if not all(map(is_value, _filled(one.head(5))))]
+    if worded and all(column.has_nulls() for column in worded):
+        rows = np.flatnonzero(_is_empty(pl.DataFrame(worded)) & ~_is_empty(frame)).tolist()
+        # With no word to go by, every number must be a sum, in every run but a grand total's.
+        runs = [run for run in _runs(frame, rows) if run.height > 1] or [frame.head(1)]
+        sums = (_adds_up(one, 3) for run in runs for one in run if one[-1] is not None)
+        found[rows] |= len(runs) + 1 >= len(rows[:5]) and all(sums)
     return found
 
 
-def _ends_in_sums(run: pl.DataFrame, label: str, fewest: int) -> bool:
-    if run.width == 1 or sum(not is_value(cell) for cell in _filled(run.row(-1))) > 2:
+def _runs(frame: pl.DataFrame, ends: list[int]) -> list[pl.DataFrame]:
+    return [frame[start + 1 : end + 1] for start, end in pairwise([-1, *ends[:5]])]
+
+
+def _has_sums(run: pl.DataFrame, fewest: int) -> bool:
+    words = [cell for cell in _filled(run.row(-1)) if not is_value(cell)]
+    if run.width == 1 or len(words) > 2:
         return False
-    is_named = re.match(r"(?i)(.* )?(sub.?|zwischen)(total|summe)\W*($|[:(])", run[label][-1])
-    return is_named is not None or any(_adds_up(column, fewest) for column in run[:, :50])
+    is_named = any(map(_SAYS_SUBTOTAL.match, words))
+    return is_named or any(_adds_up(column, fewest) for column in run[:, :50])
 
 
 def _adds_up(column: pl.Series, fewest: int) -> bool:
@@ -166,7 +180,12 @@ def _is_another_table(frame: pl.DataFrame, filled: Array, start: int, layout: La
     if len(names) > 1 and words and not any(map(is_value, names)):
         return len(rows) > 1 + is_title and not set(names) <= set(layout.header)
     fewest = min(len(_filled(row)) for row in above.rows())
-    return (is_title or not all(map(is_value, words))) and max(map(len, rows)) < fewest
+    # Numbers stand under words, or words under numbers.
+    worded = [one.name for one in above if one.count() and not any(map(is_value, _filled(one)))]
+    misfits = [cell for name in worded for cell in _filled(top[name]) if is_value(cell)]
+    return (
+        bool(is_title or misfits or not all(map(is_value, words))) and max(map(len, rows)) < fewest
+    )
 
 
 def _is_footer(frame: pl.DataFrame) -> bool:

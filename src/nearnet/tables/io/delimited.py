@@ -196,11 +196,11 @@ class _Parser:
         return is_footer or row[0].startswith(("#", "```", "\x1a"))
 
     def _fit(self, row: list[str], number: int) -> list[str]:
-        """Return a row that differs from the others only in empty cells, or raise."""
+        """Return a row that differs only in empty cells, or in notes beyond one, or raise."""
         filled = [cell for cell in row if cell]
         if self.separator == "\t" and len(filled) == self.width:
             return filled
-        if len(row) >= self.least and not "".join(row[self.width :]).strip():
+        if len(row) >= self.least and not "".join(row[self.width :][:1]).strip():
             return row[: self.width] + [""] * (self.width - len(row))
         if len(row) < self.least:
             cause = f"it ends before column {quoted(self.layout.names[len(row)])}"

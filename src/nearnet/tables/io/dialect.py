@@ -8,7 +8,7 @@ from itertools import chain
 from math import isnan
 from typing import Any
 
-from nearnet.tables.io.layout import HEAD_ROWS
+from nearnet.tables.io.layout import HEAD_ROWS, is_value
 from nearnet.tables.io.options import SEPARATOR_NAMES
 from nearnet.tables.parse.numerals import read_number
 
@@ -18,6 +18,7 @@ _DOUBLED, _BACKSLASHED = (
     re.compile(rb'(?<![^,;|\s])"(?:%s)*+"(?![^,;|\s])' % inside)
     for inside in (rb'[^"]|""', rb'[^"\\]|\\.')
 )
+_NUMBERS_IN_A_ROW = r"\S  +[-\d.]|^[-\d.]+( [-\d.]+)+$"
 _WRAPPED = re.compile(rb'"((?:[^"]|"")*+)"(\s*)')
 
 
@@ -88,7 +89,9 @@ def find_separator(lines: list[bytes]) -> str:
     spaces = agreement.pop(" ")
     best = max(agreement, key=agreement.__getitem__)
     # Tabs may be just some of the white space between numbers.
-    aligned = spaces > agreement[best] or re.search(rb"\S  +[-\d.]", b"".join(lines[-1:]))
+    last = b"".join(lines[-1:]).decode()
+    runs = [cell for cell in last.split("\t") if re.search(_NUMBERS_IN_A_ROW, cell)]
+    aligned = spaces > agreement[best] or not all(map(is_value, runs))
     if best == "\t" and spaces >= max(0.9, agreement[best]) and aligned:
         return " "
     if best == "," and spaces >= max(0.8, agreement[best]):

@@ -31,7 +31,11 @@ def read_json(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     first = next(blocks, b"")
     if first.lstrip().startswith(b"["):
         _check_keys(content := b"".join([first, *blocks]), content.count(b"{"))
-        yield as_frame(json.loads(content) or pl.DataFrame())
+        try:
+            records = json.loads(content)
+        except json.JSONDecodeError as error:
+            raise NearnetError(f"it is not valid JSON: {error}") from None
+        yield as_frame(records or pl.DataFrame())
         return
     seen, line = pl.DataFrame(), 0
     for block in chain([first], blocks):
@@ -125,7 +129,7 @@ def read_libsvm(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     expected = [int(name[1:]) for name in options.expect if re.fullmatch(r"x\d+", name)]
     first = 0 if 0 in expected or 0 in X.indices else 1
     X.resize(X.shape[0], max([X.shape[1], *(index + 1 for index in expected)]))
-    check_sparsity(*X.shape, sum(map(len, lines)) + len(expected) * len(lines))
+    check_sparsity(len(y), X.shape[1], sum(map(len, lines)) + len(expected) * len(lines))
     step = max(256, BATCH_CELLS // X.shape[1])
     for start in range(0, len(y), step):
         frame = _numbered(X[start : start + step, first:].toarray(), first)

@@ -72,12 +72,12 @@ class _Grid:
             return True
         # A word that never comes again does not belong in a column of a few repeating ones.
         odd = sum(
-            row[one] in fresh and 8 * len({other[one] for other in below}) <= len(below)
+            row[one] in fresh and 4 * len({other[one] for other in below}) <= len(below)
             for one in self.worded
             if not is_blank(row[one])
         )
         words, echoes = self.words(index), self.echoes(index)
-        return words > echoes or (odd > 2 and not echoes)
+        return words > echoes or (not echoes and odd > (not self.numeric))
 
     def _recurring(self, index: int, columns: list[int]) -> int:
         row, below = self.rows[index], self.rows[index + 1 :]
@@ -215,7 +215,8 @@ def _widen(header: list[str], below: Sequence[Row], width: int) -> list[str]:
     firsts = [row[0] for row in full]
     if len(header) == width - 1 and len(set(firsts)) == len(firsts):
         rising = all(read_number(a) < read_number(b) for a, b in pairwise(firsts))
-        if firsts == positions(len(full)) or (rising and len(full) > 9) or not is_value(firsts[0]):
+        are_whole = firsts == positions(len(full)) or (rising and len(full) > 9)
+        if are_whole or not is_value(firsts[0]) or re.search(r"\d\.\d", " ".join(full[0][1:])):
             return ["", *header]
     raise NearnetError(
         f"the header has {counted(len(header), 'name')}, but the rows have {width} cells; name "

@@ -14,7 +14,7 @@ from nearnet.base.errors import NearnetError, notice
 from nearnet.tables.limits import FREE_SHEET_CELLS
 from nearnet.tables.phrases import listed
 
-_CELL = re.compile(rb'<(?:x:)?c r="([A-Z]{1,3})(\d{1,7})"[^>]*(?<!/)>.*?</(?:x:)?c>', re.DOTALL)
+_CELL = re.compile(rb'<(?:x:)?c r="([A-Za-z]+)(\d+)"[^>]*(?<!/)>.*?</(?:x:)?c>', re.DOTALL)
 _NEWER_ERROR = re.compile(rb"(?<=v>)#(SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON)!(?=<)")
 _MOST_STRAYS = 20
 
@@ -73,19 +73,21 @@ def _uncalculated(xml: bytes, book: bytes) -> list[tuple[int, str]]:
 def _without_strays(xml: bytes) -> bytes:
     """Take out a few cells far from the rest, since the library allocates all that lies between."""
     last = re.match(rb'row r="(\d+)', xml[max(0, xml.rfind(b'row r="')) :][:20])
-    wide = set(re.findall(rb'c r="([A-Z]{2,3})\d', xml))
+    wide = set(re.findall(rb'c r="([A-Z]{2,})\d', xml))
     most = max(FREE_SHEET_CELLS, len(xml))
-    if int(last[1] if last else 1_048_576) * max(map(_number, wide), default=26) <= most:
+    extent = int(last[1] if last else 1_048_576) * max(map(_number, wide), default=26)
+    # Looking at every cell of a large sheet would take as long as loading it.
+    if len(xml) > 2**18 and extent <= most:
         return xml
-    places = np.array([(int(cell[2]), _number(cell[1])) for cell in _CELL.finditer(xml)])
+    places = np.array([(int(cell[2]), _number(cell[1])) for cell in _CELL.finditer(xml)], float)
     if not len(places) or places.max(axis=0).prod() <= most:
         return xml
     usual = np.sort(places, axis=0)[max(len(places) // 2, len(places) - 1 - _MOST_STRAYS)]
     rows, columns = usual + 2 * _MOST_STRAYS
     if usual.prod() > most:
         raise NearnetError(
-            f"a sheet is nearly empty, but reaches to row {places[:, 0].max():,} and column "
-            f"{places[:, 1].max():,}; delete the cells that are far from the table"
+            f"a sheet is nearly empty, but reaches to row {places[:, 0].max():,.0f} and column "
+            f"{places[:, 1].max():,.0f}; delete the cells that are far from the table"
         )
     strays: list[str] = []
 
@@ -101,4 +103,4 @@ def _without_strays(xml: bytes) -> bytes:
 
 
 def _number(letters: bytes) -> int:
-    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters.upper(), 0)

@@ -21,20 +21,27 @@ SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
 _EPOCH = datetime(1970, 1, 1)
 _DAY = 86_400
 LATEST_DAY = 25_566.0  # 2039-12-31: 55 is more often a year of birth than a year to come
-ZONED = r"(?i):\d\d([.,]\d+)?\s*([ap]\.?m\.?)?\s*(Z|UTC|GMT|[+-]\d)"
+ZONED = r"(?i):\d\d([.,]\d+)?\s*([ap]\.?m\.?)?\s*(Z|UTC|GMT|[+-]\d|[A-Z]{1,3}[DES]T)"
 
 # Python and Polars both use this pattern. A column has few distinct days and clock times.
 _PARTS = (
     r"(?i)^\s*(?P<day>.*?)(?:(?:^|[\sT,:]+\+?|\sat\s)(?P<clock>-?\d{1,5}:[0-5]\d(?::[0-6]\d)?)"
     r"(?:[.,](?P<fraction>\d+))?\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:Z|UTC|GMT)?"
-    r"(?P<zone>[+-]\d\d?:?(?:\d\d)?)?(?P<year>\s\d{4})?)?\s*$"
+    r"(?P<zone>[+-]\d\d?:?(?:\d\d)?|[A-Z]{1,3}[DES]T)?(?:\[.*\])?(?P<year>\s\d{4})?)?\s*$"
 )
 _MATCH_PARTS = re.compile(_PARTS).match
+_SPAN = re.compile(
+    r"(?i)P?T?(-?\d{1,6}(\.\d+)? ?(d(ays?)?|h(ours?|rs?)?|m(in(ute)?s?)?|s(ec(ond)?s?)?)[ ,T]*)+"
+)
+_SECONDS = {"d": _DAY, "h": 3600, "m": 60, "s": 1}
+# Names that mean one offset, or in the case of CST and BST usually do.
+_ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONES |= {"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11}
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(st|nd|rd|th)\b")
 _SHAPES = [
     (re.compile(shape), layouts)
     for shape, layouts in {
-        r"\d{4}([-/.])\d\d?\1\d\d?": ["%Y %m %d"],
+        r"\d{4}([-/.:])\d\d?\1\d\d?": ["%Y %m %d"],
         r"\d{4}年\d\d?月\d\d?日": ["%Y %m %d"],
         r"\d\d?([-/]|\. ?)\d\d?\1\d{4}": ["{long}"],
         r"\d\d?([-/])\d\d?\1\d\d|\d\d\.\d\d\.\d\d": ["{short}"],
@@ -57,8 +64,9 @@ _MONTH_ENDING = re.compile(r"(?<=\b[a-z]{3})(r?uary|ch|il|e|y|ust|t|t?ember|ober
 @lru_cache(maxsize=2**16)
 def _read_day(text: str, order: str, latest: float = LATEST_DAY) -> float:
     """A year of two digits is put in the century that ends on the day `latest`."""
-    if span := re.fullmatch(r"(-?\d{1,6}) days?", text):
-        return int(span[1])
+    if _SPAN.fullmatch(text):
+        spans = re.findall(r"(?i)(-?[\d.]+) ?([dhms])", text)
+        return sum(float(count) * _SECONDS[unit.lower()] for count, unit in spans) / _DAY
     text = _MONTH_ENDING.sub("", _WEEKDAY.sub("", text.lower()))
     for shape, layouts in _SHAPES:
         for layout in layouts if shape.fullmatch(text) else ():
@@ -79,7 +87,9 @@ def _day_in_any_order(text: str, order: str, latest: float) -> float:
 
 @lru_cache(maxsize=2**12)
 def _read_seconds(clock: str) -> float:
-    """Read 14:30:05, 2:30p, or an offset such as -05:00."""
+    """Read 14:30:05, 2:30p, or a zone such as -05:00 or EST."""
+    if clock.isalpha():
+        return 3600 * _ZONES.get(clock.upper(), nan)
     hours, minutes, seconds = [*map(int, re.findall(r"^-?\d+(?=:)|\d\d?", clock)), 0, 0, 0][:3]
     if clock[-1:].isalpha():
         hours = hours % 12 + (12 if clock[-1] in "pP" else 0)
@@ -116,12 +126,13 @@ def read_date(cell: object, order: str = "", latest: float = LATEST_DAY) -> floa
 
 
 def is_duration(cell: str) -> bool:
-    return re.fullmatch(r"\s*(-?\d+ days?,? \+?)?-?\d+:\d\d[\d:.]*\s*", cell) is not None
+    clock = re.fullmatch(r"\s*(-?\d+ days?,? \+?)?-?\d+:\d\d[\d:.]*\s*", cell)
+    return bool(clock or _SPAN.fullmatch(cell))
 
 
 def is_date(cell: str) -> bool:
-    """Say whether the cell is a date, a time of day, or both."""
-    return not isnan(read_date(cell))
+    """Say whether the cell is a date, a time of day, or both. 30 days may be a column's name."""
+    return not isnan(read_date(cell)) and not re.fullmatch(r"[-\d.]+ ?[a-zA-Z]+", cell)
 
 
 def read_dates(values: pl.Series, order: str = "", latest: float = LATEST_DAY) -> tuple[Array, str]:

@@ -27,25 +27,10 @@ _SIGNS = {"EUR": "€", "GBP": "£", "JPY": "¥", "CNY": "¥", "INR": "₹", "PL
 _SIGNS |= {"Rs": "₹", "SEK": "kr", "NOK": "kr", "DKK": "kr"}
 # Units that convert into one another, with their sizes.
 _UNITS: tuple[dict[str, float], ...] = (
-    {
-        "mg": 1e-3,
-        "g": 1,
-        "kg": 1e3,
-        "t": 1e6,
-        "oz": 28.349523125,
-        "lb": 453.59237,
-        "lbs": 453.59237,
-    },
+    {"mg": 1e-3, "g": 1, "kg": 1e3, "oz": 28.349523125, "lb": 453.59237, "lbs": 453.59237},
     {"mm": 1, "cm": 10, "m": 1e3, "km": 1e6, "in": 25.4, "ft": 304.8, "mi": 1_609_344},
     {"ms": 1e-3, "s": 1, "sec": 1, "min": 60, "mins": 60, "h": 3600, "hr": 3600, "hrs": 3600}
-    | {
-        "hour": 3600,
-        "hours": 3600,
-        "day": 86_400,
-        "days": 86_400,
-        "week": 604_800,
-        "weeks": 604_800,
-    },
+    | {"hour": 3600, "hours": 3600, "day": 86_400, "days": 86_400, "minutes": 60, "seconds": 1},
     {"month": 1, "months": 1, "year": 12, "years": 12},
     {"ml": 1, "cl": 10, "dl": 100, "l": 1000},
     {"kb": 1, "mb": 1e3, "gb": 1e6, "tb": 1e9},
@@ -176,9 +161,12 @@ def groups_by_point(cells: Sequence[str]) -> bool:
 def shared_unit(cells: Sequence[str]) -> str:
     """Return the commonest unit, if nearly all these numbers have one that converts to it."""
     units = units_of(cells)
-    unit = max(sorted(set(units)), key=units.count, default="")
+    unit = max(sorted(set(units) - {""}), key=units.count, default="")
     fitting = sum(bool(one) and not isnan(_converted(1, one, unit)) for one in units)
-    return unit if fitting > max(1, 0.9 * len(units)) else ""
+    # Bare numbers may stand beside kg, but in 900 and 12k, k is no unit.
+    is_known = any(unit in sizes for sizes in _UNITS) and unit not in _MULTIPLIERS
+    counted = list(filter(None, units)) if is_known else units
+    return unit if fitting > max(1, 0.9 * len(counted)) else ""
 
 
 def units_of(cells: Iterable[str]) -> list[str]:

@@ -18,7 +18,8 @@ from nearnet.tables.parse.numerals import cast_numbers, is_blank, plain_number, 
 from nearnet.tables.parse.spelling import TRUTHS, Lookup, spelling
 
 # What people type where a number is missing.
-PLACEHOLDERS = np.array([sign * (10.0**nines - 1) for nines in range(2, 10) for sign in (-1, 1)])
+_NINES = [10**digits - 1 for digits in range(2, 10)] + [99.9, 999.9, 9999.9, 999.99]
+PLACEHOLDERS = np.array([*_NINES, *(-nines for nines in _NINES), -999.25, 998, 9998, 8888])
 
 _NUMBER_TYPES = {int, float, bool}
 BOUND = r"^\s*[<>≤≥~≈]=?\s*|\+\s*$"
@@ -66,6 +67,12 @@ class Column:
         """Say what the column holds, as "numbers in kg"."""
         unit = self.unit or " or ".join(self.symbols)
         return f"{self.kind}s in {unit}" if unit else f"{self.kind}s"
+
+    @property
+    def missing_numbers(self) -> Array:
+        """The placeholders, with NaN for each that is a number like any other in this column."""
+        is_missing = is_placeholder(PLACEHOLDERS, self.low, self.high) & self.placeholders
+        return np.where(is_missing, PLACEHOLDERS, nan)
 
     @property
     def largest_fraction(self) -> float:
@@ -185,7 +192,7 @@ class Column:
 
         rows = np.flatnonzero(np.isnan(numbers))
         if not isinstance(cells, pl.Series):
-            known = [is_null(cells[row]) or is_known(str(cells[row])) for row in rows]
+            known = [is_null(cells[row]) or is_known(str(cells[row])) for row in rows.tolist()]
             return rows[np.logical_not(known)] if len(rows) else rows
         if len(rows) == cells.null_count():
             return rows[:0]

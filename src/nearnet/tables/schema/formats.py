@@ -70,9 +70,13 @@ def guess_kind(text: pl.Series) -> str:
     if {tidy(cell).lower() for cell in cells} <= {"true", "false"}:
         return "boolean"
     unit, first = shared_unit(cells[:100]), cells[:40]
-    if 2 * sum(not isnan(read_number(cell, unit=unit)) for cell in first) >= len(first):
-        return "" if not marked_cells(text) and _are_codes(text) else "number"
-    return "date" if 2 * sum(map(dates.is_date, first)) > len(first) else ""
+    numbers = sum(not isnan(read_number(cell, unit=unit)) for cell in first)
+    moments = sum(not isnan(dates.read_date(cell)) for cell in first)
+    # 5M and 12D are likelier sizes or seats than durations.
+    if moments > max(numbers, len(first) / 2) and any(map(dates.is_date, first)):
+        return "date"
+    is_number = 2 * numbers >= len(first) and (marked_cells(text) or not _are_codes(text))
+    return "number" if is_number else ""
 
 
 def _are_codes(text: pl.Series) -> bool:

@@ -48,7 +48,7 @@ def find_strange(
 ) -> dict[Column, Strange]:
     found = {}
     flagged = np.hstack([np.isnan(numbers).any(axis=0), (codes == UNSEEN).any(axis=0)])
-    for place in np.flatnonzero(flagged) if table else ():
+    for place in np.flatnonzero(flagged).tolist() if table else ():
         column, cells = columns[place], table[place]
         if column.kind == "category":
             rows = np.flatnonzero(codes[:, place - numbers.shape[1]] == UNSEEN)

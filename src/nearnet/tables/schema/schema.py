@@ -257,7 +257,7 @@ class Schema:
         strange = find_strange(self._usual.columns, cells, numbers, codes) if check else {}
         numbers, placeholders = self._ranges.without_nonsense(numbers)
         if check:
-            for place in np.flatnonzero(placeholders):
+            for place in np.flatnonzero(placeholders).tolist():
                 notice(placeholder_message(self.numeric[place].name))
             with watching() as drift:
                 drift.count(self._usual, strange, numbers, codes)
