@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -58,3 +59,12 @@ def test_answering_needs_no_scikit_learn(model, new):
     done = subprocess.run([sys.executable, "-c", script, model, new], capture_output=True)
     assert {b"Accuracy", b"nearnet.tabular.predictor"} <= set(done.stdout.split())
     assert b"sklearn" not in done.stdout.split()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="it needs a device that is always full")
+@pytest.mark.parametrize(("redirect", "cause"), [(">&-", "is closed"), (">/dev/full", "is full")])
+def test_standard_output_that_cannot_be_written_gives_one_line(redirect, cause):
+    command = ["sh", "-c", f'"$0" -m nearnet --version {redirect}', sys.executable]
+    done = subprocess.run(command, capture_output=True, text=True)
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, line.startswith("error: "), cause in line) == (1, True, True)

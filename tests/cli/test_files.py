@@ -1,7 +1,12 @@
 import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
+
+from nearnet.cli.own_files import is_own
+
+KINDS = {"": "model", ".html": "report", ".png": "plot", ".onnx": "graph"}
 
 
 @pytest.fixture
@@ -64,3 +69,47 @@ def test_a_model_that_is_not_named_replaces_none(run, data):
     result = run("train", data, "-t", "Churn", "--model", "knn", "--json")
     assert result.json["model_file"] == "customers-2.nearnet"
     assert Path("customers.nearnet").read_text() == "an earlier model"
+
+
+WRITERS = [
+    *(
+        f"predict m.nearnet n.csv -o out.{end}"
+        for end in ("csv", "tsv.gz", "jsonl", "parquet", "xlsx")
+    ),
+    "train d.csv -t Churn --model knn -o out",
+    "train d.csv -t Churn --model knn --predictions out.csv",
+    "evaluate m.nearnet n.csv --report out.html",
+    "sweep d.csv -t Churn --plot out.png",
+    "export m.nearnet --include-rows -o out.onnx",
+]
+
+
+@pytest.mark.parametrize("command", WRITERS)
+def test_only_what_nearnet_wrote_is_replaced_unasked(run, fail, folder, command):
+    words = command.split()
+    (output := Path(words[-1])).write_text("prediction,mine\n1,2\n")
+    assert "--overwrite" in fail(*words)
+    assert output.read_text() == "prediction,mine\n1,2\n"
+    run(*words, "--overwrite")
+    assert is_own(output, KINDS.get(output.suffix, "answers"))
+    output.chmod(0o444)
+    assert "read-only" in fail(*words, "--overwrite")
+
+
+def test_answers_that_the_user_has_added_to_are_theirs(run, fail, folder):
+    command = "predict", "m.nearnet", "n.csv", "-o"
+    for name in ("out.csv", "out.csv", "out.xlsx", "out.xlsx"):
+        run(*command, name)
+    table = pl.read_csv("out.csv")
+    table.with_columns(called=True).write_csv("out.csv")
+    table.write_excel("out.xlsx", worksheet="Predictions")
+    for name in ("out.csv", "out.xlsx"):
+        assert "--overwrite" in fail(*command, name)
+
+
+def test_training_from_a_file_removes_the_shards_of_the_model_that_it_replaces(run, data):
+    Path("table").mkdir()
+    pl.read_csv(data).write_parquet("table/a.parquet")
+    for source, has_shards in (("table", True), (data, False)):
+        run("train", source, "-t", "Churn", "--model", "knn", "-o", "m.nearnet")
+        assert Path("m.nearnet.shards").exists() == has_shards

@@ -144,3 +144,40 @@ def test_dates_in_another_order_are_never_read_in_two_ways(
     assert predict(swapped, "--date-order", "mdy").out == expected
     monkeypatch.setattr(queries, "ROWS_AT_ONCE", 1)
     assert "--date-order mdy" in fail("predict", model, "input.csv", "-o", "out.csv")
+
+
+def test_an_empty_row_keeps_its_line(run, model, new):
+    lines, expected = new.read_text().splitlines(), run("predict", model, new).table
+    Path("gap.csv").write_text("\n".join([*lines[:3], ",,,,", *lines[3:]]))
+    table = run("predict", model, "gap.csv").table
+    assert table.row(2) == (None,) * 5 + ("empty row",)
+    assert table.drop_nulls("prediction").equals(expected)
+
+
+def test_a_renamed_column_and_copied_ones(predict, fail, model, customers):
+    rows = customers[120:]
+    expected, renamed = predict(rows).table, rows.rename({"spend": "outlay"})
+    table = predict(renamed, "--rename", "outlay=spend", "--copy-columns").table
+    assert table.columns[5:] == expected.columns[1:]
+    assert table["town", "joined", "Churn"].equals(rows["town", "joined", "Churn"])
+    assert table[:, 5:].equals(expected[:, 1:])
+    assert "OLD=NEW" in fail("predict", model, "input.csv", "--rename", "outlay", status=2)
+
+
+def test_sets_reasons_and_notes_follow_the_probabilities(predict, model, customers):
+    rows = customers[120:].with_columns(customers["spend"][120:].scatter(0, 900.0))
+    table = predict(rows, "--coverage", 0.995, "--reasons", 2).table
+    assert table.columns[-5:] == ["prediction_set", "set_size", "reason_1", "reason_2", "notes"]
+    sets = [
+        [one for one, is_in in zip(["no", "yes"], row, strict=True) if is_in]
+        for row in load(model).predict_set(rows, 0.995)
+    ]
+    assert [sorted(cell.split(" | ")) for cell in table["prediction_set"]] == sets
+    assert table["reason_1"].str.contains("^(spend|town) ").all()
+    assert table["notes"].to_list()[:2] == ["unusual spend", None]
+
+
+@pytest.mark.parametrize("ids", [["1.10", "+4412345", "12e3"], ["5", "6", "007"]])
+def test_a_column_that_training_lacked_comes_back_as_typed(predict, customers, ids):
+    predict(customers[-3:].with_columns(order_id=pl.Series(ids)), "-o", "out.parquet")
+    assert pl.read_parquet("out.parquet")["order_id"].to_list() == ids

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from nearnet import KNeighborsClassifier, TableClassifier, cluster, load
+from nearnet import KNeighborsClassifier, TableClassifier, cluster, evaluate, load, predict
 from nearnet.auto import assessment
 from nearnet.auto.adapter import adapt
 from nearnet.auto.output.columns import Columns
@@ -142,3 +142,24 @@ def test_the_commands_take_a_scheduler(client, folder_of, tied, capsys):
     curve, _ = sweep_table(tied, "label", tied[:100], max_k=15)
     for name in ("train", "leave_one_out", "test"):
         assert swept[name] == pytest.approx(getattr(curve, name).tolist(), abs=1e-12)
+
+
+def test_a_model_of_numbers_outlives_a_worker_and_answers_as_one_machine(killing, folder_of, tied):
+    table = tied.drop("label").with_columns(
+        y=pl.col("a") * 1.5 + pl.col("b") ** 2 + pl.col("id") % 7
+    )
+    folder_of("table", table)
+    workers = killing("_take_local_steps")
+    alone = cluster.train(None, "table", "y", "alone.nearnet")
+    shared = cluster.train(workers, "table", "y", "shared.nearnet")
+    assert shared.evaluation.scores == alone.evaluation.scores
+    assert alone.evaluation.scores.r2 > 0.9
+
+    cluster.predict(workers, "shared.nearnet", "table", "out")
+    expected = predict("alone.nearnet", table)
+    assert_frame_equal(pl.read_parquet("out"), expected, check_exact=True)
+    pooled, whole = cluster.evaluate(workers, shared.model, "table"), evaluate(alone.model, table)
+    for name in ("rmse", "mae", "r2", "coverage"):
+        assert getattr(pooled.scores, name) == pytest.approx(getattr(whole.scores, name))
+    curves = cluster.sweep(workers, "table", "y", max_k=6), sweep_table(table, "y", max_k=6)[0]
+    assert curves[0].leave_one_out == pytest.approx(curves[1].leave_one_out)
