@@ -122,7 +122,7 @@ def train(
         leaks = _mention_bias(rows)
         trials = Trials(deadline, fits_left=1)
         if tested is None:
-            scored, others = _score(model, rows, roles, trials, leaks, open_rows)
+            rows, scored, others = _score(model, rows, roles, trials, leaks, open_rows)
             method, evaluation = scored.method, scored.studied(rows) if study else scored.evaluation
         if predictions is not None:
             assert isinstance(rows, RowsInMemory)
@@ -232,8 +232,8 @@ def _score(
     trials: Trials,
     leaks: tuple[str, ...],
     open_rows: Callable[[TableEstimator], TrainingRows],
-) -> tuple[Scored, dict[str, Scores | RegressionScores]]:
-    """Return the headline, and the scores that stand beside it."""
+) -> tuple[TrainingRows, Scored, dict[str, Scores | RegressionScores]]:
+    """Return the rows as the headline took them, in order or not, its score, and the others."""
     by_time = f"the latest by {quoted(roles.time)}" if roles.time else LAST_ROWS
     last = rows.latest(by_time)
     if roles.time and not last:
@@ -241,11 +241,12 @@ def _score(
             f"nearly every row before {by_time} shares a group with one of them, or is a "
             "duplicate of one, so too few are left to learn from"
         )
-    main = last if last and roles.time else rows.at_random()
+    shuffled = rows if roles.time else rows.unordered()
+    main = last if last and roles.time else shuffled.at_random()
     # Where most columns give the target away, the task is simply easy.
     has_leaks = 0 < len(leaks) <= min(_MOST_LEAKS_NAMED, len(rows.sample.schema.columns) / 2)
     trials.fits_left += len(main.folds) * (1 + has_leaks) + (last not in (None, main))
-    scored, others, is_by_time = trials.score(model, rows, main), {}, main is last
+    scored, others, is_by_time = trials.score(model, shuffled, main), {}, main is last
     if last and not is_by_time:
         late = trials.score(model, rows, last)
         if is_by_time := late.evaluation.scores.clearly_worse_than(scored.evaluation.scores):
@@ -258,9 +259,10 @@ def _score(
             others[LAST_ROWS] = late.evaluation.scores
     if has_leaks:
         fewer = open_rows(without := _dropping(model, list(leaks)))
-        split = (fewer.latest(by_time) if is_by_time else None) or fewer.at_random()
+        fewer = fewer if is_by_time else fewer.unordered()
+        split = fewer.latest(by_time) or fewer.at_random()
         others[f"without {listed(leaks)}"] = trials.score(without, fewer, split).evaluation.scores
-    return scored.in_runs() if is_by_time else scored, others
+    return (rows, scored.in_runs(), others) if is_by_time else (shuffled, scored, others)
 
 
 def _summary(rows: int, method: str, scores: Scores | RegressionScores) -> str:
@@ -291,4 +293,6 @@ def _write_predictions(model: Any, table: LabelledTable, held_out: Scored, path:
         order = np.argsort(np.concatenate([held_out.positions, others]))
         answered = Answered.joined([answered, final]).take(order)
     copied = [*identifiers(adapter, frame.drop(table.target).columns, ()), table.target]
-    write_batches([Columns(adapter, copied, proba=True).for_answers(frame, answered)], path)
+    write_batches(
+        [Columns(adapter, copied, adapter.classes is not None).for_answers(frame, answered)], path
+    )

@@ -1,5 +1,6 @@
 """Splitting and fitting a table that is sorted on disk: at random, or by time."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -110,6 +111,11 @@ class RowsOnDisk:
         cut = moment.start or moment.stop
         later = Stretch(table, table.sample(table.ranks[cut:])) if cut < len(self) else None
         return Split(method, [(Stretch(table, table.ranks[:cut]), later)]) if later else None
+
+    def unordered(self) -> "RowsOnDisk":
+        other = copy(self)
+        other.table = replace(self.table, is_ordered=False)
+        return other
 
     def read(self, rows: Stretch) -> Table:
         read = rows.table.read([rows.ranks])

@@ -1,5 +1,6 @@
 """Splitting and fitting a table that is held in memory."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -81,6 +82,11 @@ class RowsInMemory:
             2, (len(self) - len(later)) / (20 if self._roles.time else 2)
         )
         return Split(method, [(earlier, later)]) if is_enough else None
+
+    def unordered(self) -> "RowsInMemory":
+        other = copy(self)
+        other.sample = self.sample._replace(times=None)
+        return other
 
     def read(self, rows: Array) -> Table:
         return self.sample.take(rows)._replace(groups=self._units[rows])

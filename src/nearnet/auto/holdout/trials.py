@@ -48,6 +48,9 @@ class TrainingRows(Protocol):
     def latest(self, method: str) -> Split | None:
         """Hold out the last fifth of the rows, if their order matters and enough rows are left."""
 
+    def unordered(self) -> "TrainingRows":
+        """Return the same rows, to be learned from as if their order meant nothing."""
+
     def read(self, rows: Any) -> Table:
         """Return some rows, with `groups` that join those which are not independent."""
 
