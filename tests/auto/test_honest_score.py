@@ -99,7 +99,7 @@ def test_a_column_filled_in_after_the_outcome_is_named_and_scored_without(train,
     )
     assert result.leaks == ("why",)
     assert 'of "1" and hardly any other row' in caplog.text
-    assert result.other_scores['without "why"'].accuracy < 0.88 < result.evaluation.scores.accuracy
+    assert result.other_scores['without "why"'].accuracy < 0.9 < result.evaluation.scores.accuracy
 
 
 @pytest.mark.parametrize("twice", [True, False])

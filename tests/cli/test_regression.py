@@ -11,7 +11,7 @@ from nearnet.cli import main
 @pytest.fixture(scope="module")
 def houses():
     random, rows = np.random.default_rng(0), 300
-    area, town = random.uniform(40, 200, rows).round(1), random.choice(["Bath", "Oslo"], rows)
+    area, town = random.uniform(40, 200, rows).round(4), random.choice(["Bath", "Oslo"], rows)
     price = (area * np.where(town == "Oslo", 5000, 3000) + random.normal(0, 20_000, rows)).round()
     return pl.DataFrame({"id": np.arange(rows) + 1, "area": area, "town": town, "price": price})
 
