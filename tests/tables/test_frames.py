@@ -44,6 +44,8 @@ def assert_same(one, other):
 
 @pytest.mark.parametrize("rows", [3, 80])
 def test_numbered_columns_are_matched_by_name(rows):
+    shuffled = Schema.decide(NUMBERS[[3, 1, 2]]).replay(NUMBERS[[1, 2, 3]][:rows])
+    assert_array_equal(shuffled.numbers, NUMBERS.values[:rows, [3, 1, 2]])
     schema = Schema.decide(NUMBERS[[1, 2, 3]])
     assert_array_equal(schema.replay(NUMBERS[:rows]).numbers, NUMBERS.values[:rows, 1:])
     assert_array_equal(schema.replay(NUMBERS.values[:rows, 1:]).numbers, NUMBERS.values[:rows, 1:])
@@ -105,6 +107,7 @@ def test_the_same_index_in_another_order_is_pointed_out():
 TRAINING = {
     "plain": [1.5, 2.25, 40.0],
     "comma": ["1,5", "1.200,25", "7"],
+    "money": ["$5", "$1,200.50", "$70"],
     "share": ["5%", "12.5%", "80%"],
     "mass": ["5 kg", "7.5 kg", "900 g"],
     "day": ["13/01/2026", "02/03/2026", "04/05/26"],
@@ -121,7 +124,9 @@ _WORDS = st.sampled_from(
 @given(st.lists(_DIGITS | _DAYS | _WORDS, min_size=1, max_size=6))
 def test_a_cell_never_depends_on_the_other_rows(column):
     schema = _SCHEMA
-    whole = schema.replay(pl.DataFrame(dict.fromkeys(TRAINING, column * 65)), check=False)
+    whole = schema.replay(
+        pl.DataFrame(dict.fromkeys(TRAINING, column * (1100 // len(column)))), check=False
+    )
     for row, cell in enumerate(column):
         alone = schema.replay(dict.fromkeys(TRAINING, cell), check=False)
         assert_same(alone, whole.take([row]))

@@ -14,7 +14,14 @@ from nearnet.base.types import Array
 from nearnet.tables.cells import Cells
 from nearnet.tables.frames import as_text, is_null, map_distinct
 from nearnet.tables.parse import dates
-from nearnet.tables.parse.numerals import cast_numbers, is_blank, plain_number, read_number, symbol
+from nearnet.tables.parse.numerals import (
+    cast_amounts,
+    cast_numbers,
+    is_blank,
+    plain_number,
+    read_number,
+    symbol,
+)
 from nearnet.tables.parse.spelling import TRUTHS, Lookup, spelling
 
 # What people type where a number is missing.
@@ -166,9 +173,13 @@ class Column:
             unsure = np.isnan(numbers) & (text.dtype == pl.String)
         else:
             # Polars reads the plain cells that hold no surprise, and `value` the others.
-            numbers = cast_numbers(text := as_text(text), "," if self.format == "," else ".")
+            text, mark = as_text(text), "," if self.format == "," else "."
+            numbers = cast_numbers(text, mark)
             if self.kind == "boolean" or "%" in self.symbols:
                 numbers[:] = nan
+            if self.kind == "number" and np.isnan(numbers).sum() > text.null_count() + 1000:
+                sign = self.symbols[0] if self.symbols else ""
+                numbers = np.where(np.isnan(numbers), cast_amounts(text, mark, sign), numbers)
             is_outside = (numbers < self.low) | (numbers > self.high)
             unsure = np.isnan(numbers) | (is_outside & (self.low < self.high))
         if len(rows := np.flatnonzero(unsure & text.is_not_null().to_numpy())):

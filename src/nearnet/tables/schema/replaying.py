@@ -1,7 +1,6 @@
 """Reading new rows into a schema's columns, from Polars series or from Python lists."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from nearnet.tables.frames import as_text
 from nearnet.tables.parse.numerals import plain_number, read_number
 from nearnet.tables.parse.spelling import UNSEEN
 from nearnet.tables.schema.columns import Column, is_placeholder
+from nearnet.tables.schema.retyping import blank_marks
 
 
 class Strange(NamedTuple):
@@ -75,9 +75,12 @@ class Ranges:
             np.count_nonzero((numbers >= self.low) & (numbers <= self.high)) == numbers.size
         )
 
+    def outside(self, numbers: Array) -> Array:
+        return (numbers < self.low) | (numbers > self.high)
+
     def without_nonsense(self, numbers: Array) -> tuple[Array, Array]:
         """Make infinities and placeholders missing, and count the placeholders in each column."""
-        rows, places = np.nonzero((numbers < self.low) | (numbers > self.high))
+        rows, places = np.nonzero(self.outside(numbers))
         outside = numbers[rows, places]
         stands_in = is_placeholder(outside, self.low[places], self.high[places])
         stands_in &= self.placeholders[places]
@@ -87,18 +90,15 @@ class Ranges:
         return numbers, np.bincount(places[stands_in], minlength=len(self.low))
 
 
-def without_marks(cells: Sequence[Any], marks: tuple[str, ...]) -> list[Any]:
-    """Do for a list what `blank_marks` does for a frame."""
-    numbers = _numbers_among(marks)
+def without_marks(cells: Cells, marks: Sequence[str]) -> Cells:
+    """Make each cell that equals one of `marks`, as text or as a number, missing."""
+    if isinstance(cells, pl.Series):
+        return blank_marks(cells.to_frame(), marks).to_series()
+    numbers = set(map(read_number, marks))
 
     def is_mark(cell: object) -> bool:
         if isinstance(cell, str):
-            return cell.strip() in marks or (bool(numbers) and plain_number(cell) in numbers)
+            return cell.strip() in marks or any(plain_number(cell) == one for one in numbers)
         return isinstance(cell, int | float | np.number) and cell in numbers
 
     return [None if is_mark(cell) and not isinstance(cell, bool) else cell for cell in cells]
-
-
-@cache
-def _numbers_among(marks: tuple[str, ...]) -> set[float]:
-    return {number for number in map(read_number, marks) if not np.isnan(number)}

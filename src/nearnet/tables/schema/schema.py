@@ -10,8 +10,8 @@ import polars as pl
 
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.types import Array, Data
-from nearnet.tables.cells import Cells, as_lists
-from nearnet.tables.frames import as_frame, find_column, match_names, names_of, positions
+from nearnet.tables.cells import Cells
+from nearnet.tables.frames import as_frame, find_column, positions
 from nearnet.tables.limits import check_shape
 from nearnet.tables.parse.numerals import table_mark
 from nearnet.tables.parse.spelling import MISSING, UNSEEN
@@ -27,6 +27,7 @@ from nearnet.tables.schema.kinds import (
     placeholder_message,
     summarise,
 )
+from nearnet.tables.schema.locating import Locator
 from nearnet.tables.schema.replaying import Ranges, find_strange, read_columns, without_marks
 from nearnet.tables.schema.retyping import blank_marks, check_formats
 from nearnet.tables.schema.sparse import is_wide_sparse, read_sparse, sparse_column
@@ -204,27 +205,7 @@ class Schema:
 
     def locate(self, names: Sequence[str]) -> dict[str, str]:
         """Map our names to those of another table. It must have every column that is used."""
-        unnamed = list(names) == positions(len(names))
-        if len(names) == len(self.names) and unnamed:
-            return dict(zip(self.names, names, strict=True))
-        found = match_names(names, self.names)
-        if absent := [name for name in self.features if name not in found]:
-            if unnamed:
-                raise self._wrong_width(len(names))
-            spare = [name for name in names if name not in found.values()]
-            raise NearnetError(
-                f"the model needs the missing column{'s' * (len(absent) > 1)} {listed(absent)}"
-                + (f"; the unused columns are {listed(spare)}" if spare else "")
-            )
-        if unnamed and len(names) > len(self.names) + 1 and "".join(self.names).isdecimal():
-            raise self._wrong_width(len(names))
-        return found
-
-    def _wrong_width(self, width: int) -> NearnetError:
-        return NearnetError(
-            f"the table has no header, so its {counted(width, 'column')} should be the model's "
-            f"{len(self.names):,}, in order: {listed(self.names)}"
-        )
+        return self._locator.locate(names)
 
     def replay(self, X: Data, check: bool = True) -> Typed:
         """Read `X` as the training rows were read. With `check`, say how it differs from them."""
@@ -235,7 +216,7 @@ class Schema:
             X = {self.columns[0].name: [X] if isinstance(X, str) else X}
         if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] != len(self.names):
             raise NearnetError(
-                f"X has {X.shape[1]} features, but TableClassifier is expecting {len(self.names)} "
+                f"X has {X.shape[1]} features, but nearnet is expecting {len(self.names)} "
                 "features as input"
             )
         cells: Sequence[Cells] = []
@@ -243,7 +224,9 @@ class Schema:
             numbers = _as_floats(X[:, self._places] if self.left_out else X)
             codes = np.empty((len(X), 0), np.int32)
         else:
-            cells = self._cells(X)
+            cells = self._locator.cells(X)
+            if self.missing_marks:
+                cells = [without_marks(column, self.missing_marks) for column in cells]
             numbers, codes = read_columns(self.numeric, self.categorical, cells, len(cells[0]))
             if check:
                 refuse_contradictions(self.numeric, cells)
@@ -251,10 +234,12 @@ class Schema:
         for place in range(-len(self.textual), 0):
             texts[:, place] = read_texts(cells[place])
         # A row or two like the training rows leave nothing to mend or to report.
-        is_usual = len(numbers) < 3 and self._ranges.hold(numbers)
-        if is_usual and UNSEEN not in codes.ravel().tolist() and not (check and is_watching()):
+        is_few = len(numbers) < 3 and not is_watching()
+        if is_few and self._ranges.hold(numbers) and UNSEEN not in codes.ravel().tolist():
             return Typed(numbers, codes, texts)
         strange = find_strange(self._usual.columns, cells, numbers, codes) if check else {}
+        if is_few and not strange and not self._ranges.outside(numbers).any():
+            return Typed(numbers, codes, texts)
         numbers, placeholders = self._ranges.without_nonsense(numbers)
         if check:
             for place in np.flatnonzero(placeholders).tolist():
@@ -263,39 +248,10 @@ class Schema:
                 drift.count(self._usual, strange, numbers, codes)
         return Typed(numbers, codes, texts)
 
-    def _cells(self, X: Data) -> list[Cells]:
-        """Return the cells of each column that is used, in the order of `Typed`."""
-        by_label = self._has_numbers_for_names and hasattr(X, "items")
-        if lists := as_lists(X):
-            labels, columns = lists
-            if (places := self._known_places.get((labels, by_label))) is None:
-                places = self._find_places(names_of(labels, by_label), columns)
-                self._known_places.clear()
-                self._known_places[labels, by_label] = places
-            if places:
-                if marks := self.missing_marks:
-                    return [without_marks(columns[place], marks) for place in places]
-                return [columns[place] for place in places]
-        frame = blank_marks(as_frame(X, by_label), self.missing_marks)
-        return [frame.to_series(place) for place in self._find_places(frame.columns)]
-
-    def _find_places(self, names: list[str], columns: Sequence[Cells] = ()) -> list[int]:
-        """Say where the used columns are. Records and vectors must first become columns."""
-        is_nested = (np.iterable(cells[0]) and not isinstance(cells[0], str) for cells in columns)
-        if any(is_nested) and not set(self.features) <= set(names):
-            return []
-        found, places = self.locate(names), {name: place for place, name in enumerate(names)}
-        used = self.numeric + self.categorical + self.textual
-        return [places[found[column.name]] for column in used]
-
     @cached_property
-    def _known_places(self) -> dict[object, list[int]]:
-        return {}
-
-    @cached_property
-    def _has_numbers_for_names(self) -> bool:
-        are_positions = list(self.names) == positions(len(self.names)) and not self.labelled
-        return "".join(self.names).isdecimal() and not are_positions
+    def _locator(self) -> Locator:
+        used = [column.name for column in self.numeric + self.categorical + self.textual]
+        return Locator(self.names, used, self.labelled)
 
     @cached_property
     def _ranges(self) -> Ranges:
