@@ -42,7 +42,9 @@ def compare(name: str, X: Array, codes: Array, queries: Array) -> Comparison:
     twin, _ = best_time(partial(estimator, KNeighborsClassifier, "auto", X, codes, queries), 0.5)
     peers = {name: partial(peer, X, y) for name, peer in list_peers(X.shape[1]).items()}
     times, answers = {}, {}
-    for peer, predict in contenders(peers, queries).items():
+    # A trial on few queries says little of a tree that takes long to build.
+    trees = {name: peers[name] for name in ("pykdtree", "SciPy") if name in peers}
+    for peer, predict in (contenders(peers, queries) | trees).items():
         times[peer], answers[peer] = best_time(partial(predict, queries), 0.5)
     # A peer picks among the rows that tie with the k-th, where we take their mean.
     same = np.isclose(answers[min(times, key=times.__getitem__)], predicted, atol=1e-4).mean()

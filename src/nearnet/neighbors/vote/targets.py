@@ -5,7 +5,7 @@ import numpy as np
 from nearnet.base.errors import NearnetError
 from nearnet.base.state import cached
 from nearnet.base.types import Array, Data
-from nearnet.neighbors.search.duplicates import NO_DUPLICATES, Duplicates, starts_of
+from nearnet.neighbors.search.duplicates import NO_DUPLICATES, Duplicates
 from nearnet.neighbors.search.ranking import Found, Limit, Neighborhoods
 from nearnet.neighbors.search.searcher import Searcher
 from nearnet.neighbors.vote.counts import (
@@ -84,8 +84,17 @@ class Targets:
             return self._each_row
         latest = self._latest
         if latest is None or latest[0] is not duplicates:
-            latest = self._latest = duplicates, _add_duplicates(self._of(None), duplicates)
+            latest = self._latest = duplicates, self._added_up(duplicates)
         return latest[1]
+
+    def _added_up(self, duplicates: Duplicates) -> RowCounts:
+        """Count each set as if it were the neighbours of a query, all at one distance."""
+        members = duplicates.members[: duplicates.starts[-1]]
+        rows = self._of(members)._replace(as_found=True)
+        sets = Found(duplicates.starts.astype(np.int64), members, np.zeros(len(members)))
+        starts, _, codes, counts, sums, weighted = tally(sets, rows, k=1).trimmed()
+        most = int(np.diff(starts).max())
+        return RowCounts(starts.astype(np.int32), codes, counts, sums, weighted, rows.classes, most)
 
     def tally(self, batch: Neighborhoods, k: int, leave_out: bool = False) -> NeighborCounts:
         """Count the neighbours; with `leave_out`, less the row that has each query's number."""
@@ -145,24 +154,6 @@ def members_of(rows: Array, duplicates: Duplicates) -> tuple[Array, Array]:
     places = np.arange(len(rows)).repeat(sizes)
     shifts = starts - (sizes.cumsum() - sizes)
     return places, duplicates.members[np.arange(len(places)) + shifts[places]]
-
-
-def _add_duplicates(rows: RowCounts, duplicates: Duplicates) -> RowCounts:
-    sizes, members = np.diff(duplicates.starts), duplicates.members[: duplicates.starts[-1]]
-    keys = np.arange(len(sizes)).repeat(sizes) << 32 | rows.codes[members]
-    order = np.argsort(keys, kind="stable")
-    keys, members = keys[order], members[order]
-    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-    counts = rows.counts[members] if len(rows.counts) else np.ones(len(members), np.int64)
-    digits, lowest = rows.sums
-    starts = starts_of(keys[firsts] >> 32, len(sizes))
-    return rows._replace(
-        starts=starts,
-        codes=keys[firsts].astype(np.int32),
-        counts=np.add.reduceat(counts, firsts),
-        sums=Sums(np.add.reduceat(digits[members], firsts) if len(digits) else digits, lowest),
-        most=int(np.diff(starts).max()),
-    )
 
 
 def without_own(counts: NeighborCounts, own: Targets, k: int) -> NeighborCounts:
