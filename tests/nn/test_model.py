@@ -240,3 +240,34 @@ def test_a_malformed_sparse_matrix_reaches_no_kernel(part, value):
     for method in model.predict, model.forward, model.layers[0].forward, fit:
         with pytest.raises(NearnetError, match="malformed"):
             method(rows)
+
+
+def test_an_optimizer_or_a_layer_put_in_later_takes_part():
+    model = small_model()
+    model.fit(X, y, epochs=2)
+    model.optimizer, before = nn.SGD(0), model.weights.copy()
+    model.layers.insert(2, nn.Dropout())
+    assert len(set(model.fit(X, y, epochs=3).loss)) == 3
+    np.testing.assert_array_equal(model.weights, before)
+
+
+def test_no_class_is_made_up_for_what_has_none():
+    class Distance:
+        def forward(self, outputs, targets):
+            self.errors = outputs - targets[:, np.newaxis]
+            return np.abs(self.errors).mean()
+
+        def backward(self):
+            return np.sign(self.errors) / len(self.errors)
+
+    model = nn.Model([nn.Linear(4, 1)], Distance())
+    assert not model.fit(X, X[:, 0], epochs=2).accuracy
+    with pytest.raises(NearnetError, match="method predict"):
+        model.predict(X)
+    with pytest.raises(NearnetError, match="NaN"):
+        small_model().predict(X * np.nan)
+
+
+def test_a_class_in_place_of_an_object_is_named():
+    with pytest.raises(NearnetError, match=r"write ReLU\(\)"):
+        small_model(nn.ReLU)

@@ -40,9 +40,12 @@ class Loss:
         outputs = as_outputs(outputs)
         rows, dtype = len(outputs), outputs.dtype
         targets = self.targets(targets, outputs.shape, dtype)
-        weights = np.ones(rows) if sample_weight is None else check_row_weights(sample_weight, rows)
+        if sample_weight is None:
+            shares = np.full(rows, 1 / rows, dtype)
+        else:
+            shares = shares_of(check_row_weights(sample_weight, rows)).astype(dtype)
         losses = np.empty(rows, dtype)
-        self.measure(outputs, targets, shares_of(weights).astype(dtype), losses)
+        self.measure(outputs, targets, shares, losses)
         return float(losses.sum(dtype=np.float64))
 
     def backward(self) -> Array:

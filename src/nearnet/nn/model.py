@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.inputs import check_row_weights
 from nearnet.base.types import Array, Data
 from nearnet.kernels.runtime.threads import thread_count
 from nearnet.nn.engine.buffers import lay_out, take_ownership
@@ -39,6 +40,8 @@ class Model:
         self.loss = CrossEntropy() if loss is None else loss
         self.optimizer = Adam() if optimizer is None else optimizer
         self.parameters = parameters_of(self.layers)
+        if classes := [one for one in (*self.layers, loss, optimizer) if isinstance(one, type)]:
+            raise NearnetError(f"a model takes objects, not classes: write {classes[0].__name__}()")
         if not self.layers or len(set(map(id, self.layers))) < len(self.layers):
             raise NearnetError("a model needs layers, and a new object for each place in the list")
         if sum(len(parameters_of(layer)) for layer in self.layers) > len(self.parameters):
@@ -46,23 +49,25 @@ class Model:
         if dtype is not None and np.dtype(dtype) not in (np.float32, np.float64):
             raise NearnetError(f"a model computes in float32 or float64, not {np.dtype(dtype)}")
         take_ownership(self, [self.optimizer, *self.parameters])
-        self._every_layer = list(filter(is_layer, parts_of(self.layers)))
+        self._inner_layers = [
+            part for one in self.layers for part in parts_of(one)[1:] if is_layer(part)
+        ]
         # Backpropagation ends at the first layer that may learn.
         learners = (one for one in self.layers if parameters_of(one) or not are_replayable([one]))
         first = next(learners, None)
-        for layer in self._every_layer:
+        for layer in self.layers + self._inner_layers:
             layer.training, layer.is_first = False, layer is first
         self.reseed(random_state)
         for parameter in self.parameters:
             parameter.initialize(self.random)
         self._is_typed = dtype is not None
         self.optimizer.steps = 0
-        self.weights = lay_out(self.parameters, self.optimizer, dtype or np.float64)
+        self._lay_out(dtype or np.float64)
 
     def forward(self, X: Data, training: bool = False) -> Array:
         """Return the outputs, and leave in each layer what its `backward` needs."""
         x = as_rows(X, self.layers, self.weights.dtype)
-        for layer in self._every_layer:
+        for layer in self.layers + self._inner_layers:
             layer.training = training
         try:
             for layer in self.layers:
@@ -87,7 +92,8 @@ class Model:
         if sample_weight is None:
             loss, weight = self.loss.forward(outputs, y), float(len(outputs))
         else:
-            loss, weight = self.loss.forward(outputs, y, sample_weight), np.sum(sample_weight)
+            weights = check_row_weights(sample_weight, len(outputs))
+            loss, weight = self.loss.forward(outputs, y, weights), weights.sum()
         self.backward(self.loss.backward())
         loss += self.optimizer.step(weight)
         check_divergence(loss, self.weights)
@@ -113,18 +119,21 @@ class Model:
         if log_every is not None and log_every < 1:
             raise NearnetError(f"log_every must be at least 1, not {log_every}")
         X, threads, history = self.prepare(X), thread_count(n_jobs), History()
+        if sample_weight is not None:
+            sample_weight = check_row_weights(sample_weight, X.shape[0])
+            if not sample_weight.any():
+                raise NearnetError("sample_weight is 0 for every row")
         trainer = Trainer(
             self, X, y, sample_weight, batch_size=batch_size, threads=threads, is_checked=True
         )
         verbose = log_every is not None if verbose is None else verbose
         interval = log_every or max(1, epochs // 10)
-        if isinstance(self.loss, CrossEntropy) and np.ndim(y) == 2:
-            y = np.argmax(y, axis=1)
+        labels = self._labels(np.asarray(y))
         for start in range(0, epochs, interval):
             losses = trainer.run(min(interval, epochs - start))
             score = None
-            if self._predicts_classes():
-                score = accuracy(self.logits(X, threads), y, sample_weight)
+            if labels is not None:
+                score = accuracy(self.logits(X, threads), labels, sample_weight)
             history.log(start + len(losses), float(losses[-1]), score, verbose)
         return history
 
@@ -134,8 +143,7 @@ class Model:
 
     def predict(self, X: Data, threads: int = 1) -> Array:
         """Return classes or numbers, as the loss says. Without its word, the largest logit wins."""
-        finish = getattr(self.loss, "predict", CrossEntropy().predict)
-        return infer(self.layers, X, self.weights.dtype, threads, finish)
+        return infer(self.layers, X, self.weights.dtype, threads, self._decide)
 
     def predict_proba(self, X: Data, threads: int = 1) -> Array:
         if not self._predicts_classes():
@@ -146,17 +154,41 @@ class Model:
     def reseed(self, random_state: Any) -> None:
         """Replace the generator that shuffles the batches and serves the layers."""
         self.random = np.random.default_rng(random_state)
-        for layer in self._every_layer:
+        for layer in self.layers + self._inner_layers:
             layer.random = self.random
 
     def prepare(self, X: Data, is_checked: bool = False) -> Data:
-        """Check training rows, and return them in the model's float type."""
+        """Get ready to train: check the rows, and return them in the model's float type."""
+        if self.optimizer is not self._attached:
+            take_ownership(self, [self.optimizer])
+            self._lay_out(self.weights.dtype)
         if not self._is_typed:
-            X, self._is_typed = as_rows(X, self.layers, None), True
+            X, self._is_typed = as_rows(X, self.layers, None, is_checked), True
             if X.dtype != self.weights.dtype:
-                self.weights = lay_out(self.parameters, self.optimizer, X.dtype)
-        X = as_rows(X, self.layers, self.weights.dtype)
+                self._lay_out(X.dtype)
+        X = as_rows(X, self.layers, self.weights.dtype, is_checked)
         return X if is_checked else check_finite(X)
+
+    def _lay_out(self, dtype: DTypeLike) -> None:
+        self.weights, self._attached = (
+            lay_out(self.parameters, self.optimizer, dtype),
+            self.optimizer,
+        )
+
+    def _decide(self, outputs: Array) -> Array:
+        if np.isnan(outputs).any():
+            raise NearnetError("an output is NaN; X must hold finite numbers")
+        if outputs.shape[1] == 1 and not hasattr(self.loss, "predict"):
+            raise NearnetError("give the loss a method predict(outputs), or call Model.logits")
+        return np.asarray(getattr(self.loss, "predict", CrossEntropy().predict)(outputs))
+
+    def _labels(self, y: Array) -> Array | None:
+        """Return the labels that `y` stands for, or None if it holds amounts."""
+        if isinstance(self.loss, CrossEntropy) and y.ndim == 2:
+            return np.asarray(y.argmax(axis=1))
+        is_whole = y.dtype.kind != "f" or (y == y.round()).all()
+        is_known = hasattr(self.loss, "probabilities")
+        return y if is_known or (is_whole and self._predicts_classes()) else None
 
     def _predicts_classes(self) -> bool:
         return hasattr(self.loss, "probabilities") or not hasattr(self.loss, "predict")
@@ -175,6 +207,6 @@ class Model:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         take_ownership(self, [self.optimizer, *self.parameters])
-        memory = self.optimizer.state
-        self.weights = lay_out(self.parameters, self.optimizer, self.weights.dtype)
+        memory = getattr(self.optimizer, "state", 0)
+        self._lay_out(self.weights.dtype)
         self.optimizer.state[:] = memory

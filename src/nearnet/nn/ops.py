@@ -35,10 +35,12 @@ def replayable(kind: Kind) -> Kind:
 
 def as_batch(x: Data) -> Data:
     """Return an array, or the rows of a sparse matrix in the form that `matmul` takes."""
+    if type(x) is np.ndarray or isinstance(x, SparseRows):
+        return x
     if is_sparse(x):
         check_sparse(x)
         return SparseRows(x.tocsr(), np.arange(x.shape[0]))
-    return x if isinstance(x, SparseRows) else np.asarray(x)
+    return np.asarray(x)
 
 
 def matmul(a: Data, b: Array, out: Array | None = None, *, bias: Array | None = None) -> Array:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from nearnet import MLPClassifier
 from nearnet.base.errors import NearnetWarning
 from nearnet.kernels.ops import bfloat16
-from nearnet.kernels.ops.matmul import matmul, matmul_precision
+from nearnet.kernels.ops.matmul import matmul, matmul_options
 from nearnet.kernels.runtime.cpu import FEATURES
 from nearnet.kernels.runtime.numba_private import MachineCode
 
@@ -39,7 +39,7 @@ def test_the_product_is_that_of_the_rounded_factors(
     b = draw(random, (depth, columns), b_order, b_density)
     bias = random.standard_normal(columns, np.float32) if has_bias else None
     space = np.full((rows + 2, columns + 2), np.nan, np.float32)
-    with matmul_precision("bfloat16"):
+    with matmul_options("bfloat16"):
         out = matmul(a, b, space[1:-1, 1:-1], bias=bias)
     expected = rounded(a).astype(float) @ rounded(b) + (bias if has_bias else 0)
     np.testing.assert_allclose(out, expected, rtol=0, atol=1e-4)
@@ -55,7 +55,7 @@ def unchecked():
 
 def is_float32():
     a = np.random.default_rng(0).standard_normal((48, 48), np.float32)
-    with matmul_precision("bfloat16"):
+    with matmul_options("bfloat16"):
         product = matmul(a, a)
     return np.array_equal(product, matmul(a, a))
 

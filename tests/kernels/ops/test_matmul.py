@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nearnet.kernels.ops.matmul import matmul
+from nearnet.kernels.ops.matmul import matmul, matmul_options
 
 FLOATS = [np.float32, np.float64]
 sizes = st.sampled_from([1, 2, 3, 5, 7, 8, 13, 16, 17, 33, 50, 64, 100, 128, 130, 257, 400])
@@ -33,7 +33,8 @@ def test_product_is_numpys_and_writes_only_its_own_cells(
     b = draw(random, (depth, columns), dtype, b_density, b_layout)
     bias = random.normal(size=columns).astype(dtype) if has_bias else None
     space = np.full((rows + 2, columns + 2), np.nan, dtype)
-    out = matmul(a, b, space[1:-1, 1:-1], bias=bias)
+    with matmul_options(skip_zeros=True):
+        out = matmul(a, b, space[1:-1, 1:-1], bias=bias)
     expected = np.einsum("ik,kj", a, b, dtype=float) + (bias if has_bias else 0)
     np.testing.assert_allclose(out, expected, rtol=0, atol=4 * np.finfo(dtype).eps * (depth + 9))
     assert np.isnan(space).sum() == space.size - out.size
@@ -50,13 +51,25 @@ def test_a_row_alone_gives_the_same_bits_whether_or_not_zeros_are_skipped(
     b = draw(random, (1100, 270), dtype, b_density)
     alone = np.concatenate([matmul(row[np.newaxis], b) for row in a])
     np.testing.assert_array_equal(matmul(a, b), alone)
+    with matmul_options(skip_zeros=True):
+        np.testing.assert_array_equal(matmul(a, b), alone)
+
+
+@pytest.mark.parametrize("layout", ["rows", "columns"])
+@pytest.mark.parametrize("columns", [1, 3, 11])
+def test_a_row_alone_gives_the_same_bits_in_a_narrow_product(layout, columns):
+    random = np.random.default_rng(0)
+    a, b = draw(random, (70, 300), np.float32, 1, layout), draw(random, (301, columns), np.float32)
+    alone = [matmul(row[np.newaxis], b[1:], bias=b[0])[0] for row in a]
+    np.testing.assert_array_equal(matmul(a, b[1:], bias=b[0]), alone)
 
 
 @pytest.mark.parametrize("layout", ["rows", "columns"])
 def test_nan_is_not_skipped_as_a_zero(layout):
     a = draw(np.random.default_rng(0), (64, 64), np.float32, 0.1, layout)
     a[3, 40] = np.nan
-    is_nan = np.isnan(matmul(a, np.ones((64, 128), np.float32)))
+    with matmul_options(skip_zeros=True):
+        is_nan = np.isnan(matmul(a, np.ones((64, 128), np.float32)))
     assert is_nan[3].all()
     assert is_nan.sum() == 128
 

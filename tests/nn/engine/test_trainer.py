@@ -6,6 +6,7 @@ from scipy import sparse
 
 from nearnet import nn
 from nearnet.base.errors import NearnetError
+from nearnet.nn.engine import inference
 from nearnet.nn.ops import REPLAYABLE
 
 RANDOM = np.random.default_rng(0)
@@ -28,9 +29,10 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_any_number_of_threads_gives_the_same_bits(case):
+def test_any_number_of_threads_gives_the_same_bits(case, monkeypatch):
     alone = train(*CASES[case](), dropout=0.2)
-    for threads in 2, 3, 16:
+    monkeypatch.setattr(inference, "_SKIPPING_WORK", 0)
+    for threads in 1, 2, 3, 16:
         np.testing.assert_equal(train(*CASES[case](), dropout=0.2, threads=threads), alone)
 
 

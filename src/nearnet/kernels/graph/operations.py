@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ from nearnet.kernels.runtime.memory import aligned_empty
 from nearnet.kernels.runtime.numba_private import MachineCode, machine_code
 
 CACHE_LINE = 64
+
+_dtype_of = attrgetter("dtype")
 
 
 class Call(NamedTuple):
@@ -46,24 +49,21 @@ class Operation:
     def __call__(self, *arrays: Array) -> None:
         """Run the kernel or, while tracing, record the call."""
         calls = _traced.get()
-        if calls is None:
-            self.compiled(arrays).entry_point(*self._grouped(arrays, tuple))
-        else:
+        if calls is not None:
             calls.append(Call(self, arrays))
+        elif self._starred is None:
+            self.compiled(arrays).entry_point(*arrays)
+        else:
+            self.compiled(arrays).entry_point(*arrays[: self._starred], arrays[self._starred :])
 
     def compiled(self, arrays: tuple[Array, ...]) -> MachineCode:
-        key = tuple([array.dtype for array in arrays])
+        key = tuple(map(_dtype_of, arrays))
         if (version := self._versions.get(key)) is None:
             kinds = tuple(types.Array(from_dtype(a.dtype), a.ndim, "A") for a in arrays)
-            signature = self._grouped(kinds, types.Tuple)
-            version = self._versions[key] = machine_code(self._dispatcher, signature)
+            if self._starred is not None:  # Numba takes `*arrays` as one tuple.
+                kinds = *kinds[: self._starred], types.Tuple(kinds[self._starred :])
+            version = self._versions[key] = machine_code(self._dispatcher, kinds)
         return version
-
-    def _grouped(self, arguments: tuple[Any, ...], group: Callable[..., Any]) -> tuple[Any, ...]:
-        """Numba takes `*arrays` as one tuple."""
-        if self._starred is None:
-            return arguments
-        return (*arguments[: self._starred], group(arguments[self._starred :]))
 
 
 def operation(*, whole: Sequence[str] = ()) -> Callable[[Callable[..., None]], Operation]:

@@ -7,7 +7,6 @@ Both add a sum's terms in order, so a row's result does not depend on the rows a
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from operator import ge
 from typing import Any
 
 import numpy as np
@@ -20,24 +19,25 @@ from nearnet.kernels.ops.panels import window
 from nearnet.kernels.ops.skipping import multiply_skipping, plan_skipping
 from nearnet.kernels.runtime.jit import subroutine
 
-# Skipping gains too little on smaller products to be worth compiling.
-_LEAST_SKIPPED_SIDES = 16, 48, 112
-# Below this, packing the factors would cost more than bfloat16 saves.
-_LEAST_BFLOAT16_SIDE = 48
+# On smaller products, skipping and packing would cost more than they save.
+_LEAST_SKIPPED_DEPTH, _LEAST_BFLOAT16_SIDE = 32, 48
 
 PRECISIONS = ("float32", "bfloat16")
 
-_in_bfloat16 = ContextVar("in_bfloat16", default=False)
+_options: ContextVar[tuple[str, bool] | None] = ContextVar("options", default=None)
 
 
 @contextmanager
-def matmul_precision(name: str) -> Iterator[None]:
-    """Under "bfloat16", this thread's large float32 products round their factors, if that pays."""
-    token = _in_bfloat16.set(name == "bfloat16")
+def matmul_options(precision: str = "float32", skip_zeros: bool = False) -> Iterator[None]:
+    """Let this thread's products round float32 factors to "bfloat16", or look for zeros to skip.
+
+    Skipping changes no result. It is a choice because it takes a second to compile.
+    """
+    token = _options.set((precision, skip_zeros))
     try:
         yield
     finally:
-        _in_bfloat16.reset(token)
+        _options.reset(token)
 
 
 def matmul(a: Array, b: Array, out: Array | None = None, *, bias: Array | None = None) -> Array:
@@ -55,12 +55,16 @@ def matmul(a: Array, b: Array, out: Array | None = None, *, bias: Array | None =
     if bias is not None and bias.shape != shape[1:]:
         raise ValueError(f"a bias of shape {bias.shape} does not fit {shape[1]} columns")
     bias = out[:1, :0] if bias is None else with_contiguous_rows(bias, dtype)[np.newaxis]
-    is_large = len(b) >= 32 and all(map(ge, sorted((len(b), *shape)), _LEAST_SKIPPED_SIDES))
-    multiply = _multiply_large if is_large else _multiply_small
-    if _in_bfloat16.get() and dtype == np.float32 and min(len(b), *shape) >= _LEAST_BFLOAT16_SIDE:
-        multiply = multiply_bfloat16 if has_bfloat16() else multiply
+    multiply = _choose(b, len(a), *options) if (options := _options.get()) else _multiply_all
     multiply(_rows_or_columns(a, dtype), _rows_or_columns(b, dtype), bias, out)
     return out
+
+
+def _choose(b: Array, rows: int, precision: str, skip_zeros: bool) -> Operation:
+    is_large = min(rows, *b.shape) >= _LEAST_BFLOAT16_SIDE
+    if precision == "bfloat16" and b.dtype == np.float32 and is_large and has_bfloat16():
+        return multiply_bfloat16
+    return _multiply_either if skip_zeros and len(b) >= _LEAST_SKIPPED_DEPTH else _multiply_all
 
 
 def _rows_or_columns(matrix: Array, dtype: Any) -> Array:
@@ -68,12 +72,13 @@ def _rows_or_columns(matrix: Array, dtype: Any) -> Array:
     return matrix if is_usable else np.array(matrix, dtype, order="C")
 
 
-_multiply_small = Operation(multiply_dense, whole=["b", "bias"])
+_multiply_all = Operation(multiply_dense, whole=["b", "bias"])
 _multiply_rest = subroutine(multiply_dense)
 
 
 @operation(whole=["b", "bias"])
-def _multiply_large(a: Array, b: Array, bias: Array, out: Array) -> None:
+def _multiply_either(a: Array, b: Array, bias: Array, out: Array) -> None:
+    """Skip the zeros of `a`, or those of `b` by the transposed product, or else none."""
     depth, columns = b.shape
     for top in range(0, len(a), ROWS_PER_PASS):
         factors = window(a, top, 0, ROWS_PER_PASS, depth)

@@ -38,7 +38,7 @@ def lay_out(parameters: Sequence[Parameter], optimizer: Optimizer, dtype: DTypeL
 def take_ownership(model: Any, parts: Sequence[Optimizer | Parameter]) -> None:
     """Refuse parts that another model still uses, which would be left with arrays of no effect."""
     for part in parts:
-        if part in _owners and _owners[part]() is not None:
+        if part in _owners and _owners[part]() not in (None, model):
             name = "this optimizer" if isinstance(part, Optimizer) else "one of these layers"
             raise NearnetError(
                 f"{name} belongs to another Model; make a new one, or use copy.deepcopy"

@@ -11,9 +11,11 @@ from nearnet.base.types import Array, Data
 from nearnet.kernels.graph.captured import CapturedGraph, Step
 from nearnet.kernels.graph.operations import tracing, with_contiguous_rows
 from nearnet.kernels.ops.elementwise import as_floats
+from nearnet.kernels.ops.matmul import matmul_options
 from nearnet.kernels.ops.rows import SparseRows, copy_rows_at, is_sparse
 from nearnet.kernels.runtime.threads import blocks, parallel_map
-from nearnet.nn.layers import Layer, Linear
+from nearnet.nn.activations import ReLU
+from nearnet.nn.layers import Dropout, Layer, Linear
 from nearnet.nn.ops import REPLAYABLE
 from nearnet.nn.parameters import is_layer, parameters_of
 
@@ -22,7 +24,7 @@ Finish = Callable[[Array], Array]
 _BLOCK_ROWS, _ROWS_WITHOUT_GRAPH = 192, 1024
 # The multiply-adds that repay waking a thread, that repay tracing, and that Ctrl-C can wait for.
 _THREAD_WORK, _GRAPH_WORK, _MOST_WORK = 3e6, 3e7, 2e9
-_MOST_NUMBERS = 2**20
+_SKIPPING_WORK, _MOST_NUMBERS = 3e7, 2**20
 
 
 def infer(
@@ -31,17 +33,19 @@ def infer(
     dtype: Any,
     threads: int = 1,
     finish: Finish | None = None,
+    is_checked: bool = False,
 ) -> Array:
     """Return `finish(outputs)`, where `finish` treats each row on its own.
 
     The layers are left as they are, so other threads may be predicting or training with them.
+    `is_checked=True` saves checking a sparse matrix again.
     """
-    X = _as_csr(X) if is_sparse(X) else np.asarray(X)
+    X = _as_csr(X, is_checked) if is_sparse(X) else np.asarray(X)
     finish = finish or np.asarray
     if X.ndim != 2 or X.shape[0] <= 2 * _BLOCK_ROWS:
-        return finish(_forward(layers, as_rows(X, layers, dtype)))
+        return finish(_forward(layers, as_rows(X, layers, dtype, True)))
 
-    outputs = _forward(layers, as_rows(X[:1], layers, dtype))
+    outputs = _forward(layers, as_rows(X[:1], layers, dtype, True))
     first = finish(outputs)
     out = np.empty((X.shape[0], *first.shape[1:]), first.dtype)
     work = 100 + sum(parameter.value.size for parameter in parameters_of(layers))
@@ -52,8 +56,9 @@ def infer(
     rows = min(most, max(_THREAD_WORK / work, X.shape[0] / threads))
     is_compiled = are_replayable(layers)
 
+    @matmul_options(skip_zeros=repays_skipping(layers, work * X.shape[0]))
     def run(piece: slice) -> None:
-        x = as_rows(X[piece], layers, dtype)
+        x = as_rows(X[piece], layers, dtype, True)
         if is_compiled and x.shape[0] > max(3 * _BLOCK_ROWS, _GRAPH_WORK / work):
             out[piece] = finish(_replay(layers, x, outputs))
         else:
@@ -83,6 +88,8 @@ def _replay(layers: Sequence[Any], X: Data, like: Array) -> Array:
 
 
 def _forward(layers: Sequence[Any], x: Data) -> Array:
+    if is_sparse(x) and type(layers[0]) is Linear:
+        x = SparseRows(x, np.arange(x.shape[0]))  # The layer would check the matrix again.
     try:
         for layer in layers:
             x = _at_rest(layer).forward(x)
@@ -96,7 +103,8 @@ def _at_rest(layer: Any) -> Any:
     if type(layer) not in REPLAYABLE:
         return _copy_nested(layer, {})
     copy = object.__new__(type(layer))
-    copy.__dict__ = {**vars(layer), "training": False}
+    copy.__dict__ = layer.__dict__.copy()
+    copy.training = False
     return copy
 
 
@@ -124,23 +132,32 @@ def naming(layer: Any, layers: Sequence[Any], error: ValueError) -> ValueError:
     return NearnetError(f"layer {place}, {name}: {error}").with_traceback(error.__traceback__)
 
 
+def repays_skipping(layers: Sequence[Any], work: float) -> bool:
+    """Tell whether these layers make many zeros, in enough multiply-adds to compile for them."""
+    return work >= _SKIPPING_WORK and any(
+        isinstance(layer, ReLU) or (isinstance(layer, Dropout) and layer.p >= 0.4)
+        for layer in layers
+    )
+
+
 def are_replayable(parts: Iterable[Any]) -> bool:
     return all(type(part) in REPLAYABLE for part in parts)
 
 
-def _as_csr(X: Data) -> Data:
-    check_sparse(X)
+def _as_csr(X: Data, is_checked: bool) -> Data:
+    if not is_checked:
+        check_sparse(X)
     return X.tocsr()
 
 
-def as_rows(X: Data, layers: Sequence[Any], dtype: Any) -> Data:
+def as_rows(X: Data, layers: Sequence[Any], dtype: Any, is_checked: bool = False) -> Data:
     """Return a matrix that the first layer can take, of `dtype` or else of its own float type."""
     if isinstance(X, SparseRows):
         return X
     if is_sparse(X):
         if not isinstance(layers[0], Linear) and are_replayable(layers[:1]):
             raise NearnetError("sparse rows need a Linear layer first")
-        return _cast(_as_csr(X), dtype or as_floats(X.dtype.type(0)).dtype)
+        return _cast(_as_csr(X, is_checked), dtype or as_floats(X.dtype.type(0)).dtype)
     X = np.asarray(X)
     if X.ndim != 2 or not X.size:
         raise NearnetError(f"X must have the shape (rows, columns), not {X.shape}")

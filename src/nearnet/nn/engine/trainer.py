@@ -15,11 +15,11 @@ from nearnet.base.inputs import check_row_weights
 from nearnet.base.types import Array, Data
 from nearnet.kernels.graph.captured import CapturedGraph, Step
 from nearnet.kernels.graph.operations import tracing
-from nearnet.kernels.ops.matmul import PRECISIONS, matmul_precision
+from nearnet.kernels.ops.matmul import PRECISIONS, matmul_options
 from nearnet.kernels.ops.random import draw_keys, shuffle_into
 from nearnet.kernels.ops.rows import gather_rows
 from nearnet.kernels.runtime.threads import blocks
-from nearnet.nn.engine.inference import are_replayable
+from nearnet.nn.engine.inference import are_replayable, repays_skipping
 from nearnet.nn.engine.loss_kernels import as_outputs, shares_of
 from nearnet.nn.engine.micro_batches import count_micro_batches, step_work, trace_micro_batches
 from nearnet.nn.engine.updates import Optimizer
@@ -57,10 +57,15 @@ class DivergenceError(NearnetError):
 
 def check_divergence(loss: float, weights: Array) -> None:
     """Adam's steps are bounded, so its loss can stay finite; the weights give it away."""
-    if not (abs(loss) < np.inf and np.abs(weights).max(initial=0) < _LARGEST_WEIGHT):
+    largest = np.abs(weights).max(initial=0)
+    if not (abs(loss) < np.inf and largest < _LARGEST_WEIGHT):
+        message = "Training diverged. Lower the learning rate (lr, or learning_rate_init)"
+        if largest < np.inf:
+            raise DivergenceError(f"{message}, and scale X, or a numeric y, if it is large.")
+        # These are scikit-learn's words for the same failure.
         raise DivergenceError(
-            "Training diverged. Lower the learning rate (lr, or learning_rate_init), "
-            "and scale the columns of X, or a numeric y, if they hold large values."
+            f"{message}. Solver produced non-finite parameter weights. The input data may contain "
+            "large values and need to be preprocessed."
         )
 
 
@@ -96,7 +101,6 @@ class Trainer:
             raise NearnetError(f"batch_size must be at least 1, not {batch_size}")
         if precision not in PRECISIONS:
             raise NearnetError(f"precision is {precision!r}; use one of {', '.join(PRECISIONS)}")
-        self._precision = precision
         self._weights = None if sample_weight is None else check_row_weights(sample_weight, count)
         self._rows = np.arange(count) if rows is None else np.arange(count)[np.asarray(rows)]
         if not len(self.rows):
@@ -112,6 +116,10 @@ class Trainer:
         self._capacity = max(1, int(steps))
         # So many epochs take about one replay, and are as quick to run as any more at once.
         self.epochs_at_once = max(1, self._capacity // self.steps_per_epoch)
+        self._options = (
+            precision,
+            repays_skipping(model.layers, model.weights.size * len(self.rows)),
+        )
         self._graph = None
         if replay and are_replayable([*model.layers, model.loss, model.optimizer]):
             useful = min(work / _WORK_PER_THREAD, max(self.batch_size / _ROWS_PER_THREAD, 2))
@@ -158,10 +166,10 @@ class Trainer:
             totals = weights.sum(axis=1)
         losses = np.empty(len(batches))
         if self._graph is None:
-            for step, size in enumerate(sizes):
-                rows = batches[step, :size]
-                row_weights = None if weights is None else weights[step, :size]
-                with matmul_precision(self._precision):
+            with matmul_options(*self._options):
+                for step, size in enumerate(sizes.tolist()):
+                    rows = batches[step, :size]
+                    row_weights = None if weights is None else weights[step, :size]
                     losses[step] = self.model.step(self._X[rows], self._y[rows], row_weights)
         else:
             for part in blocks(len(batches), self._capacity):
@@ -213,7 +221,7 @@ class Trainer:
             model.backward(model.loss.backward())
 
         parts = blocks(size, -(-size // self._count_micro_batches(size)))
-        with tracing() as calls, matmul_precision(self._precision):
+        with tracing() as calls, matmul_options(*self._options):
             micro_batches = trace_micro_batches(model.parameters, parts, passes)
             model.optimizer.apply(self._settings[0], self._penalties[0])
         for part in *model.layers, model.loss:

@@ -118,9 +118,11 @@ class BasePerceptron(PerceptronFields, ABC):
         by_class = self._class_weights(targets)
         dataset = Dataset.of(X, targets, sample_weight, by_class)
         if fresh:
-            self._initialize(np.float32 if self.precision == "bfloat16" else X.dtype)
+            self._initialize(X.dtype)
         elif np.shape(self.intercepts_[-1]) != (self.n_outputs_,):
             self._layers()  # It says what is wrong.
+        if self.precision == "bfloat16":
+            self.coefs_ = [np.asarray(array, np.float32) for array in self.coefs_]
         # Copying the curves would take a long run of `partial_fit` quadratic time.
         earlier = {name: curve for name in _CURVES if (curve := vars(self).get(name)) is not None}
         self.__dict__.update({name: [] for name in earlier})
@@ -192,7 +194,7 @@ class BasePerceptron(PerceptronFields, ABC):
             check_is_fitted(mlp)
         X, stack = check_rows(mlp, X, reset=False), mlp._layers()
         threads = thread_count(mlp.n_jobs) if X.shape[0] > 1 else 1
-        return infer(stack.layers, X, stack.dtype, threads, partial(finish, mlp))
+        return infer(stack.layers, X, stack.dtype, threads, partial(finish, mlp), is_checked=True)
 
     def _layers(self) -> Stack:
         self._cache = cache = self._cache or _Cache()

@@ -201,13 +201,16 @@ class MLPClassifier(ClassifierMixin, BasePerceptron):
         if targets.ndim == 2:
             return None
         sizes, fraction = np.bincount(targets), self.validation_fraction
-        has_room = sizes.min() > 1 and min(fraction, 1 - fraction) * len(targets) >= len(sizes) + 1
         if len(self.classes_) == 2 and sizes.min() == 1:
+            rare = sizes.argmin()
+            # The second sentence is scikit-learn's, which calls the two classes False and True.
             raise NearnetError(
-                "Early stopping cannot hold rows out: The least populated class in y has only 1 "
-                f"member, which is too few. It is {self.classes_[sizes.argmin()]}."
+                f"Early stopping cannot hold rows out, since class {self.classes_[rare]} has one "
+                "row. The least populated classes in y have only 1 member. Classes with too few "
+                f"members are: {[str(bool(rare))]}"
             )
-        return targets if has_room or len(self.classes_) == 2 else None
+        has_room = min(fraction, 1 - fraction) * len(targets) >= len(sizes) + 1
+        return targets if len(self.classes_) == 2 or (has_room and sizes.min() > 1) else None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

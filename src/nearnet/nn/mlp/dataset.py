@@ -17,14 +17,18 @@ class Dataset:
     targets: Array
     weights: Array | None
 
+    def __post_init__(self) -> None:
+        if self.weights is not None and not self.weights.any():
+            raise NearnetError(
+                "Sample weights must contain at least one non-zero number, in validation rows too."
+            )
+
     @classmethod
     def of(cls, X: Data, targets: Array, sample_weight: Data, by_class: Array | None) -> "Dataset":
         weights = None if by_class is None else by_class[targets]
         if sample_weight is not None:
             given = check_row_weights(sample_weight, len(targets))
             weights = given if weights is None else given * weights
-        if weights is not None and not weights.any():
-            raise NearnetError("Sample weights must contain at least one non-zero number.")
         return cls(X, targets, weights)
 
     def take(self, rows: Array) -> "Dataset":

@@ -71,6 +71,8 @@ class StochasticSolver:
                 "It is going to be clipped",
                 stacklevel=2,
             )
+        if self.mlp.dropout or size < count:
+            self.model.reseed([self.state["seed"], self.mlp.t_])
         work = (count + 10) * self.model.weights.size
         return Trainer(
             self.model,

@@ -67,7 +67,6 @@ class WorkingCopy:
         elif memory is not self.memory:
             optimizer.state[:] = memory
         self.memory, state["memory"], optimizer.steps = None, optimizer.state, state["steps"]
-        self.model.reseed([state["seed"], mlp.t_])
 
     def keep(self, mlp: PerceptronFields) -> "WorkingCopy":
         """Give the draft arrays of its own, which a later call will not change."""
