@@ -12,6 +12,7 @@ import polars as pl
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
+from nearnet.tables.cells import Cells
 from nearnet.tables.frames import as_text, map_distinct
 from nearnet.tables.phrases import quoted
 
@@ -29,6 +30,7 @@ _PARTS = (
     r"(?:[.,](?P<fraction>\d+))?\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:Z|UTC|GMT)?"
     r"(?P<zone>[+-]\d\d?:?(?:\d\d)?|[A-Z]{1,3}[DES]T)?(?:\[.*\])?(?P<year>\s\d{4})?)?\s*$"
 )
+_YEAR, _CLOCK_ON = r"^\d{4}-", r"[\sT,:]+\d\d?:\d\d.*"
 _MATCH_PARTS = re.compile(_PARTS).match
 _SPAN = re.compile(
     r"(?i)P?T?(-?\d{1,6}(\.\d+)? ?(d(ays?)?|h(ours?|rs?)?|m(in(ute)?s?)?|s(ec(ond)?s?)?)[ ,T]*)+"
@@ -97,10 +99,15 @@ def _read_seconds(clock: str) -> float:
     return -span if clock.startswith("-") else span
 
 
-def day_part(cell: str) -> str:
-    """Return the cell without its time of day."""
-    parts = _MATCH_PARTS(cell) if len(cell) < 60 else None
-    return parts["day"] + (parts["year"] or "") if parts else ""
+def unordered_days(cells: Cells) -> list[str]:
+    """Return the distinct dates that are text and do not start with the year, without times."""
+    if not isinstance(cells, pl.Series):
+        texts = {cell for cell in cells if isinstance(cell, str) and not re.match(_YEAR, cell)}
+        return list({re.sub(_CLOCK_ON, "", cell).strip() for cell in texts})
+    if cells.dtype != pl.String:
+        return []
+    cells = cells.filter(~cells.str.contains(_YEAR))
+    return cells.str.replace(_CLOCK_ON, "").str.strip_chars().unique().to_list()
 
 
 def read_date(cell: object, order: str = "", latest: float = LATEST_DAY) -> float:
@@ -145,8 +152,8 @@ def read_dates(values: pl.Series, order: str = "", latest: float = LATEST_DAY) -
     text = as_text(values)
     if (stamps := _iso_stamps(text)) is not None:
         return _typed_days(stamps), order
-    parts = split_dates(text)
-    order = order or choose_order(parts["day"].drop_nulls().unique().to_list(), values.name)
+    parts = _split(text)
+    order = order or choose_order(unordered_days(text), values.name)
     days = map_distinct(parts["day"], lambda day: _day_in_any_order(day, order, latest), float)
     if parts["clock"].null_count() < len(parts):
         days[((parts["day"] == "") & parts["clock"].is_not_null()).fill_null(False).to_numpy()] = 0
@@ -157,7 +164,7 @@ def read_dates(values: pl.Series, order: str = "", latest: float = LATEST_DAY) -
     return days, order
 
 
-def split_dates(text: pl.Series) -> pl.DataFrame:
+def _split(text: pl.Series) -> pl.DataFrame:
     """Return the `day` and the `clock` of each cell, and the clock's other parts if it has any."""
     if not text.str.contains(":", literal=True).any():
         return pl.DataFrame({"day": text.str.strip_chars(), "clock": None})
@@ -198,7 +205,9 @@ def order_evidence(days: Iterable[str]) -> tuple[dict[str, str], list[str]]:
 
 
 def choose_order(days: list[str], name: str) -> str:
-    days = sorted(days)
+    """Return the order that the dates prove, or "" if it makes no difference."""
+    if not (days := sorted(days)):
+        return ""
     *rivals, year_first = (np.array([_read_day(day, one) for day in days], float) for one in ORDERS)
     year_fits = (np.isnan(year_first) <= np.isnan(rivals).all(axis=0)).all()
     # 24-01-31 reads as 24 January 2031, but a month of such dates would then span 30 years.

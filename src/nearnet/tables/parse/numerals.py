@@ -112,13 +112,14 @@ def cast_numbers(text: pl.Series, mark: str = ".") -> Array:
 
 
 def cast_amounts(text: pl.Series, mark: str, sign: str) -> Array:
-    """Read the commonest dressed numbers, such as $1,234.50 or 12.5%, at Polars' speed."""
+    """Read the commonest dressed numbers, such as $1,234.50, 12% or 5 kg, at Polars' speed."""
     digits = rf"([1-9][0-9]{{0,2}}([{_OTHER_MARK[mark]}][0-9]{{3}})+|[0-9]+)([{mark}][0-9]+)?"
     escaped = re.escape(sign)
-    signed = rf"{digits} ?%" if sign == "%" else rf"({escaped})? ?{digits}( ?{escaped})?"
+    before = f"({escaped})? ?" if re.fullmatch(_CURRENCY, sign) else ""
+    pattern = f"^-?{before}{digits}( ?{escaped}){'' if sign == '%' else '?'}$"
     bare = text.str.replace_many(dict.fromkeys([_OTHER_MARK[mark], " ", sign or " "], ""))
     values = cast_numbers(bare, mark) / (100 if sign == "%" else 1)
-    return np.where(text.str.contains(f"^-?{signed}$").fill_null(False).to_numpy(), values, nan)
+    return np.where(text.str.contains(pattern).fill_null(False).to_numpy(), values, nan)
 
 
 def read_numbers(text: pl.Series, mark: str = ".", unit: str = "") -> Array:

@@ -94,7 +94,7 @@ class Column:
             return cells
         order = ""
         if self.kind == "date" and not self.format:
-            order = dates.choose_order(self.days(cells), self.name)
+            order = dates.choose_order(dates.unordered_days(cells), self.name)
         return [self.value(cell, order) for cell in cells]
 
     def value(self, cell: Any, order: str = "") -> float:
@@ -178,7 +178,7 @@ class Column:
             if self.kind == "boolean" or "%" in self.symbols:
                 numbers[:] = nan
             if self.kind == "number" and np.isnan(numbers).sum() > text.null_count() + 1000:
-                sign = self.symbols[0] if self.symbols else ""
+                sign = self.symbols[0] if self.symbols else self.unit
                 numbers = np.where(np.isnan(numbers), cast_amounts(text, mark, sign), numbers)
             is_outside = (numbers < self.low) | (numbers > self.high)
             unsure = np.isnan(numbers) | (is_outside & (self.low < self.high))
@@ -186,14 +186,6 @@ class Column:
             numbers = numbers.copy()
             numbers[rows] = map_distinct(text[rows], self._of_text, np.float64)
         return numbers
-
-    def days(self, cells: Cells) -> list[str]:
-        """Return the distinct dates that are text, without their times of day."""
-        if not isinstance(cells, pl.Series):
-            return list({dates.day_part(cell) for cell in cells if isinstance(cell, str)})
-        if cells.dtype != pl.String or cells.str.contains(r"^\d{4}-").all():
-            return []
-        return dates.split_dates(cells)["day"].drop_nulls().unique().to_list()
 
     def unreadable(self, cells: Cells, numbers: Array) -> Array:
         """Return the rows whose cell gave no number, though it is not a known mark of missing."""

@@ -11,7 +11,7 @@ import polars as pl
 
 from nearnet.base.errors import NearnetError
 from nearnet.tables.cells import Cells, matching
-from nearnet.tables.parse.dates import ZONED, order_evidence
+from nearnet.tables.parse.dates import ZONED, order_evidence, unordered_days
 from nearnet.tables.parse.numerals import DOUBTFUL, proven_mark, read_number
 from nearnet.tables.phrases import quoted
 from nearnet.tables.schema.columns import Column
@@ -79,7 +79,7 @@ def _check_order(column: Column, cells: Cells) -> None:
     if column.format not in ("dmy", "mdy"):
         return
     other = "mdy" if column.format == "dmy" else "dmy"
-    if other in (proofs := order_evidence(column.days(cells))[0]):
+    if other in (proofs := order_evidence(unordered_days(cells))[0]):
         cure = "train again" if column.assumed else "read this table"
         raise NearnetError(
             f"column {quoted(column.name)} holds {quoted(proofs[other])}, but training "

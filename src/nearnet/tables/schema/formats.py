@@ -105,7 +105,7 @@ def _number_format(text: pl.Series, mark: str, decimal: str) -> Column:
 
 def _date_format(values: pl.Series, given: str) -> Column:
     column = Column(values.name, "date")
-    days = column.days(values)
+    days = dates.unordered_days(values)
     proofs = dates.order_evidence(days)[0]
     # One option serves all columns, so it yields to a column that proves the other order.
     order = next(iter(proofs)) if len(proofs) == 1 and given != "ymd" else given
