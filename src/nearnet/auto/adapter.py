@@ -115,7 +115,8 @@ class Adapter:
     def rows_held(self) -> int:
         """How many training rows the model holds."""
         if self.state:
-            return len(self.state.neighbours.rows) if self.state.neighbours else 0
+            near = self.state.neighbours
+            return len(near.rows if near else self.state.texts or ())
         last = self.model[-1] if hasattr(self.model, "steps") else self.model
         return getattr(last, "n_samples_fit_", 0)
 
@@ -229,5 +230,5 @@ class TableAdapter(Adapter):
         return self.state.task.decide(answers)
 
     def nearest(self, typed: Typed, n: int) -> Explanation:
-        found: Explanation = self.model.explain_encoded(self.state.encoding.apply(typed), n)
+        found: Explanation = self.model.explain_typed(typed, n)
         return found

@@ -90,7 +90,7 @@ class Reading:
     def options(self) -> Options:
         """Tell the reader which names the model expects, and which columns must stay as typed."""
         schema = self.model.schema
-        text = [one.name for one in schema.categorical] + list(schema.dropped)
+        text = [one.name for one in schema.categorical + schema.textual] + list(schema.dropped)
         text += [one.name for one in schema.numeric if one.format == ","]
         text, pairs = [*self.given.text, *text], (*self.given.rename, *self.rename.items())
         return replace(self.given, expect=schema.names, text=tuple(text), rename=pairs)

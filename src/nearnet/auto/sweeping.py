@@ -50,7 +50,8 @@ def sweep_table(
     which a `TableClassifier` reads a table, and `parameters` go to `sweep_k`.
     """
     table = open_labelled(frame, target, task, options, workers, parameters.get("n_jobs"))
-    reader = estimator_for(table.task, **columns or {})
+    # N-grams have no place among standardised columns.
+    reader = estimator_for(table.task, **{**(columns or {}), "text": False})
     with working(workers, table.n_jobs) as pool:
         if table.folder is None:
             rows = Roles().read(table.frame, table.target, reader)

@@ -122,18 +122,22 @@ class Columns:
 
     def for_schema(self, frame: "pl.DataFrame", target: str, reading: Reading) -> dict[str, Any]:
         """Return the arguments of `Schema.decide`. Positions count the file's columns."""
-        from nearnet.tables.frames import find_column, match_names
-
-        def find(given: str) -> list[str]:
-            names = [given] if match_names(frame.columns, [given]) else given.split(",")
-            return [find_column(frame.columns, name.strip()) for name in names]
-
         chosen: dict[str, Any] = {
-            option: [name for given in lists or () for name in find(given) if name != target]
-            for option, lists in vars(self).items()
+            option: find_columns(frame, lists, target) for option, lists in vars(self).items()
         }
         formats = {"decimal": reading.decimal, "date_order": reading.date_order}
         return chosen | formats | {"missing": tuple(reading.missing or ())}
+
+
+def find_columns(frame: "pl.DataFrame", lists: list[str] | None, target: str) -> list[str]:
+    """Return the columns, but for the target, that these lists of names or positions refer to."""
+    from nearnet.tables.frames import find_column, match_names
+
+    def find(given: str) -> list[str]:
+        names = [given] if match_names(frame.columns, [given]) else given.split(",")
+        return [find_column(frame.columns, name.strip()) for name in names]
+
+    return [name for given in lists or () for name in find(given) if name != target]
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

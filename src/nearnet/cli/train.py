@@ -66,6 +66,13 @@ def train(
     id: Annotated[
         str | None, shared.column_option("COLUMN", "Names the rows in the report and --explain.")
     ] = None,
+    text: Annotated[
+        list[str] | None, shared.column_option("A,B", "Take these as free text.")
+    ] = None,
+    text_model: Annotated[
+        str | None,
+        shared.column_option("NAME", "A pretrained encoder for the text, or its folder."),
+    ] = None,
     columns: shared.Columns,
     reading: shared.Reading,
 ) -> None:
@@ -74,6 +81,7 @@ def train(
     \b
     Examples:
       nearnet train customers.xlsx --target Churn -o churn.nearnet
+      nearnet train tickets.csv -t team --text-model Xenova/all-MiniLM-L6-v2
       nearnet train houses.csv -t price --predictions held-out.xlsx
       nearnet train visits.csv -t outcome --group patient --report visits.html
       nearnet train payments.parquet -t fraud --class-weight balanced --time date
@@ -87,6 +95,7 @@ def train(
     task = task or ("classification" if columns.has_category(target) else None)
     roles = {"group": group, "time": time, "id": id, "weight": weight}
     settings: dict[str, Any] = {"model": model, "k": k, "time_limit": time_limit}
+    settings["text_model"] = text_model
     settings |= {"class_weight": _parse_weights(class_weight), "find_groups": not no_group}
     settings |= {"positive": positive, "threshold": threshold, "random_state": seed, "n_jobs": jobs}
 
@@ -102,6 +111,7 @@ def train(
             # Then a label such as NA is a class, and not a mark of a missing one.
             table = table._replace(frame=table.frame.cast({table.target: pl.Categorical}))
         settings |= columns.for_schema(table.frame, table.target, reading)
+        settings["text"] = shared.find_columns(table.frame, text, table.target)
         result = training.train(
             table,
             model=training.estimator_for(table.task, **settings),
@@ -184,8 +194,13 @@ def _show(result: "TrainingResult") -> None:
 def _mention_model(result: "TrainingResult", output: Path | None, is_sharded: bool) -> None:
     if output is None:
         notice("the model was not saved, since this folder is read-only; give -o")
-    elif result.model.fitted_.neighbours is None:
+    elif not result.model.fitted_.holds_rows:
         notice(f"saved the model as {output}")
+    elif result.model.fitted_.texts is not None:
+        notice(
+            f"saved the model as {output}; it holds the training texts, so share it only as you "
+            "would the data (--model mlp holds none)"
+        )
     else:
         holder = f"the folder {output}.shards, which must stay beside it," if is_sharded else "it"
         notice(

@@ -29,15 +29,18 @@ from nearnet.outofcore.folder import (
     sample_size,
 )
 from nearnet.outofcore.shuffle import Runs, SortedRows, cut_up, write_runs
+from nearnet.outofcore.texts import read_texts, write_texts
 from nearnet.tables.parse.spelling import Lookup
 from nearnet.tables.schema.schema import Typed
 from nearnet.tabular.dataset import Table
 from nearnet.tabular.tasks.classification import Classification
+from nearnet.tabular.text.repeats import by_text
 
 # From some rows of the input, to a value for each.
 ColumnReader: TypeAlias = Callable[[pl.DataFrame], Array]
 
 _ROW_BITS = 2**32 - 1
+_SAMPLED_CHARACTERS = 2**25
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class StoredTable:
     like: Table
     stored: SortedRows
     is_ordered: bool
+    texts: Path  # the folder of `write_texts`
 
     @property
     def ranks(self) -> range:
@@ -57,7 +61,12 @@ class StoredTable:
 
     @property
     def sample_rows(self) -> int:
-        return sample_size(len(self.like.schema.columns))
+        schema = self.like.schema
+        if not schema.textual:
+            return sample_size(len(schema.columns))
+        # Text is learned from the sample alone, so that is as large as memory allows.
+        size = sum(column.typical for column in schema.textual) + 4 * len(schema.columns) + 16
+        return max(2000, int(_SAMPLED_CHARACTERS // size))
 
     @property
     def grouped_by(self) -> tuple[str, ...]:
@@ -69,8 +78,9 @@ class StoredTable:
     def as_table(self, rows: Array) -> Table:
         fields = {name: rows[name].copy() for name in rows.dtype.names or () if name != "numbers"}
         times = fields.get("time", fields["row"]).astype(np.float64)
+        texts = read_texts(self.texts, fields.get("texts", np.empty((len(rows), 0, 3), int)))
         return self.like._replace(
-            typed=Typed.without_text(rows["numbers"].astype(np.float64), fields["codes"]),
+            typed=Typed(rows["numbers"].astype(np.float64), fields["codes"], texts),
             targets=fields["target"],
             positions=fields["row"],
             groups=fields.get("group"),
@@ -149,25 +159,30 @@ class RowWriter:
         folder = _new_folder(scratch)
         write = partial(self._write, source.folder, folder, workers.shard_bytes)
         runs = run_with_drift(workers, "Reading", write, source.partitions)
-        part_rows = max(1, workers.shard_bytes // (8 * len(self.like.schema.columns) + 16))
+        schema = self.like.schema
+        size = 8 * len(schema.columns) + 16 + sum(int(one.typical) + 80 for one in schema.textual)
+        part_rows = max(1, workers.shard_bytes // size)
         like = self.like if self.groups else self.like._replace(grouped_by=())
         stored = SortedRows.merge(folder, runs, part_rows, workers)
-        return StoredTable(like, stored, is_ordered=self.times is not None)
+        return StoredTable(like, stored, self.times is not None, folder)
 
     def _write(self, source: Folder, folder: Path, run_bytes: int, files: list[File]) -> Runs:
         def records(file: File, first: int, frame: pl.DataFrame) -> Array:
             try:
-                return self.records(frame, first)
+                return self.records(frame, first, folder)
             except NearnetError as error:
                 raise NearnetError(f"{file.path}: {error}") from None
 
         batches = (records(*batch) for batch in source.read(files))
         return write_runs(folder / f"run-{files[0].first}", batches, run_bytes)
 
-    def records(self, frame: pl.DataFrame, first: int, check: bool = True) -> Array:
-        """Return the rows that have a target and some weight. The frame starts at row `first`."""
+    def records(self, frame: pl.DataFrame, first: int, folder: Path, check: bool = True) -> Array:
+        """Return the rows that have a target and some weight, having put any texts in `folder`.
+
+        The frame starts at row `first`.
+        """
         targets, is_used = self._read_targets(frame[self.like.target])
-        numbers, codes, _ = self.like.schema.replay(frame.drop(self.like.target), check)
+        numbers, codes, texts = typed = self.like.schema.replay(frame.drop(self.like.target), check)
         with np.errstate(over="ignore"):
             narrow = numbers.astype(np.float32)
         fields = {
@@ -176,13 +191,16 @@ class RowWriter:
             "numbers": narrow if np.array_equal(narrow, numbers, equal_nan=True) else numbers,
             "codes": codes,
         }
+        if texts.shape[1]:
+            fields["texts"] = write_texts(folder, texts)
         readers = {"group": self.groups, "time": self.times, "weight": self.weights}
         fields |= {name: read(frame) for name, read in readers.items() if read}
         seeds = np.full((frame.height, 1), self.seed)
-        units = prints = fingerprints(numbers, codes, seeds)
+        prints = fingerprints(*typed, seeds)
+        units = by_text(self.like.schema, typed, prints)
         if self.groups:
             grouped = fingerprints(np.c_[fields["group"] >> np.uint64(11)], seeds)
-            fields["group"] = units = np.where(fields["group"] == 0, prints, grouped)
+            fields["group"] = units = np.where(fields["group"] == 0, units, grouped)
         fields["key"] = _keys(units, prints + fingerprints(np.c_[targets]))
         rows = np.empty(frame.height, [(n, one.dtype, one.shape[1:]) for n, one in fields.items()])
         for name, values in fields.items():

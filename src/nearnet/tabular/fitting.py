@@ -32,6 +32,7 @@ from nearnet.tabular.tasks.regression import Regression
 from nearnet.tabular.tasks.task import Calibration
 from nearnet.tabular.text.embedding import with_embeddings
 from nearnet.tabular.text.fitting import fit_text
+from nearnet.tabular.text.repeats import by_text
 from nearnet.tabular.text.similar import TrainingTexts
 from nearnet.tabular.training_rows import MOST_ANSWERS_WITH_TEXT, note_training_rows
 
@@ -65,10 +66,11 @@ class Whole(Protocol):
 def prepare(table: Table, random: np.random.Generator) -> tuple[Encoding, Dataset]:
     """Fit the encoding, and share the rows out among folds."""
     task, targets, weights = table.task, table.targets, _relative(table.weights)
-    duplicates = numbered(fingerprints(*table.typed))
+    prints = fingerprints(*table.typed)
+    duplicates, alike = numbered(prints), numbered(by_text(table.schema, table.typed, prints))
     # A lone group cannot be held out, so it is split as if there were none.
     is_grouped = table.groups is not None and np.ptp(table.groups) > 0
-    units = units_of(duplicates, table.groups if is_grouped else None)
+    units = units_of(alike, table.groups if is_grouped else None)
     if table.times is not None:
         units, is_grouped = runs_of(table.times, units), units.max() > 0
     # Each fold should also have a few hundred units.

@@ -52,13 +52,6 @@ class TablePredictor:
         state = self._state
         return self._explain(state, state.schema.replay(X), n, first=0)
 
-    def explain_encoded(self, features: Array, n: int) -> Explanation:
-        if (neighbours := (state := self._state).neighbours) is None or len(neighbours.rows) < n:
-            state.nearest(None, n, None)
-        distances, numbers, targets = neighbours.nearest(features, n, self.n_jobs)
-        names = np.array(state.ids, object)[numbers] if state.ids else numbers + 1
-        return Explanation(names, state.task.values(targets), distances)
-
     def explain_typed(self, typed: Typed, n: int, first: int = 1) -> Explanation:
         """Like `explain`, with rows numbered from `first`. Files count from 1."""
         return self._explain(self._state, typed, n, first)

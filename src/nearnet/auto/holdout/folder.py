@@ -31,6 +31,7 @@ from nearnet.tabular.estimator import TableEstimator
 from nearnet.tabular.grouping import with_order
 from nearnet.tabular.neighbors.member import Space
 from nearnet.tabular.state import TableState, row_prints
+from nearnet.tabular.text.repeats import by_text
 from nearnet.tabular.training_rows import chance_matches
 
 MOST_HELD_OUT = 20_000
@@ -81,6 +82,8 @@ class RowsOnDisk:
         if len(self) < splits.FOLDS:
             raise NearnetError(f"{len(self)} labelled rows are too few to learn from in shards")
         self.sample = table.read([table.sample(table.ranks)])
+        if len(self.sample.targets) == len(self):
+            self.sample = model.with_vectors(self.sample)
         if roles.time is None and self._order_matters(writer, folder):
             self.table = replace(table, is_ordered=True)
         self.duplicates = splits.numbered(splits.fingerprints(*self.sample.typed))
@@ -119,7 +122,8 @@ class RowsOnDisk:
 
     def read(self, rows: Stretch) -> Table:
         read = rows.table.read([rows.ranks])
-        units = splits.fingerprints(*read.typed) if read.groups is None else read.groups
+        if (units := read.groups) is None:
+            units = by_text(read.schema, read.typed, splits.fingerprints(*read.typed))
         return read._replace(groups=units if self._keeps_duplicates else read.positions)
 
     def names(self, positions: Array) -> Array:
@@ -136,9 +140,13 @@ class RowsOnDisk:
         if len(rows) < len(self) and self._is_final(rows):
             deadline = deadline.part(1.8)  # No second fit will follow, so this one has its time.
         whole = WholeTable(table, rows.ranks, ranks, self._scratch, self._workers, threads)
-        held_out = tuned.fit_table(sample, deadline.part(0.9), whole)
+        if sample.schema.textual and len(ranks) < len(rows):
+            notice(f"the text is learned from a sample of {len(ranks):,} rows")
+        # A text model would embed every row again in each epoch.
+        held_out = tuned.fit_table(sample, deadline.part(0.9), None if model.text_model else whole)
         state = tuned.fitted_.with_task(self._rule) if self._rule else tuned.fitted_
-        if (neighbours := state.neighbours) is not None:
+        # With text, the neighbours stay the sample, which alone has its scores out of fold.
+        if (neighbours := state.neighbours) is not None and state.texts is None:
             place = partial(_place, state.encoding, neighbours.space)
             shards = table.write_shards(rows.ranks, place, self._scratch, self._workers)
             state = state.with_rows(shards, min(model.k or neighbours.k, len(rows)))
@@ -172,7 +180,8 @@ class RowsOnDisk:
         """Look at the sample for slow changes, and at the first rows for short runs."""
         parts = [self.sample.take(np.argsort(self.sample.positions))]
         if len(self.sample.targets) < len(self):
-            parts.append(self.table.as_table(writer.records(folder.partitioned.head, 0, False)))
+            head = writer.records(folder.partitioned.head, 0, self.table.texts, check=False)
+            parts.append(self.table.as_table(head))
         return any(with_order(part).times is not None for part in parts if len(part.targets))
 
     def _can_keep_duplicates(self) -> bool:

@@ -18,6 +18,7 @@ from nearnet.tabular.dataset import Table
 from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.estimator import TableEstimator
 from nearnet.tabular.tasks.classification import Classification
+from nearnet.tabular.text.repeats import by_text
 
 _ENOUGH_TO_SCORE = 50_000
 
@@ -37,9 +38,11 @@ class RowsInMemory:
         every_row: bool = False,
     ) -> None:
         self._frame, self._model, self._roles, self._every_row = frame, model, roles, every_row
-        self.sample = table = roles.read(frame, target, model)
-        self.duplicates = splits.numbered(splits.fingerprints(*table.typed))
-        self._units = splits.units_of(self.duplicates, table.groups)
+        self.sample = table = model.with_vectors(roles.read(frame, target, model))
+        prints = splits.fingerprints(*table.typed)
+        self.duplicates = splits.numbered(prints)
+        self._alike = splits.numbered(by_text(table.schema, table.typed, prints))
+        self._units = splits.units_of(self._alike, table.groups)
         self._task = model.task_for(table)
 
     def __len__(self) -> int:
@@ -63,7 +66,8 @@ class RowsInMemory:
         if table.grouped_by:
             method += f", with each {listed(table.grouped_by)} kept whole"
         elif len(sizes) < rows:
-            method += ", with duplicate rows kept together"
+            kept = "equal texts" if table.schema.textual else "duplicate rows"
+            method += f", with {kept} kept together"
         return Split(method, folds)
 
     def in_runs(self) -> Split:
@@ -77,7 +81,7 @@ class RowsInMemory:
         earlier, later = splits.latest(times, self._units)
         if self._roles.group is None and len(earlier) < len(self) / 10:
             # Nearly all the identifiers come again in the latest rows, so they will in new ones.
-            earlier, later = splits.latest(times, splits.units_of(self.duplicates))
+            earlier, later = splits.latest(times, splits.units_of(self._alike))
         is_enough = len(earlier) >= max(
             2, (len(self) - len(later)) / (20 if self._roles.time else 2)
         )
@@ -107,7 +111,7 @@ class RowsInMemory:
     def fit_all(self, model: TableEstimator, deadline: Deadline) -> tuple[Suspect, ...]:
         held_out = model.fit_table(self.sample, deadline)
         if self._roles.id is not None:
-            named = self._frame.height if model.fitted_.neighbours else 0
+            named = self._frame.height if model.fitted_.holds_rows else 0
             ids = tuple(self.names(np.arange(named)).tolist())
             model.fitted_ = replace(model.fitted_, id_column=self._roles.id, ids=ids)
         return find_suspects(held_out, self.sample, self.names(self.sample.positions))

@@ -20,7 +20,7 @@ from nearnet.tables.parse.spelling import MISSING, find_levels, mention_lookalik
 from nearnet.tables.phrases import counted, listed, quoted
 from nearnet.tables.schema.columns import BOUND, PLACEHOLDERS, Column, LeftOut, is_placeholder
 from nearnet.tables.schema.formats import find_format
-from nearnet.tables.schema.texts import is_free_text
+from nearnet.tables.schema.texts import is_free_text, text_column
 
 FEW_LEVELS = 20
 NESTED = "holds lists or other objects"
@@ -56,17 +56,17 @@ def decide_column(
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         return LeftOut(name, NESTED)
     if text:
-        return Column(name, "text")
+        return text_column(values)
     if _INDEX_NAME.fullmatch(name) and not (keep or categorical):
         return LeftOut(name, "names the rows", identifier=True)
     if categorical or dtype in (pl.Categorical, pl.Enum):
         cells = as_text(values.fill_nan(None) if dtype.is_float() else values)
         if text is None and not categorical and is_free_text(cells):
-            return Column(name, "text")
+            return text_column(values)
         return _decide_category(cells, keep or categorical, literal=categorical)
     if (column := find_format(values, mark, decimal, date_order)) is None:
         if text is None and not is_id_name(name) and is_free_text(as_text(values)):
-            return Column(name, "text")
+            return text_column(values)
         decided = _decide_category(as_text(values), keep)
         if isinstance(decided, LeftOut) and decided.identifier:
             _refuse_mixed_units(values)

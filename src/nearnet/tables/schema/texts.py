@@ -7,10 +7,12 @@ import polars as pl
 
 from nearnet.base.types import Data
 from nearnet.tables.cells import Cells
-from nearnet.tables.frames import is_null, is_one_row
+from nearnet.tables.frames import as_text, is_null, is_one_row
 from nearnet.tables.parse.spelling import is_missing
+from nearnet.tables.schema.columns import Column
 
 _CELLS_SAMPLED, _CHARACTERS_READ = 120, 160
+_FEWEST_IF_COMMON = 20  # rows
 _FEW = 20  # distinct values, which are categories however long they are
 _WORDS_IN_TITLE, _WORDS_IN_SENTENCE = 1.3, 4.0
 _UNSPACED_PER_WORD = 2.5
@@ -49,6 +51,15 @@ def read_texts(cells: Cells) -> list[str]:
         cells = cells.to_list()
     texts = (cell if type(cell) is str else "" if is_null(cell) else str(cell) for cell in cells)
     return ["" if len(text) < 8 and is_missing(text) else text for text in texts]
+
+
+def text_column(values: pl.Series) -> Column:
+    """Its `levels` are the texts that are very common, and `typical` is the mean length."""
+    text = as_text(values).fill_null("").alias("cell")
+    least = max(_FEWEST_IF_COMMON, len(text) / 100)
+    common = text.value_counts().filter(pl.col("count") >= least)["cell"].sort()
+    length = max(1, text.str.len_chars().sum()) / len(text)
+    return Column(values.name, "text", levels=tuple(filter(None, common)), typical=length)
 
 
 def is_free_text(text: pl.Series) -> bool:

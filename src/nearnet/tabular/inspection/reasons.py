@@ -5,10 +5,11 @@ import polars as pl
 
 from nearnet.base.types import Array
 from nearnet.tables.frames import as_text
-from nearnet.tables.phrases import amount
+from nearnet.tables.phrases import amount, listed
 from nearnet.tables.schema.schema import Typed
 from nearnet.tabular.inspection.histograms import columns_of
 from nearnet.tabular.inspection.inspector import Inspector
+from nearnet.tabular.text.words import telling_words
 
 _LONGEST_CELL = 40
 
@@ -23,18 +24,27 @@ def reasons(
 ) -> Array:
     """Return text of shape (rows, n), from the largest contribution down, whatever its sign.
 
-    Cells are quoted from `frame`, or without one as the schema read them into `typed`. Where the
-    model has under `n` columns, the rest is "". See `Inspector.contributions` for `outputs`.
+    Cells are quoted from `frame`, or without one as the schema read them into `typed`. A text is
+    shown by the words that counted. Where the model has under `n` columns, the rest is "". See
+    `Inspector.contributions` for `outputs`.
     """
     values = inspector.contributions(typed, answers, outputs)[1]
     places = np.argsort(-abs(values), axis=1, kind="stable")[:, :n]
     names = {} if frame is None else inspector.state.schema.locate(frame.columns)
     is_number = inspector.state.task.outputs == 1
+    task = inspector.state.task
+    codes = task.decide(answers) if task.outputs > 2 else np.ones(len(answers), int)
+    codes = codes if outputs is None or is_number else outputs
     words = np.full((len(values), n), "", object)
     for place in np.unique(places).tolist():
         name, (rows, ranks) = inspector.columns[place].name, np.nonzero(places == place)
         column = _as_read(inspector, typed, place) if frame is None else frame[names[name]]
         cells = _shown(column.gather(rows))
+        if inspector.columns[place].kind == "text":
+            text = place - len(inspector.columns) + typed.texts.shape[1]
+            asked = typed.texts[rows, text], codes[rows], values[rows, place]
+            telling = telling_words(inspector.state.encoding, text, *asked)
+            cells = [listed(own) if own else cell for own, cell in zip(telling, cells, strict=True)]
         words[rows, ranks] = [
             f"{name} {cell} ({_signed(value, is_number)})"
             for cell, value in zip(cells, values[rows, place].tolist(), strict=True)

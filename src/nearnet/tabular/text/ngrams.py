@@ -147,7 +147,7 @@ def _hash_runs(text: Array, salt: int, lower_case: Array, out: Array, count: int
         state = _mix(salt, max(code, _BLANK))
         for place in range(first + 1, min(first + _LONGEST_RUN, len(text) + 1)):
             following = _lowered(text[place], lower_case) if place < len(text) else _BLANK
-            if max(code, following) <= _BLANK:
+            if max(code, following) <= _BLANK and place == first + 1:
                 break
             state = _mix(state, max(following, _BLANK))
             out[count] = _hash(state, CHARACTERS)

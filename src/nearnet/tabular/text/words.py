@@ -1,19 +1,21 @@
 """Which words move a model's answer, found by asking it about texts with and without them."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 
 from nearnet.base.types import Array
+from nearnet.kernels.runtime.threads import blocks
 from nearnet.tables.encoders.encoding import Encoding
 from nearnet.tabular.text.encoder import NgramEncoder
 
 # In Chinese and Japanese, which have no spaces, two characters stand for a word.
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\u3040-\u9fff]+(?:['’-]\w+)*|[\U0001f300-\U0001faff]")  # noqa: RUF001
 _TEXTS_READ, _CHARACTERS_READ = 5000, 2000
-_MOST_CANDIDATES = 3000
+_MOST_CANDIDATES, _TEXTS_AT_ONCE = 3000, 64
+_CONTEXT = 24  # characters
 _NEGLIGIBLE = 0.25  # of the strongest word's effect
 
 
@@ -37,36 +39,33 @@ def words_by_class(
 
 
 def telling_words(
-    encoding: Encoding, column: int, texts: Array, classes: Array, signs: Array, n: int = 3
+    encoding: Encoding, column: int, texts: Array, codes: Array, signs: Array, n: int = 3
 ) -> list[list[str]]:
-    """Return the `n` words of each text without which its score would be furthest from what it is.
+    """Return the `n` words of each text that do most to move its class in the way of its sign.
 
-    Only words that push the row's class in the direction of its sign are given. With two classes,
-    or for a number, the sign is that of the second class, or of the number.
+    A word's effect is what the score loses without it. For a number, the codes are all 1.
     """
     encoder, found = _encoder(encoding, column), []
-    for text, code, sign in zip(texts.tolist(), classes.tolist(), signs.tolist(), strict=True):
-        found.append(_telling(encoder, text[:_CHARACTERS_READ], code, sign)[:n])
+    for part in blocks(len(texts), _TEXTS_AT_ONCE):
+        matches = [list(_WORD.finditer(text[:_CHARACTERS_READ])) for text in texts[part]]
+        pairs = [_with_and_without(match) for own in matches for match in own]
+        scores = _by_class(encoder.scores(np.array(pairs, object).ravel()))
+        losses = np.split(scores[::2] - scores[1::2], np.cumsum(list(map(len, matches))))
+        for own, loss, code, sign in zip(matches, losses, codes[part], signs[part], strict=False):
+            effects: defaultdict[str, float] = defaultdict(float)
+            for match, effect in zip(own, (np.sign(sign) * loss[:, code]).tolist(), strict=True):
+                effects[match[0].lower()] += effect
+            least = _NEGLIGIBLE * max([1e-6, *effects.values()])
+            strongest = sorted(effects, key=effects.__getitem__, reverse=True)[:n]
+            found.append([word for word in strongest if effects[word] > least])
     return found
 
 
-def _telling(encoder: NgramEncoder, text: str, code: int, sign: float) -> list[str]:
-    places = [match.span() for match in _WORD.finditer(text)]
-    # Only the text near a word is scored, so that the work grows with the length, not its square.
-    pairs = [
-        (
-            text[max(0, first - 24) : last + 24],
-            text[max(0, first - 24) : first] + text[last : last + 24],
-        )
-        for first, last in places
-    ]
-    scores = encoder.scores(np.array(pairs, object).ravel())
-    own = scores[:, code if scores.shape[1] > 1 else 0]
-    effects: Counter[str] = Counter()
-    for (first, last), effect in zip(places, (own[::2] - own[1::2]).tolist(), strict=True):
-        effects[text[first:last].lower()] += effect if sign >= 0 else -effect
-    least = _NEGLIGIBLE * max([1e-6, *effects.values()])
-    return [word for word, effect in effects.most_common() if effect > least]
+def _with_and_without(word: re.Match[str]) -> tuple[str, str]:
+    """Only the text near a word is scored, lest the work grow as the square of its length."""
+    before = word.string[max(0, word.start() - _CONTEXT) : word.start()]
+    after = word.string[word.end() : word.end() + _CONTEXT]
+    return before + word[0] + after, before + after
 
 
 def _words(text: str) -> list[str]:
