@@ -136,3 +136,15 @@ def calibration(probabilities: Array, happened: Array) -> tuple[Array, Array, Ar
 def _is_precise(sums: Array) -> bool:
     rows, stated, _, variance = sums
     return bool(rows >= 20 and np.sqrt(variance) <= min(0.04 * rows, max(0.2 * stated, 1)))
+
+
+def worst_in_turn(rows: Array, codes: Array, losses: Array, n: int) -> Array:
+    """Pick `n` of the `rows`, letting each class in turn give its worst. List the worst first.
+
+    >>> worst_in_turn(np.arange(4), np.array([1, 1, 1, 0]), np.array([7, 9, 8, 2]), 3)
+    array([1, 2, 3])
+    """
+    rows = rows[np.lexsort([-losses[rows], codes[rows]])]
+    turns = np.arange(len(rows)) - codes[rows].searchsorted(codes[rows])
+    chosen = rows[np.lexsort([-losses[rows], turns])[:n]]
+    return chosen[np.argsort(-losses[chosen], kind="stable")]

@@ -83,8 +83,15 @@ def effect_curves(effects: Sequence[Effect], curves: Mapping[str, int], are_shar
         axes = figure.panel(100 * down + 10 * across + place, _short(column.name, 36), "")
         x, style = values, "o-" if len(values) <= 12 else "-"
         if column.kind in ("category", "boolean"):
+            if column.kind == "category":
+                order = np.argsort(answers[:, next(iter(curves.values()))], kind="stable")
+                values, answers = values[order], answers[order]
             names = values if column.kind == "category" else ["false", "true"]
-            x, style, is_crowded = np.arange(len(values)), "o", sum(map(len, names)) > 24
+            x, style, is_crowded = (
+                np.arange(len(values)),
+                "o",
+                len(names) * max(map(len, names)) > 22,
+            )
             slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
             axes.set_xticks(x, [_short(name, 16) for name in names], minor=False, **slant)
             axes.set_xlim(-0.5, len(x) - 0.5)
@@ -119,7 +126,7 @@ def _as_percentages(*axes: Axis) -> None:
 
 def _as_amounts(*axes: Axis, whole: bool = False) -> None:
     for axis in axes:
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=whole))
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole))
         axis.set_major_formatter(lambda value, _: f"{value:z,.10g}")
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearnet.base.types import Array
+from nearnet.evaluation.decisions import worst_in_turn
 from nearnet.evaluation.scores import probability_of
 from nearnet.tables.schema.schema import Typed
 from nearnet.tabular.dataset import Table
@@ -42,9 +43,6 @@ def find_suspects(held_out: HeldOut, table: Table, names: Array) -> tuple[Suspec
     odds = 4 * np.maximum(1, sizes[favourites] / sizes[codes])
     # The only row of a class cannot be recognised while it is held out.
     doubtful = np.flatnonzero((best > 0.5) & (best > odds * own) & (sizes[codes] > 1))
-    doubtful = doubtful[np.lexsort([own[doubtful], codes[doubtful]])]
-    turns = np.arange(len(doubtful)) - codes[doubtful].searchsorted(codes[doubtful])
-    chosen = doubtful[np.lexsort([own[doubtful], turns])[:MOST_SUSPECTS]]
     return tuple(
         Suspect(
             names.item(held_out.rows[place]),
@@ -54,5 +52,5 @@ def find_suspects(held_out: HeldOut, table: Table, names: Array) -> tuple[Suspec
             table.typed.take(held_out.rows[[place]]),
             answers[[place]],
         )
-        for place in chosen[np.argsort(own[chosen], kind="stable")]
+        for place in worst_in_turn(doubtful, codes, -own, MOST_SUSPECTS)
     )

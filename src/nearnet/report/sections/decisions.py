@@ -21,8 +21,9 @@ def sections(subject: Subject) -> Iterator[Section]:
             listings.threshold_choices(scores),
         )
         code = evaluation.labels.index(scores.positive)
-        weights = getattr(evaluation, "weights", None)
-        ranking = Ranking.of(evaluation.probabilities[:, code], evaluation.truth == code, weights)
+        ranking = Ranking.of(
+            evaluation.probabilities[:, code], evaluation.truth == code, evaluation.weights
+        )
         yield Section(
             "Precision against recall, and gains",
             f'Every threshold at once. On the left is how many flagged rows are "{scores.positive}"'

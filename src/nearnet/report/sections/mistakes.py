@@ -6,6 +6,7 @@ import numpy as np
 
 from nearnet.auto.holdout.suspects import Suspect
 from nearnet.base.types import Array
+from nearnet.evaluation.decisions import worst_in_turn
 from nearnet.evaluation.scores import Scores, probability_of
 from nearnet.report.listings import Listing
 from nearnet.report.sections.section import Section, Subject
@@ -30,8 +31,7 @@ def _confident_mistakes(subject: Subject) -> Section:
     evaluation, title = subject.evaluation, "Most confident mistakes"
     labels, truth, predicted = evaluation.labels, evaluation.truth, evaluation.predicted
     confidences = probability_of(predicted, evaluation.probabilities)
-    wrong = np.flatnonzero(predicted != truth)
-    worst = wrong[np.argsort(-confidences[wrong], kind="stable")[:MOST_ROWS]]
+    worst = worst_in_turn(np.flatnonzero(predicted != truth), truth, confidences, MOST_ROWS)
     if not len(worst):
         return Section(title, "The model got every scored row right.")
     rows = [
@@ -44,7 +44,7 @@ def _confident_mistakes(subject: Subject) -> Section:
         for row in worst
     ]
     cells = _scored_cells(subject, worst, evaluation.probabilities[worst], predicted[worst])
-    note = "Scored rows that the model got wrong although it was sure."
+    note = "Scored rows of each class that the model got wrong although it was sure."
     return _listed(subject, title, note, ["Predicted", "Confidence"], rows, cells)
 
 
@@ -96,7 +96,7 @@ def _listed(
     headings = [subject.id_column or "Row", subject.evaluation.target, *headings]
     lines = [[str(cell) for cell in row] for row in rows]
     if cells is not None:
-        note += " The telling cells are those that moved the prediction most, and by how much."
+        note += " The telling cells are those that did most for (+) or against (-) the prediction."
         headings.append(CELLS_HEADING)
         lines = [
             [*line, "; ".join(filter(None, own))] for line, own in zip(lines, cells, strict=True)
