@@ -34,7 +34,7 @@ class Twins:
         count = count or self.random.choice([1, 1, 2, 7])
         rows, values = self.draw_rows(count), self.random.standard_cauchy(count)
         labels = self.random.geometric(0.4, count) * self.random.choice([1, -1])
-        weights = self.random.choice([0, 0.5, 1, 2], count) if self.random.random() < 0.1 else None
+        weights = self.random.choice([0, 0.5, 1, 2], count) if self.random.random() < 0.3 else None
         numbers = np.arange(count) + len(self.rows)
         assert self.index.add(self.container(rows)).tolist() == numbers.tolist()
         self.classifier.add(self.container(rows), labels, weights)
@@ -264,3 +264,10 @@ def test_compact_rows_stay_compact_until_wider_ones_come(dtype, metric, size, tm
     model.add(X[-1:], [7])
     expected = oracle.means(oracle.distances(X[-3:], X, metric), np.append(y[1:], 7), 5)
     np.testing.assert_allclose(model.predict(X[-3:]), expected)
+
+
+def test_a_few_added_rows_count_as_often_as_their_weights_say():
+    X = np.arange(70_000.0)[:, None]
+    model = KNeighborsRegressor(5).fit(X, np.zeros(len(X)))
+    model.add([[-10], [-9]], [10, 20], [3, 3])
+    assert model.predict([[-11]]) == (3 * 10 + 2 * 20) / 5

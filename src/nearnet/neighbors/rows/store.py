@@ -168,13 +168,8 @@ class RowStore:
         assert queries is not None
         for part in blocks(queries.shape[0], max(1, _NEIGHBOURS_AT_ONCE // k)):
             counts = [
-                [
-                    one.count(searcher, queries[part], min(k, searcher.allowed_count))
-                    for one in outputs
-                ]
-                for outputs, searcher in (
-                    (segment.outputs, searcher) for segment, searcher in pairs
-                )
+                [one.count(searcher, queries[part], k) for one in segment.outputs]
+                for segment, searcher in pairs
             ]
             merged = [merge_counts(output, k) for output in zip(*counts, strict=True)]
             consume(np.arange(part.start, part.stop, dtype=np.int32), merged)

@@ -132,9 +132,10 @@ class Targets:
     ) -> NeighborCounts:
         """Search, and count the neighbours of the queries, or of `only` some distinct ones.
 
-        With no queries, each row is a query and is left out.
+        With no queries, each row is a query and is left out. Of fewer than k rows, all count.
         """
-        places = np.arange(searcher.check_k(k, queries))
+        limit = Limit(max(1, min(k, searcher.allowed_count - (queries is None))))
+        places = np.arange(searcher.check_k(limit.k, queries))
         if only is not None:
             places[only] = np.arange(len(only))
         parts = []
@@ -143,7 +144,7 @@ class Targets:
             counts = self.tally(batch, k, leave_out=queries is None)
             parts.append((places[batch.queries], counts.trimmed()))
 
-        searcher.search(queries, Limit(k), consume, only)
+        searcher.search(queries, limit, consume, only)
         return join_counts(parts)
 
 
