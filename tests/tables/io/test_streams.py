@@ -103,5 +103,10 @@ def test_the_common_code_pages(read, encoding, words):
     assert read(content.encode(encoding))["town"].to_list() == words
 
 
+@pytest.mark.parametrize("shift", ["", "x", "xx"])
+def test_utf8_is_known_wherever_its_sample_is_cut(read, shift):
+    assert read(f"town{shift},size\n" + f"{'北京' * 200},1\n" * 90)[-1, 0] == "北京" * 200
+
+
 def test_bzip2_at_its_quickest(read):
     assert read(bz2.compress(TEXT.encode(), 1)).rows() == ROWS

@@ -24,6 +24,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"BZh[1-9]1AY": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
+_WESTERN = "Windows-1252"
 _LATIN = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1250", "cp1254")
 _OTHER_SCRIPTS = ("cp1251", "cp1253", "cp1255", "cp1256", "gb18030", "big5hkscs", "cp932", "cp949")
 
@@ -91,21 +92,24 @@ def _detect_encoding(chunk: bytes) -> str:
     import chardet
 
     start = max(0, int(np.argmax(np.frombuffer(chunk, np.uint8) > 127)) - 1000) // 2 * 2
-    sample = chunk[start : start + 200_000]
+    sample = chunk[start : start + 100_000]
     # Digits and English words would drown what little a table says about its encoding.
     words = dict.fromkeys(word for word in re.split(rb"[\t-\r -@]+", sample) if not word.isascii())
+    telling = b" ".join(words) + b" " * sample[-1:].isascii()
     foreign = sum(bool(re.fullmatch(rb"([\x80-\xff].)+[\x80-\xff]?", word)) for word in words)
     guesses = chardet.detect_all(
-        sample if b"\0" in sample else b" ".join([*words, b""]),
+        sample if b"\0" in sample else telling,
         ignore_threshold=True,
         include_encodings=_LATIN + _OTHER_SCRIPTS * (2 * foreign > len(words)),
     )
     # A few accents fit several code pages. The Western one is by far the commonest, unless it
     # would put signs such as £ and ³ inside words.
-    odds = 1 if re.search(rb"[\x9f\xa3\xb3\xb9][a-z\xe0-\xff]", b" ".join(words)) else 2
-    best = max(guesses, key=lambda it: it["confidence"] * odds ** ("1252" in str(it["encoding"])))
+    odds = {_WESTERN: 1 if re.search(rb"[\x9f\xa3\xb3\xb9][a-z\xe0-\xff]", telling) else 2}
+    best = max(guesses, key=lambda guess: guess["confidence"] * odds.get(str(guess["encoding"]), 1))
     if (found := best["encoding"]) is None:
         raise NearnetError("it is neither text nor a kind of table that nearnet reads")
     if not found.lower().startswith("utf-8"):
+        is_alike = sample.decode(found, "replace") == sample.decode(_WESTERN, "replace")
+        found = _WESTERN if is_alike else found
         notice(f"reading the text as {found}; `encoding=` overrides")
     return found

@@ -26,7 +26,7 @@ _MISSING_MARK = re.compile(
     r"|#(?i:n/?[abdv]|[¡¿]?[a-z/0]{3,8}[!?])|#{4,}"  # spreadsheets' errors, in any language
 )
 _PLAIN_NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]\d{1,3})?", re.ASCII)
-_CODE = r"[A-Z]{2,4}|(?i:latam|europe|asia|africa|oceania)"
+_REGIONS = {"EMEA", "APAC", "LATAM", "EU", "EUROPE", "ASIA"}
 _CAPITAL_WORDS = {"NO", "YES", "OK", "LOW", "MED", "MID", "HIGH", "GOOD", "BAD", "PASS", "FAIL"}
 _CAPITAL_WORDS |= {"TRUE", "MALE", "POS", "NEG", "ON", "OFF", "UP", "DOWN", "WIN", "WON", "LOST"}
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
@@ -90,10 +90,10 @@ def find_levels(text: pl.Series, literal: Collection[str] | bool = ()) -> tuple[
     return tuple(typed[key] for key in sorted(rows, key=lambda key: (-rows[key], key)))
 
 
-def _are_short_codes(keys: Iterable[str]) -> bool:
+def _are_short_codes(keys: Collection[str]) -> bool:
     """Say whether NA would be at home among these, as Namibia or North America."""
-    codes = [re.fullmatch(_CODE, key) and key not in _CAPITAL_WORDS for key in keys]
-    return 2 * sum(map(bool, codes)) > len(codes)
+    codes = [bool(re.fullmatch("[A-Z]{2,4}", key)) and key not in _CAPITAL_WORDS for key in keys]
+    return 2 * sum(codes) > len(codes) or any(key.upper() in _REGIONS for key in keys)
 
 
 def _is_one_word(keys: Sequence[str]) -> bool:

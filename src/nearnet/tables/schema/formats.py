@@ -134,7 +134,8 @@ def mention_formats(columns: Iterable[Column], frame: pl.DataFrame) -> None:
             if all(map(str.isdecimal, column.levels)) and values.str.contains(CODE).any():
                 assumed.setdefault("leading zeros, as categories", []).append(column.name)
             continue
-        reading = _READINGS.get(column.format)
+        is_moot = column.format == "," and not marked_cells(values)
+        reading = None if is_moot else _READINGS.get(column.format)
         if not column.format and (cell := next(filter(is_doubtful, marked_cells(values)), None)):
             reading = "a decimal point" + (" and thousands commas" if "," in cell else "")
             reading += " (`decimal=` overrides)"

@@ -61,5 +61,6 @@ class Locator:
             raise NearnetError(
                 f"the model needs the missing column{'s' * (len(absent) > 1)} {listed(absent)}"
                 + (f"; the unused columns are {listed(spare)}" if spare else "")
+                + ("; in a file, `rename=` takes one by another name" if spare else "")
             )
         return found
