@@ -81,7 +81,7 @@ def as_series(values: Data) -> pl.Series:
     if hasattr(values, "null_count"):
         return _from_arrow(values)
     # pandas' own types, such as nullable integers, come with or without a Series around them.
-    if getattr(values, "ndim", 0) == 1 and not isinstance(values.dtype, np.dtype):
+    if hasattr(values, "isna") and values.ndim == 1 and not isinstance(values.dtype, np.dtype):
         if str(values.dtype) == "category":
             levels: Any = getattr(values, "array", values)
             codes = pl.Series(levels.codes).replace(-1, None)

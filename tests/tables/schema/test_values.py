@@ -44,6 +44,7 @@ def days(*parts):
         (["30%", "55%"], 0.4, 0.4),
         (["30%", "55%", "45"], "45", 0.45),
         (AGES, "30%", 30),
+        ([*map(str, AGES), "30%"], "45", 45),
         (["$5", "$9"], "7 USD", 7),
         (AGES, -999, None),
         (AGES, "9999", None),
@@ -156,6 +157,10 @@ def test_a_fixed_offset_from_pandas_is_read():
 @pytest.mark.parametrize("name", ["column 1", "Unnamed: 0", "__index_level_0__"])
 def test_a_saved_index_is_never_a_feature(name):
     assert Schema.decide({name: [0, 1, 2] * 20, "age": AGES}).features == ["age"]
+
+
+def test_columns_that_a_user_numbered_are_features():
+    assert len(Schema.decide({"column 1": AGES, "column 2": AGES}).features) == 2
 
 
 def test_a_lone_word_among_numbers_still_warns():

@@ -92,7 +92,7 @@ def _columns_outside(frame: pl.DataFrame, layout: Layout, options: Options) -> s
             span = np.ptp(frame[name].is_not_null().arg_true().to_list() or 0) + 1
             if name in gaps or (name in unnamed and not pending and not is_full):
                 aside, pending = [*aside, *pending, name], []
-            elif span > min(MOST_TITLE_ROWS, rows - 2) or name in expected:
+            elif span > min(MOST_TITLE_ROWS, 0.7 * rows) or name in expected:
                 break
             else:
                 pending.append(name)

@@ -24,7 +24,7 @@ from nearnet.tables.io.plain_numbers import plain_numbers, text_columns
 from nearnet.tables.io.regular import count_lines, read_regular, whole_rows
 from nearnet.tables.io.streams import text_blocks
 from nearnet.tables.limits import LONGEST_CELL
-from nearnet.tables.parse.numerals import is_blank, is_doubtful, marked_cells, proven_mark
+from nearnet.tables.parse.numerals import is_blank, marked_cells, proven_mark
 from nearnet.tables.phrases import counted, quoted
 
 # A reader often waits for Polars' own threads, so even two cores gain from four.
@@ -66,12 +66,13 @@ def _read(first: bytes, blocks: Iterator[bytes], options: Options) -> Iterator[p
 
 def _with_decimal_commas(frame: pl.DataFrame, kept: set[str]) -> pl.DataFrame:
     """Write 5,126 as 5,1260, which reads one way. Semicolons go with decimal commas."""
-    doubtful = r"^([^\d,]*[1-9]\d{0,2},\d{3})([^\d,]*)$"
+    doubtful = r"^(-?[1-9]\d{0,2},\d{3})([^\d,]*)$"
     return frame.with_columns(
         column.str.replace(doubtful, "${1}0${2}")
         for column in frame
         if column.dtype == pl.String and column.name not in kept
-        if proven_mark(cells := marked_cells(column)) != "." and any(map(is_doubtful, cells))
+        if (cells := marked_cells(column)) and proven_mark(cells) != "."
+        if all(map(is_value, cells))
     )
 
 

@@ -98,7 +98,8 @@ def _number_format(text: pl.Series, mark: str, decimal: str) -> Column:
     elif not format and (doubtful := matching(text, DOUBTFUL)):
         format = "," * groups_by_point(cells)
         assumed = "," if "," in doubtful[0] else "."
-    signs = {symbol(cell) for cell in cells if not isnan(read_number(cell))} - {""}
+    found = [symbol(cell) for cell in cells if not isnan(read_number(cell))]
+    signs = set(found) - {"", "%" if 2 * found.count("%") < len(found) else ""}
     unit, assumed = shared_unit(cells[:100]), "" if decimal else assumed
     return Column(text.name, "number", format, unit, symbols=tuple(sorted(signs)), assumed=assumed)
 

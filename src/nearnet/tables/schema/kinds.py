@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -25,7 +26,7 @@ from nearnet.tables.schema.texts import is_free_text, text_column
 FEW_LEVELS = 20
 NESTED = "holds lists or other objects"
 
-_INDEX_NAME = re.compile(r"column 1|Unnamed: 0(\.\d+)?|__index_level_\d+__|level_0")
+_INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|level_0")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z0-9](Id|ID)")
 _SERIAL_NAME = re.compile(
     r"(?i)(.*[\W_])?(no\.?|nr\.?|number|key|code|phone|#)|index|row|unnamed: 0|__index.*"
@@ -35,6 +36,13 @@ _SERIAL_NAME = re.compile(
 
 def is_id_name(name: str) -> bool:
     return _ID_NAME.fullmatch(name) is not None
+
+
+def saved_indexes(names: Sequence[str]) -> set[str]:
+    """Return the columns that pandas or R wrote to name the rows."""
+    # The reader calls a first column that has no name "column 1", but so may a user.
+    unnamed = {"column 1"} if "column 2" not in names else set()
+    return unnamed | set(filter(_INDEX_NAME.fullmatch, names))
 
 
 def decide_column(
@@ -57,8 +65,6 @@ def decide_column(
         return LeftOut(name, NESTED)
     if text:
         return text_column(values)
-    if _INDEX_NAME.fullmatch(name) and not (keep or categorical):
-        return LeftOut(name, "names the rows", identifier=True)
     if categorical or dtype in (pl.Categorical, pl.Enum):
         cells = as_text(values.fill_nan(None) if dtype.is_float() else values)
         if text is None and not categorical and is_free_text(cells):

@@ -25,6 +25,7 @@ from nearnet.tables.schema.kinds import (
     decide_column,
     is_id_name,
     placeholder_message,
+    saved_indexes,
     summarise,
 )
 from nearnet.tables.schema.locating import Locator
@@ -114,11 +115,14 @@ class Schema:
         texts = _find(names, () if text is False else text)
         if both := texts & categories:
             raise NearnetError(f"{listed(sorted(both))} cannot be both text and categories")
+        indexes = saved_indexes(names) - kept - categories - texts
         mark = table_mark(table) if isinstance(table, pl.DataFrame) else ""
 
         def decide_one(place: int, name: str) -> Column | LeftOut:
             if name in dropped:
                 return LeftOut(name, "asked to be left out", is_id_name(name))
+            if name in indexes:
+                return LeftOut(name, "names the rows", identifier=True)
             if not isinstance(table, pl.DataFrame):
                 return summarise(Column(name, "number"), table[:, place].copy(), name in kept)
             return decide_column(
