@@ -27,7 +27,7 @@ SHAPES = {
 }
 
 
-@pytest.fixture(autouse=True, params=[0, 10**6], ids=["screened", "all measured"], scope="module")
+@pytest.fixture(autouse=True, params=[0, 10**6], ids=["filtered", "all measured"], scope="module")
 def _either_search(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(onnx_neighbors, "_FEW_CELLS", request.param)
@@ -83,6 +83,18 @@ def test_any_number_of_queries(exported, count):
     labels, probabilities = exported(model).run(None, {"X": X[:count]})
     np.testing.assert_array_equal(labels, model.predict(X)[:count], strict=True)
     np.testing.assert_allclose(probabilities, model.predict_proba(X)[:count])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("size", [1e-160, 1e-200, 1e-310, 1e200])
+def test_rows_whose_squares_leave_float64(exported, metric, size):
+    rows = np.random.default_rng(0).normal(size=(50, 3))
+    model = KNeighborsClassifier(3, metric=metric).fit(rows[:40] * size, np.arange(40) % 3)
+    assert_agrees(session := exported(model), model, rows * size)
+    if metric != "euclidean":
+        usual = KNeighborsClassifier(3, metric=metric).fit(rows[:40], np.arange(40) % 3)
+        found = session.run(["probabilities"], {"X": rows * size})[0]
+        np.testing.assert_allclose(found, usual.predict_proba(rows))
 
 
 def test_queries_far_beyond_float32(exported):

@@ -1,4 +1,4 @@
-"""Exact distances in an ONNX graph, and the float32 screens that spare most of them."""
+"""Exact distances in an ONNX graph, and the float32 filters that spare most of them."""
 
 from typing import Any
 
@@ -24,6 +24,9 @@ class Distances:
         self.formula: Formula = formula
         self.p = {Chebyshev: np.inf, Hamming: 0.0}.get(type(formula.norm), formula.norm.p)
         self.negligible = SMALLEST_COSINE_DISTANCE if formula.cosine else negligible
+        # Powers of tiny gaps underflow, so a row may be this much farther than it is measured.
+        lost = self.width * np.finfo(float).smallest_subnormal * formula.weights.max(initial=1)
+        self.underflow = float(lost ** (1 / self.p)) if 0 < self.p < np.inf else 0.0
         # Under cosine, rows of extreme lengths come back rescaled.
         points = as_points(np.ascontiguousarray(rows), formula)
         self.row_values, self.row_factors = points.as_array(), points.factors[:, np.newaxis]
@@ -55,7 +58,7 @@ class Distances:
 def _unit(queries: Value, width: int) -> Value:
     """Normalise to the very bits that the library gets, for a gap magnifies any difference."""
     largest = queries.op("Abs").max()
-    shifts = (largest > 1e140).choose(2.0**-600, (largest < 1e-140).choose(2.0**600, 1))
+    shifts = (largest > 1e140).choose(2.0**-640, (largest < 1e-140).choose(2.0**640, 1))
     queries = queries * shifts
     squares = (queries * queries).op("Pad", [0, 0, 0, -width % LANES])
     totals = squares.op("Reshape", [-1, -(-width // LANES), LANES])
@@ -65,11 +68,11 @@ def _unit(queries: Value, width: int) -> Value:
     return queries * totals.op("Sqrt").op("Max", 1e-300).op("Reciprocal")
 
 
-class _Screen:
+class _Filter:
     """The rows in float32: centred, stretched by their columns' weights, and scaled to 1 at most.
 
     `for_block` and then `for_query` give an estimate for each row. `limit` is the most that it can
-    be, whatever the rounding, for a row that lies within `reach` or ties with one that does.
+    be, whatever the rounding, for a row that lies within `radius` or ties with one that does.
     """
 
     def __init__(self, distances: Distances, rows: Array) -> None:
@@ -94,7 +97,7 @@ class _Screen:
         return ((queries - self.centre) * self.stretch).op("Clip", -1e15, 1e15)
 
 
-class ManhattanScreen(_Screen):
+class ManhattanFilter(_Filter):
     """Manhattan distance plus the query's sum, in two passes: |r - q| = 2 max(r, q) - r - q."""
 
     def __init__(self, distances: Distances, rows: Array) -> None:
@@ -110,11 +113,11 @@ class ManhattanScreen(_Screen):
     def for_query(self, point: Value, margin: Value) -> tuple[Value, Value]:
         return self.twos @ self.points.op("Max", point) - self.sums, margin
 
-    def limit(self, reach: Value, margin: Value) -> Value:
-        return margin + reach * (self.scale * (1 + 3 * self.rounding)) + 1e-30
+    def limit(self, radius: Value, margin: Value) -> Value:
+        return margin + radius * (self.scale * (1 + 3 * self.rounding)) + 1e-30
 
 
-class ProductScreen(_Screen):
+class ProductFilter(_Filter):
     """Squared Euclidean distance less the query's squared length, from one matrix product."""
 
     def __init__(self, distances: Distances, rows: Array) -> None:
@@ -134,12 +137,12 @@ class ProductScreen(_Screen):
     def for_query(self, estimates: Value, squared_length: Value) -> tuple[Value, Value]:
         return estimates, squared_length
 
-    def limit(self, reach: Value, squared_length: Value) -> Value:
+    def limit(self, radius: Value, squared_length: Value) -> Value:
         if (p := self.distances.p) == 0:
             # A count of the columns that differ puts no limit on the size of the gaps.
-            return reach + np.inf
-        reach = (reach * 2).op("Sqrt") if self.distances.factors else reach
+            return radius + np.inf
+        radius = (radius * 2).op("Sqrt") if self.distances.factors else radius
         # The Euclidean distance is at most this many times another.
         most: float = self.distances.width ** max(0.0, 0.5 - 1 / p)
-        reach = reach * (self.scale * most * (1 + 1e-6))
-        return reach * reach - squared_length + 1e-30
+        radius = radius * (self.scale * most * (1 + 1e-6))
+        return radius * radius - squared_length + 1e-30

@@ -25,16 +25,18 @@ _RESULT_TYPES: dict[str, DTypeLike] = {
 
 def _operator(name: str, flipped: bool = False) -> Callable[["Value", Any], "Value"]:
     def apply(self: "Value", other: Any) -> "Value":
-        if name in ("Mul", "Div") and _is_nearly_one(other):
-            # onnxruntime drops a factor that is 1 in float32, even from float64 arithmetic.
+        # onnxruntime drops a factor that is 1 in float32, or a term that is 0, even from float64.
+        if name in ("Add", "Sub") and not flipped and _is_nearly(0, other):
+            return self.op("Sum", other if name == "Add" else -other)
+        if name in ("Mul", "Div") and _is_nearly(1, other):
             self, other = self * 2, other * (0.5 if name == "Mul" else 2)
         return self.graph.op(name, *((other, self) if flipped else (self, other)))
 
     return apply
 
 
-def _is_nearly_one(factor: Any) -> bool:
-    return not isinstance(factor, Value) and np.size(factor) == 1 and 0 < abs(factor - 1) < 1e-6
+def _is_nearly(number: int, other: Any) -> bool:
+    return not isinstance(other, Value) and np.size(other) == 1 and 0 < abs(other - number) < 1e-6
 
 
 class Value:

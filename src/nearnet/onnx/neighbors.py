@@ -1,7 +1,7 @@
 """The exact search and the voting rule, as an ONNX graph.
 
-It works as the library does. A screen in float32 estimates the distance to every row. Then, a
-query at a time, only the rows that the screen cannot rule out are measured in float64, so memory
+It works as the library does. A filter in float32 estimates the distance to every row. Then, a
+query at a time, only the rows that the filter cannot rule out are measured in float64, so memory
 stays bounded however many queries come.
 """
 
@@ -14,7 +14,7 @@ from nearnet.base.types import Array
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.ranking import TIE
 from nearnet.neighbors.vote.voting import LEAST_CLASS_WEIGHT, LEVEL
-from nearnet.onnx.distances import Distances, ManhattanScreen, ProductScreen
+from nearnet.onnx.distances import Distances, ManhattanFilter, ProductFilter
 from nearnet.onnx.graph import Graph, Value
 
 _ESTIMATES_AT_ONCE, _MOST_QUERIES_AT_ONCE = 2**24, 256
@@ -63,7 +63,7 @@ def _totals(queries: Value, settings: VoteSettings) -> list[Value]:
     """Add up the targets of the voting rows, and of those at distance 0."""
     (rows, width), count = settings.rows.shape, _Count(queries.graph, settings)
     distances = Distances(queries.graph, settings.rows, settings.metric, settings.negligible)
-    search = _measuring_all if settings.rows.size <= _FEW_CELLS else _screening
+    search = _measuring_all if settings.rows.size <= _FEW_CELLS else _filtering
     for_block = search(distances, settings, count)
     size = int(np.clip(_ESTIMATES_AT_ONCE // rows, 1, _MOST_QUERIES_AT_ONCE))
     stacks = queries.graph.scan(
@@ -134,20 +134,21 @@ def _measuring_all(
     return lambda block: count(distances.between(block.op("Unsqueeze", [1]), rows), rows)
 
 
-def _screening(
+def _filtering(
     distances: Distances, settings: VoteSettings, count: _Count
 ) -> Callable[[Value], list[Value]]:
-    screen = (ManhattanScreen if distances.p == 1 else ProductScreen)(distances, settings.rows)
+    estimator = (ManhattanFilter if distances.p == 1 else ProductFilter)(distances, settings.rows)
 
     def for_query(query: Value, *shared: Value) -> list[Value]:
-        estimates, own = screen.for_query(*shared)
+        estimates, own = estimator.for_query(*shared)
         likeliest = estimates.smallest(count.most_rows)[1]
-        radius = distances.between(query, likeliest).max() + distances.negligible
-        near = (estimates > screen.limit(radius, own).astype(np.float32)).op("Not")
+        radius = distances.between(query, likeliest).max()
+        radius += distances.negligible + distances.underflow
+        near = (estimates > estimator.limit(radius, own).astype(np.float32)).op("Not")
         near = near.op("NonZero").op("Reshape", [-1])
         return count(distances.between(query, near), near)
 
-    return lambda block: distances.rows.graph.scan(for_query, block, *screen.for_block(block))
+    return lambda block: distances.rows.graph.scan(for_query, block, *estimator.for_block(block))
 
 
 def _in_blocks(queries: Value, most: int, width: int) -> Value:
