@@ -1,13 +1,21 @@
 """Whole scripts in new processes, with an empty kernel cache and a full one."""
 
 import os
+import pkgutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
 
+import nearnet
 from benchmarks.harness import Comparison, print_table
+from nearnet.kernels.ops.bfloat16 import has_bfloat16
+from nearnet.kernels.runtime.jit import KERNELS
+from nearnet.kernels.runtime.threads import thread_count
+from nearnet.precompile.compiling import kernel_name
 
 _IRIS = """
 import warnings
@@ -38,6 +46,32 @@ _REPEATS = 2
 
 def run(only: str = "") -> None:
     print_table("A first run, with an empty cache", _compare(only))
+    if only in "compile":
+        print_table("nearnet compile", [_compile()])
+
+
+def _compile() -> Comparison:
+    """Time the command, and check that it misses no kernel and that no script compiles after it."""
+    with tempfile.TemporaryDirectory() as cache:
+        seconds = _seconds("from nearnet.cli import main; assert not main(['compile'])", cache)
+        entries = set(Path(cache).iterdir())
+        size = sum(entry.stat().st_size for entry in entries)
+        missed = _every_kernel() - {entry.name.rpartition("-")[0] for entry in entries}
+        assert not missed, f"no workload calls {sorted(missed)}"
+        for script, model, _, _ in CASES.values():
+            _seconds(script.format(module="nearnet", model=model), cache)
+        later = set(Path(cache).iterdir()) - entries
+        assert not later, f"these were compiled afterwards: {sorted(later)}"
+    note = f"{len(entries)} entries, {size / 1e6:.0f} MB; none missed"
+    return Comparison(f"Every kernel, on {thread_count(None)} cores", seconds, note=note)
+
+
+def _every_kernel() -> set[str]:
+    for module in pkgutil.walk_packages(nearnet.__path__, "nearnet."):
+        if module.name.split(".")[1] not in ("cluster", "onnx"):
+            import_module(module.name)
+    names = {kernel_name(kernel) for kernel in KERNELS}
+    return {name for name in names if has_bfloat16() or "bfloat16" not in name}
 
 
 def _compare(only: str) -> Iterator[Comparison]:

@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from nearnet import __version__
+from nearnet.cli.compile import compile
 from nearnet.cli.demo import demo
 from nearnet.cli.evaluate import evaluate
 from nearnet.cli.export import export
@@ -34,7 +35,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (train, predict, evaluate, sweep, info, export, demo):
+for command in (train, predict, evaluate, sweep, info, export, compile, demo):
     app.command()(with_groups(command))
 
 
