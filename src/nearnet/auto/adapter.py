@@ -96,7 +96,7 @@ class Adapter:
 
     @property
     def target(self) -> str | None:
-        return self.state and self.state.target
+        return self.state.target if self.state else None
 
     @property
     def target_format(self) -> Column:
@@ -105,7 +105,7 @@ class Adapter:
 
     @property
     def id_column(self) -> str | None:
-        return self.state and self.state.id_column
+        return self.state.id_column if self.state else None
 
     @property
     def shards(self) -> Shards | None:
@@ -132,7 +132,7 @@ class Adapter:
 
     @property
     def inspector(self) -> Inspector | None:
-        return self.state and Inspector(self.state, self.model.n_jobs)
+        return Inspector(self.state, self.model.n_jobs) if self.state else None
 
     def describe(self) -> str:
         return type(self.model).__name__

@@ -130,7 +130,7 @@ def evaluate(
         return replace(
             result,
             importance=_importance(adapter, cells, truth) if study else (),
-            seen=adapter.state and min(marks.seen, rows),
+            seen=min(marks.seen, rows) if adapter.state else None,
             id_column=id_column,
             cells=cells if study else None,
         )

@@ -73,7 +73,7 @@ def permutation_importance(trials: Sequence[Trial], seed: int = 0) -> tuple[Impo
                 harms.setdefault(column.name, []).append(after.mean(axis=1) - before)
                 advance(1)
     has_classes = trials[0].model.state.task.name == "classification"
-    return tuple(_summarise(name, *np.hstack(parts), has_classes) for name, parts in harms.items())
+    return tuple(_summarise(name, np.hstack(parts), has_classes) for name, parts in harms.items())
 
 
 def _faults(model: TableAdapter, features: Array, truth: Array) -> Array:
@@ -82,7 +82,8 @@ def _faults(model: TableAdapter, features: Array, truth: Array) -> Array:
     return np.stack([1.0 - task.row_scores(truth, answers), task.row_losses(truth, answers)])
 
 
-def _summarise(column: str, errors: Array, losses: Array, has_classes: bool) -> Importance:
+def _summarise(column: str, harms: Array, has_classes: bool) -> Importance:
+    errors, losses = harms
     spread, log_loss = errors.std() / np.sqrt(len(errors)), float(losses.mean())
     return Importance(
         column, float(errors.mean()), float(spread), log_loss if has_classes else None

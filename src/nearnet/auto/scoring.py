@@ -23,7 +23,7 @@ WEIGHS_THE_ROWS = "weighs the rows"
 
 
 def read_weights(name: str, frame: pl.DataFrame) -> Array:
-    weights = Column(name, "number").numbers(frame[name]).astype(np.float64)
+    weights: Array = Column(name, "number").numbers(frame[name]).astype(np.float64)
     if len(faulty := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
         cell = frame[name][int(faulty[0])]
         raise NearnetError(
@@ -102,7 +102,7 @@ class NumberScorer:
     model: Adapter
 
     def targets(self, column: pl.Series) -> Array:
-        return self.model.target_format.numbers(column).astype(np.float64)
+        return np.asarray(self.model.target_format.numbers(column), np.float64)
 
     def tally(
         self, column: pl.Series, answered: Answered, weights: Array | None

@@ -28,6 +28,7 @@ from nearnet.tables.schema.schema import Typed
 from nearnet.tables.schema.targets import match_labels, read_amounts
 from nearnet.tabular.dataset import Table
 from nearnet.tabular.tasks.classification import Classification
+from nearnet.tabular.tasks.regression import Regression
 
 
 def sweep_table(
@@ -99,6 +100,7 @@ def _test_rows(
     if isinstance(task, Classification):
         has_target = (truth := match_labels(frame[name], task.classes).codes) >= 0
     else:
+        assert isinstance(task, Regression)
         truth = read_amounts(frame[name], quoted(name), like=task.column).values
         has_target = ~np.isnan(truth)
     if not has_target.any():

@@ -88,12 +88,13 @@ def train(
       nearnet train /shared/events/ -t kind -o /shared/kind.nearnet --scheduler tcp://head:8786
     """
     output = output or unused_model_path(data)
-    outputs = (output, "model"), (report, "report"), (predictions, "answers")
-    check_outputs(outputs, [data, test], overwrite)
+    check_outputs(
+        [(output, "model"), (report, "report"), (predictions, "answers")], [data, test], overwrite
+    )
     if group is not None and no_group:
         raise BadParameter("give it or --group, not both", param_hint="--no-group")
     task = task or ("classification" if columns.has_category(target) else None)
-    roles = {"group": group, "time": time, "id": id, "weight": weight}
+    roles: dict[str, Any] = {"group": group, "time": time, "id": id, "weight": weight}
     settings: dict[str, Any] = {"model": model, "k": k, "time_limit": time_limit}
     settings["text_model"] = text_model
     settings |= {"class_weight": _parse_weights(class_weight), "find_groups": not no_group}

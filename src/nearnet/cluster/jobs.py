@@ -39,7 +39,7 @@ def predict(client: Where, model: Any, source: Place, output: Place | None, **mo
     To a single file, such as "answers.csv", the rows pass through this process, and the workers
     only search the shards.
     """
-    return answers.predict_file(model, source, output, workers=_workers(client), **more)
+    return int(answers.predict_file(model, source, output, workers=_workers(client), **more))
 
 
 def evaluate(

@@ -28,7 +28,8 @@ def intraclass_correlation(groups: Array, targets: Array) -> float:
     groups, values = groups[is_shared][order], _comparable(targets)[is_shared][order]
     # Each row is paired with the one half its group away, since adjacent rows may be alike anyway.
     starts, sizes = np.searchsorted(groups, groups), np.bincount(groups)[groups]
-    partners = values[starts + (np.arange(len(groups)) - starts + sizes // 2) % sizes]
+    places: Array = starts + (np.arange(len(groups)) - starts + sizes // 2) % sizes
+    partners = values[places]
     if len(values) < FEWEST_ROWS:
         return 0.0
     if values.dtype.kind == "f":

@@ -34,6 +34,7 @@ from nearnet.tables.parse.spelling import Lookup
 from nearnet.tables.schema.schema import Typed
 from nearnet.tabular.dataset import Table
 from nearnet.tabular.tasks.classification import Classification
+from nearnet.tabular.tasks.regression import Regression
 from nearnet.tabular.text.repeats import by_text
 
 # From some rows of the input, to a value for each.
@@ -109,7 +110,7 @@ class StoredTable:
         def shares(rows: Array, ranks: range) -> Array:
             times = rows["time" if "time" in (rows.dtype.names or ()) else "row"]
             spread = np.interp(times, known, np.linspace(0, _ROW_BITS, len(known)))
-            return np.nan_to_num(spread).astype(np.uint64) << np.uint64(32)
+            return np.asarray(np.nan_to_num(spread).astype(np.uint64) << np.uint64(32))
 
         return self._sorted(shares, workers)
 
@@ -185,7 +186,7 @@ class RowWriter:
         numbers, codes, texts = typed = self.like.schema.replay(frame.drop(self.like.target), check)
         with np.errstate(over="ignore"):
             narrow = numbers.astype(np.float32)
-        fields = {
+        fields: dict[str, Array] = {
             "row": first + np.arange(frame.height, dtype=np.int64),
             "target": targets,
             "numbers": narrow if np.array_equal(narrow, numbers, equal_nan=True) else numbers,
@@ -213,6 +214,7 @@ class RowWriter:
         if isinstance(task, Classification):
             codes = Lookup([str(label) for label in task.classes]).codes(column)
             return codes, codes >= 0
+        assert isinstance(task, Regression)
         values = task.column.numbers(column).astype(np.float64)
         if np.isinf(values).any():
             raise NearnetError("the target contains infinity; correct those rows, or empty them")

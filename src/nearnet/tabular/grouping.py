@@ -43,7 +43,8 @@ def with_groups(table: Table, X: Data, *kept: Names) -> Table:
 
     The columns `kept` are features whatever they look like.
     """
-    names, groups = [], np.arange(len(table.targets))
+    names: list[str] = []
+    groups = np.arange(len(table.targets))
     wanted = ([given] if isinstance(given, str) else given for given in kept if given is not None)
     features = {find_column(table.schema.names, name) for given in wanted for name in given}
     for one in sorted(_repeated_identifiers(table, X, features), key=lambda one: -one.correlation):
