@@ -10,12 +10,11 @@ from sklearn.base import ClassifierMixin
 from nearnet.base.labels import ClassWeight, check_labels
 from nearnet.base.sklearn_private import StrOptions
 from nearnet.base.types import Array, Data
-from nearnet.kernels.runtime.steps import Run
 from nearnet.neighbors.estimator import HINT_CONSTRAINTS, K_CHOICES
+from nearnet.neighbors.responder import Vote
 from nearnet.neighbors.rows.classes import Classes
 from nearnet.neighbors.rows.store import RowStore
 from nearnet.neighbors.supervised import WEIGHT_CHOICES, VotingEstimator
-from nearnet.neighbors.vote.counts import NeighborCounts
 from nearnet.neighbors.vote.voting import winners
 from nearnet.neighbors.vote.weighting import Weights
 
@@ -90,27 +89,13 @@ class BaseClassifier(ClassifierMixin, VotingEstimator):
     def _no_shares(self, count: int) -> list[Array]:
         return [np.zeros((count, len(labels))) for labels in self._classes.labels]
 
-    def _choose(
-        self,
-        counts: list[NeighborCounts],
-        k: int,
-        weights: Weights,
-        results: list[Array],
-        rows: Array,
-        run: Run,
-    ) -> None:
+    def _choose(self, vote: Vote) -> None:
+        counts, k, weights, results, rows, run = vote
         for one, class_weights, codes in zip(counts, self._class_weights(), results, strict=True):
             run(codes.put, rows, winners(one, np.array([k]), weights, class_weights, run=run))
 
-    def _share_out(
-        self,
-        counts: list[NeighborCounts],
-        k: int,
-        weights: Weights,
-        results: list[Array],
-        rows: Array,
-        run: Run,
-    ) -> None:
+    def _share_out(self, vote: Vote) -> None:
+        counts, k, weights, results, rows, run = vote
         for one, class_weights, shares in zip(counts, self._class_weights(), results, strict=True):
             winners(one, np.array([k]), weights, class_weights, (shares, rows), run)
 

@@ -9,11 +9,10 @@ from sklearn.base import RegressorMixin
 from nearnet.base.errors import NearnetError
 from nearnet.base.labels import check_values
 from nearnet.base.types import Array, Data
-from nearnet.kernels.runtime.steps import Run
 from nearnet.neighbors.estimator import HINT_CONSTRAINTS, K_CHOICES
+from nearnet.neighbors.responder import Vote
 from nearnet.neighbors.supervised import WEIGHT_CHOICES, VotingEstimator
 from nearnet.neighbors.vote.averaging import averages
-from nearnet.neighbors.vote.counts import NeighborCounts
 from nearnet.neighbors.vote.weighting import Weights
 
 
@@ -91,13 +90,7 @@ class KNeighborsRegressor(RegressorMixin, VotingEstimator):
         return [np.empty((count, *self._store.target_shape))]
 
 
-def _average(
-    counts: list[NeighborCounts],
-    k: int,
-    weights: Weights,
-    results: list[Array],
-    rows: Array,
-    run: Run,
-) -> None:
-    means = averages(counts[0], np.array([k]), weights, run)
-    run(results[0].__setitem__, rows, means.reshape(-1, *results[0].shape[1:]))
+def _average(vote: Vote) -> None:
+    (counts,), k, weights, (result,), rows, run = vote
+    means = averages(counts, np.array([k]), weights, run)
+    run(result.__setitem__, rows, means.reshape(-1, *result.shape[1:]))

@@ -1,20 +1,31 @@
 """Answering one row at a time, as a server does, with every array and kernel call made ready."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.runtime.steps import Run, Steps
+from nearnet.kernels.runtime.steps import Run, Steps, at_once
 from nearnet.neighbors.rows.segment import Segment
 from nearnet.neighbors.rows.store import RowStore
 from nearnet.neighbors.search.searcher import SingleQuery
 from nearnet.neighbors.vote.counts import NeighborCounts, tally
 from nearnet.neighbors.vote.weighting import Weights
 
-# Given the counts for each output, k and the weights, it fills in some rows of the results.
-Decide: TypeAlias = Callable[[list[NeighborCounts], int, Weights, list[Array], Array, Run], None]
+
+class Vote(NamedTuple):
+    """The counts for each output, and the `rows` of the `results` that they are to decide."""
+
+    counts: list[NeighborCounts]
+    k: int
+    weights: Weights
+    results: list[Array]
+    rows: Array
+    run: Run = at_once
+
+
+Decide: TypeAlias = Callable[[Vote], None]
 
 # A plan saves a request about as much time as it spends on so many rows.
 _ROWS_PER_REQUEST = 1000
@@ -89,7 +100,7 @@ class _Responder:
         counts = [tally(search.found, one, k, run=self._vote) for one in rows]
         for result in results:
             self._vote(result.fill, 0)
-        decide(counts, k, weights, results, np.zeros(1, np.int32), self._vote)
+        decide(Vote(counts, k, weights, results, np.zeros(1, np.int32), self._vote))
 
     def answer(self, query: Array) -> list[Array] | None:
         if not self._search.find(query):

@@ -11,9 +11,8 @@ from nearnet.base.errors import NearnetError, NearnetWarning
 from nearnet.base.sklearn_private import Interval, StrOptions
 from nearnet.base.state import replacing_state
 from nearnet.base.types import Array, Data
-from nearnet.kernels.runtime.steps import at_once
 from nearnet.neighbors.estimator import NeighborsEstimator
-from nearnet.neighbors.responder import Decide, Responders
+from nearnet.neighbors.responder import Decide, Responders, Vote
 from nearnet.neighbors.rows.checks import check_among, check_k, check_sample_weight, read_only
 from nearnet.neighbors.rows.store import RowStore
 from nearnet.neighbors.vote.counts import NeighborCounts
@@ -110,7 +109,7 @@ class VotingEstimator(NeighborsEstimator):
         results = allocate(count)
 
         def consume(numbers: Array, counts: list[NeighborCounts]) -> None:
-            decide(counts, k, weights, results, numbers, at_once)
+            decide(Vote(counts, k, weights, results, numbers))
 
         store.count_neighbors(pairs, queries, k, consume)
         return results

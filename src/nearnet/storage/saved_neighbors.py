@@ -50,14 +50,12 @@ class SavedIndex:
         model = snapshot(model)
         check_fitted(model, "_store")
         store, whole = model._store, model._store.whole()
+        is_packed = isinstance(whole.rows, Bits)
         return cls(
             model.get_params(deep=False),
             store.metric,
-            *(
-                (whole.rows.packed, store.width)
-                if isinstance(whole.rows, Bits)
-                else (whole.rows, None)
-            ),
+            whole.rows.packed if is_packed else whole.rows,
+            store.width if is_packed else None,
             None if store.count == store.next_number else whole.numbers,
             store.next_number,
             getattr(model, "feature_names_in_", None),

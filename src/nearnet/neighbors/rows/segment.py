@@ -84,7 +84,7 @@ class Segment:
         if self._range is None:
             return self.numbers.take(places)
         first: int = self._range.start
-        return np.asarray(places, np.int64) + first if first else places
+        return np.asarray(places + np.int64(first)) if first else places
 
     def places_of(self, numbers: Array) -> Array:
         """Return where the live rows with any of these numbers are."""
