@@ -53,7 +53,7 @@ class CapturedGraph:
 
     def __init__(self, kinds: Sequence[Step], feeds: Sequence[Array], threads: int = 1) -> None:
         # The table holds bare addresses, so the graph must keep the arrays alive.
-        self._kinds, self._feeds, self._threads = kinds, feeds, threads
+        self._kinds, self._feeds, self.threads = kinds, feeds, threads
         spans = [(address_of(feed), feed.strides[0]) for feed in feeds]
         shares = [share for step in kinds for share in _share_out(step, spans, threads)]
         tasks = list(chain.from_iterable(shares))
@@ -62,12 +62,12 @@ class CapturedGraph:
         lines = bytearray().join(chain.from_iterable(tasks))
         self._calls = np.frombuffer(lines, np.int64).reshape(-1, 2, WORDS)
 
-    def replay(self, steps: Array, alone: bool = False) -> None:
-        """Run a step of each kind that the int64 array `steps` lists, in order."""
+    def replay(self, steps: Array, alone: bool = False, first: int = 0) -> None:
+        """Run a step of each kind that the int64 array `steps` lists, in order, from `first`."""
         counters = np.zeros((len(self._first_calls), COUNTER_SPACING), np.int64)
-        tables = self._calls, self._first_calls, self._first_tasks, steps, counters
-        workers = 1 if alone else self._threads
-        parallel_map(lambda own: run_steps(*tables, own, self._threads), range(workers), workers)
+        tables = self._calls, self._first_calls, self._first_tasks, steps, first, counters
+        workers = 1 if alone else self.threads
+        parallel_map(lambda own: run_steps(*tables, own, self.threads), range(workers), workers)
 
 
 class _Encoded:

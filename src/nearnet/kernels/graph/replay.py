@@ -28,6 +28,7 @@ def run_steps(
     first_calls: Array,
     first_tasks: Array,
     steps: Array,
+    first_step: int,
     counters: Array,
     thread: int,
     threads: int,
@@ -39,7 +40,7 @@ def run_steps(
     """
     mode = flush_subnormals()
     done, goal, patience = len(counters) - 1, signed(0), signed(0)
-    for turn in range(2 * len(steps)):
+    for turn in range(2 * first_step, 2 * len(steps)):
         step = turn // 2
         stage = (2 * steps[step] + turn % 2) * threads
         first, end = first_tasks[stage], first_tasks[stage + threads]

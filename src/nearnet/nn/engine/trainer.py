@@ -15,6 +15,7 @@ from nearnet.base.inputs import check_row_weights
 from nearnet.base.types import Array, Data
 from nearnet.kernels.graph.captured import CapturedGraph, Step
 from nearnet.kernels.graph.operations import tracing
+from nearnet.kernels.graph.pacing import Pacer
 from nearnet.kernels.ops.matmul import PRECISIONS, matmul_options
 from nearnet.kernels.ops.random import draw_keys, shuffle_into
 from nearnet.kernels.ops.rows import gather_rows
@@ -31,6 +32,8 @@ _ROWS_PER_REPLAY, _STEPS_PER_REPLAY = 2**17, 2**12
 # With less than this to do in a step, a thread would spend its time handing results over.
 _WORK_PER_THREAD = 5e5
 _WORK_TO_WAKE_THREADS = 1e7
+# Longer steps always gain from threads.
+_SHORT_STEP_WORK = 3e7
 _ROWS_PER_THREAD = 12
 _LARGEST_WEIGHT = 1e7
 
@@ -120,7 +123,7 @@ class Trainer:
             precision,
             repays_skipping(model.layers, model.weights.size * len(self.rows)),
         )
-        self._graph = None
+        self._graph, self._pacer = None, Pacer()
         if replay and are_replayable([*model.layers, model.loss, model.optimizer]):
             useful = min(work / _WORK_PER_THREAD, max(self.batch_size / _ROWS_PER_THREAD, 2))
             if (micro_batches := self._count_micro_batches(self.batch_size)) > 1:
@@ -186,7 +189,13 @@ class Trainer:
         row_losses, penalties = self._losses[: len(sizes)], self._penalties[: len(sizes)]
         row_losses.fill(0)
         kinds = (sizes < self.batch_size).astype(np.int64)
-        graph.replay(kinds, alone=len(kinds) * self._work < _WORK_TO_WAKE_THREADS)
+        alone = graph.threads == 1 or len(kinds) * self._work < _WORK_TO_WAKE_THREADS
+        if alone or self._work > _SHORT_STEP_WORK:
+            graph.replay(kinds, alone)
+        else:
+            self._pacer.run(
+                len(kinds), lambda start, stop, alone: graph.replay(kinds[:stop], alone, start)
+            )
         losses: Array = row_losses.sum(axis=1, dtype=np.float64) + penalties.sum(axis=1)
         return losses
 
