@@ -71,6 +71,7 @@ def test_the_task_is_told_from_the_targets():
     assert sweep_k(X, amounts * 1.0).measure == "rmse"
     assert sweep_k(X, amounts, task="regression").measure == "rmse"
     assert sweep_k(X, amounts % 7 * 1.0).measure == "accuracy"
+    assert sweep_k(X, np.arange(60.0) // 2).measure == "accuracy"
     with pytest.warns(NearnetWarning, match='task="regression"'):
         assert sweep_k(X, amounts).measure == "accuracy"
 

@@ -50,3 +50,11 @@ def test_a_radius_includes_its_edge_and_may_differ_by_query():
 def test_a_bad_radius_is_refused(radius):
     with pytest.raises(ValueError, match="radius"):
         NearestNeighbors().fit(ROWS).radius_neighbors(ROWS[:2], radius)
+
+
+def test_the_largest_inner_products_come_first():
+    index = NearestNeighbors(metric="inner_product").fit([[1, 0], [0, 1], [-2, 0]])
+    index.add([[3, 3]])
+    assert np.array_equal(index.kneighbors([[2, 1]], 4), [[[9, 2, 1, -4]], [[3, 0, 1, 2]]])
+    (products,), (numbers,) = index.radius_neighbors([[2, 1]], 2)
+    assert (products.tolist(), numbers.tolist()) == ([2, 9], [0, 3])

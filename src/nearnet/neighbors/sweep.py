@@ -70,7 +70,7 @@ def sweep_k(
     By default k runs from 1 to 50, as far as there are rows. A training row is left out with its
     duplicates or, given `groups`, with a fold that holds its group. Where k is the number of rows,
     none can be left out, and that figure is NaN. Unless `task` says otherwise, floats are amounts
-    if they hardly repeat or are not whole.
+    if they are not whole, or hardly repeat and leave gaps.
 
     >>> curve = sweep_k([[0], [1], [2], [7], [8], [9]], list("aaabbb"), k=[1, 3, 5])
     >>> curve.leave_one_out, curve.best_k
@@ -112,18 +112,19 @@ def _looks_numeric(y: Data) -> bool:
     if values.dtype.kind not in "iuf":
         return False
     distinct = np.unique(values)
+    if (distinct != distinct.round()).any():
+        return True
+    # Classes that are numbered either repeat or leave few gaps.
     hardly_repeat = len(distinct) > max(20, values.size / 5)
-    if values.dtype.kind == "f":
-        return bool(hardly_repeat or (distinct != distinct.round()).any())
-    # Classes that are numbered leave few gaps.
-    if hardly_repeat and int(distinct[-1]) - int(distinct[0]) > 1.2 * len(distinct):
+    has_gaps = hardly_repeat and float(distinct[-1]) - float(distinct[0]) > 1.2 * len(distinct)
+    if has_gaps and values.dtype.kind != "f":
         warnings.warn(
             f"taking the {len(distinct):,} different integers of y_train as classes; for amounts, "
             'give `task="regression"`',
             NearnetWarning,
             stacklevel=3,
         )
-    return False
+    return has_gaps and values.dtype.kind == "f"
 
 
 def check_ks(k: Iterable[int] | int | None, most: int) -> Array:

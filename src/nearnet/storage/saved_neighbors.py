@@ -49,7 +49,7 @@ class SavedIndex:
     def of(cls, model: Any) -> Self:
         model = snapshot(model)
         check_fitted(model, "_store")
-        store, whole = model._store, model._store.whole()
+        store, whole = model._store, model._store.merged()
         is_packed = isinstance(whole.rows, Bits)
         return cls(
             model.get_params(deep=False),

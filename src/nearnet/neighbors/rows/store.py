@@ -46,16 +46,21 @@ class RowStore:
         self.count = sum(segment.live_count for segment in self.segments)
         self._spent = 0
 
-    def whole(self) -> Segment:
-        """Return the live rows as one segment, which then takes the place of the others."""
+    def merged(self) -> Segment:
+        """Return the live rows as one segment: a copy, if rows have been added or removed."""
         segments = self.segments
-        if len(segments) > 1 or segments[0].live is not None:
-            segments = self.segments = (merge_segments(segments),)
-        return segments[0]
+        is_whole = len(segments) == 1 and segments[0].live is None
+        return segments[0] if is_whole else merge_segments(segments)
+
+    def whole(self) -> Segment:
+        """Return the same, and let it take the place of the segments and their indexes."""
+        if (whole := self.merged()) is not self.segments[0]:
+            self.segments = (whole,)
+        return whole
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leave out removed rows, and the index, which suits only this processor."""
-        whole = self.whole()
+        whole = self.merged()
         bare = Segment(whole.rows, whole.numbers, whole.metric, whole.targets, whole.weights)
         return RowStore, ([bare], self.next_number)
 
