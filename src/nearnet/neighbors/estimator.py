@@ -1,6 +1,7 @@
 """What every neighbour estimator shares: holding rows and searching them. It knows no task."""
 
 import warnings
+from copy import deepcopy
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -90,7 +91,7 @@ class NeighborsEstimator(_NeighborsMixin, MultiOutputMixin, BaseEstimator):
         if self.p is not None and self.metric_params and "p" in self.metric_params:
             message = "Parameter p is found in metric_params. The corresponding parameter "
             warnings.warn(message + "from __init__ is ignored.", SyntaxWarning, stacklevel=3)
-        metric = Metric.resolve(self.metric, self.p, self.metric_params)
+        metric = Metric.resolve(self.metric, self.p, deepcopy(self.metric_params))
         if metric.name == "precomputed":
             _check_stored_zeros(X)
         # Training rows are checked for NaN as they are copied, while they are in the cache.
