@@ -90,10 +90,9 @@ class Reading:
     def options(self) -> Options:
         """Tell the reader which names the model expects, and which columns must stay as typed."""
         schema = self.model.schema
-        text = [one.name for one in schema.categorical + schema.textual] + list(schema.dropped)
-        text += [one.name for one in schema.numeric if one.format == ","]
-        text, pairs = [*self.given.text, *text], (*self.given.rename, *self.rename.items())
-        return replace(self.given, expect=schema.names, text=tuple(text), rename=pairs)
+        text = (*self.given.text, *schema.as_typed)
+        pairs = (*self.given.rename, *self.rename.items())
+        return replace(self.given, expect=schema.names, text=text, rename=pairs)
 
     def batches(self, source: Data) -> Iterator[pl.DataFrame]:
         if is_path(source):

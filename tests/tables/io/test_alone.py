@@ -55,8 +55,7 @@ def test_a_row_alone_is_read_as_in_its_file(tmp_path, seed, trained, later, same
     schema = Schema.decide(
         read_cells(saved(path, trained, rows_in(trained, random, 60)), Options())
     )
-    text = [one.name for one in schema.columns if one.kind == "category" or one.format == ","]
-    options = Options(expect=schema.names, text=tuple(text), predicting=True)
+    options = Options(expect=schema.names, text=tuple(schema.as_typed), predicting=True)
     rows = rows_in(later, random, 70)
     try:
         whole = schema.replay(read_cells(saved(path, later, rows), options))

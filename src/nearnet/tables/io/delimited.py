@@ -7,7 +7,7 @@ takes odd quoting and can name the line that is wrong.
 import csv
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
@@ -55,25 +55,30 @@ def _read(first: bytes, blocks: Iterator[bytes], options: Options) -> Iterator[p
     frames = parser.frames(chain([first[start:]], blocks))
     for frame in data_rows(frames, parser.layout, options):
         frame = plain_numbers(frame, parser.text, parser.mark == ".")
-        # A model reads each cell on its own, so the proof in other cells does not help it.
-        is_for_model = len(options.expect) > 1
-        if parser.separator == ";" and parser.mark in ("", "," * is_for_model):
-            target = () if is_for_model else match_names(frame.columns, options.expect).values()
-            amounts = {name for name in target if frame[name].n_unique() > 10}
-            frame = _with_decimal_commas(frame, parser.text - amounts)
+        if parser.separator == ";" and options.decimal != ".":
+            frame = _with_decimal_commas(frame, parser, options.expect)
         yield frame
 
 
-def _with_decimal_commas(frame: pl.DataFrame, kept: set[str]) -> pl.DataFrame:
-    """Write 5,126 as 5,1260, which reads one way. Semicolons go with decimal commas."""
-    doubtful = r"^(-?[1-9]\d{0,2},\d{3})([^\d,]*)$"
-    return frame.with_columns(
-        column.str.replace(doubtful, "${1}0${2}")
-        for column in frame
-        if column.dtype == pl.String and column.name not in kept
-        if (cells := marked_cells(column)) and proven_mark(cells) != "."
-        if all(map(is_value, cells))
-    )
+def _with_decimal_commas(
+    frame: pl.DataFrame, parser: "_Parser", expect: Sequence[str]
+) -> pl.DataFrame:
+    """Write 5,126 as 5,1260, which reads one way, since semicolons go with decimal commas."""
+    texts = {column.name: marked_cells(column) for column in frame if column.dtype == pl.String}
+    if len(expect) > 1:
+        # For a model, a cell's value must not depend on what the other rows prove.
+        names = texts.keys() - parser.text
+    else:
+        targets = match_names(frame.columns, expect).values()
+        kept = parser.text - {name for name in targets if frame[name].n_unique() > 10}
+        names = {
+            name
+            for name, cells in texts.items()
+            if not parser.mark and name not in kept and proven_mark(cells) != "."
+            if cells and all(map(is_value, cells))
+        }
+    doubtful = r"^(-?[1-9]\d{0,2},\d{3})([^\d,.]*)$"
+    return frame.with_columns(frame[name].str.replace(doubtful, "${1}0${2}") for name in names)
 
 
 def _uncommented(words: list[str], width: int) -> list[str]:

@@ -17,6 +17,8 @@ CODE = r"^\s*(0[0-9]+|-?[0-9]{16,})\s*$"
 
 # One point or comma before three digits may be a decimal mark, or may separate thousands.
 DOUBTFUL = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}(?:[^\d.,eE][^\d.,]*[23]?)?$"
+# The reader writes 5,126 as 5,1260 where only a file's semicolons speak for the decimal comma.
+PADDED = r"^-?[1-9]\d{0,2},\d{3}0(?:\D|$)"
 
 _CURRENCY = (
     r"(?:[A-Z]{0,2}[$£¥฿\u20a0-\u20c0]|Rs\.?|Rp\.?|kr\.?|zł|Kč"

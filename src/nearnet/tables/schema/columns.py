@@ -118,7 +118,9 @@ class Column:
             # A spreadsheet's serial numbers are dates, if that puts them within 30 years of ours.
             days = numbers - dates.SPREADSHEET_EPOCH
             return np.where((days > self.low - 11_000) & (days < self.high + 11_000), days, nan)
-        return np.where(abs(numbers) > self.largest_fraction, numbers / 100, numbers)
+        # From 900 up it is likelier a placeholder than a percentage.
+        is_percentage = (abs(numbers) > self.largest_fraction) & (abs(numbers) < 900)
+        return np.where(is_percentage, numbers / 100, numbers)
 
     def _of_text(self, cell: str, order: str = "") -> float:
         if self.kind == "boolean":
@@ -127,15 +129,16 @@ class Column:
             days = dates.read_date(cell, self.format or order, self.latest)
             return float(self._of_bare(plain_number(cell))) if isnan(days) else days
         mark, other = (",", ".") if self.format == "," else (".", ",")
-        number = plain_number(cell, mark)
-        if not (self.low <= number <= self.high and self._takes_numbers_as_they_are):
-            number = self.read_text(cell, mark)
-            if not self.low <= number <= self.high and self.low < self.high:
-                # Of 1,875 as thousands and as decimals, take the one that is far likelier here.
-                rival = self.read_text(cell, other)
-                if abs(rival - number) > 0 and self._oddity(rival) + 1 < self._oddity(number):
-                    return rival
+        number = self.read_text(cell, mark)
+        if self._is_far(number):
+            # Among numbers around 2, the cell 1,875 has a decimal comma whatever training had.
+            rival = self.read_text(cell, other)
+            if abs(rival) > 0 and self._oddity(rival) + 1 < self._oddity(number):
+                return rival
         return number
+
+    def _is_far(self, numbers: Any) -> Any:
+        return (abs(numbers) > 30 * max(self.high, -self.low)) & (self.low < self.high)
 
     def _oddity(self, number: float) -> float:
         return abs(log10(abs(number)) - log10(self.typical))
@@ -172,16 +175,16 @@ class Column:
             numbers = dates.read_dates(text, self.format * (self.kind == "date"), self.latest)[0]
             unsure = np.isnan(numbers) & (text.dtype == pl.String)
         else:
-            # Polars reads the plain cells that hold no surprise, and `value` the others.
+            # Polars reads the plain cells, and `_of_text` the others.
             text, mark = as_text(text), "," if self.format == "," else "."
             numbers = cast_numbers(text, mark)
             if self.kind == "boolean" or "%" in self.symbols:
                 numbers[:] = nan
             if self.kind == "number" and np.isnan(numbers).sum() > text.null_count() + 1000:
                 sign = self.symbols[0] if self.symbols else self.unit
-                numbers = np.where(np.isnan(numbers), cast_amounts(text, mark, sign), numbers)
-            is_outside = (numbers < self.low) | (numbers > self.high)
-            unsure = np.isnan(numbers) | (is_outside & (self.low < self.high))
+                amounts = cast_amounts(text, mark, sign)
+                numbers = np.where(np.isnan(numbers) & ~self._is_far(amounts), amounts, numbers)
+            unsure = np.isnan(numbers)
         if len(rows := np.flatnonzero(unsure & text.is_not_null().to_numpy())):
             numbers = numbers.copy()
             numbers[rows] = map_distinct(text[rows], self._of_text, np.float64)

@@ -12,7 +12,7 @@ import polars as pl
 from nearnet.base.errors import NearnetError
 from nearnet.tables.cells import Cells, matching
 from nearnet.tables.parse.dates import ZONED, order_evidence, unordered_days
-from nearnet.tables.parse.numerals import DOUBTFUL, proven_mark, read_number
+from nearnet.tables.parse.numerals import DOUBTFUL, PADDED, proven_mark, read_number
 from nearnet.tables.phrases import quoted
 from nearnet.tables.schema.columns import Column
 
@@ -28,6 +28,11 @@ def refuse_contradictions(columns: Sequence[Column], table: Sequence[Cells]) -> 
             _check_percentages(column, cells)
             if some := matching(cells, DOUBTFUL):
                 doubtful.append((column, cells, some))
+            if matching(cells, PADDED) and (odd := matching(cells, r",\d{3}[.,]\d")):
+                raise NearnetError(
+                    f"column {quoted(column.name)} holds {quoted(odd[0])}, though semicolons go "
+                    'with decimal commas; read this table with `decimal="."`'
+                )
             if column.assumed:
                 _check_assumed_mark(column, cells)
     if not doubtful:

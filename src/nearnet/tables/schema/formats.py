@@ -14,6 +14,7 @@ from nearnet.tables.parse import dates
 from nearnet.tables.parse.numerals import (
     CODE,
     DOUBTFUL,
+    PADDED,
     groups_by_point,
     is_blank,
     is_doubtful,
@@ -48,7 +49,7 @@ def find_format(
     if dtype == pl.Boolean:
         return Column(name, "boolean")
     if dtype.is_numeric() or dtype == pl.Duration:
-        return Column(name, "number", decimal or mark, "days" * (dtype == pl.Duration))
+        return Column(name, "number", (decimal or mark).strip("."), "days" * (dtype == pl.Duration))
     kind = "date" if dtype.is_temporal() else guess_kind(values := as_text(values))
     if kind == "date":
         return _date_format(values, date_order)
@@ -92,8 +93,7 @@ def _number_format(text: pl.Series, mark: str, decimal: str) -> Column:
     cells, assumed = _sample(text), ""
     proving = matching(text, r"[.,]\d", DOUBTFUL)
     format = proven_mark(proving[:50]) or decimal or mark
-    # The reader writes 5,1260 where only a file's semicolons speak for the decimal comma.
-    if proving and all(re.search(r"(^|\D)[1-9]\d{0,2},\d{3}0(\D|$)", cell) for cell in proving):
+    if proving and all(re.search(PADDED, cell) for cell in proving):
         assumed = ","
     elif not format and (doubtful := matching(text, DOUBTFUL)):
         format = "," * groups_by_point(cells)

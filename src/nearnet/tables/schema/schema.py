@@ -190,6 +190,12 @@ class Schema:
         return {one.name: one.reason for one in self.left_out}
 
     @property
+    def as_typed(self) -> list[str]:
+        """The columns whose text the reader must leave alone, since only we know its format."""
+        plain = {one.name for one in self.numeric if not (one.format or one.assumed)}
+        return [name for name in self.names if name not in plain]
+
+    @property
     def identifiers(self) -> list[str]:
         return [one.name for one in self.left_out if one.identifier]
 
