@@ -1,4 +1,4 @@
-"""Every other way of using `MLPClassifier`, beside scikit-learn's doing the same."""
+"""Every other way of using the perceptrons, beside scikit-learn's doing the same."""
 
 import tracemalloc
 import warnings
@@ -15,9 +15,10 @@ from sklearn.model_selection import GridSearchCV
 
 from benchmarks.data import blobs
 from benchmarks.harness import Comparison, best_time, print_table
-from nearnet import MLPClassifier
+from nearnet import MLPClassifier, MLPRegressor
 
 KINDS = MLPClassifier, neural_network.MLPClassifier
+REGRESSORS = MLPRegressor, neural_network.MLPRegressor
 BUDGET = 0.4
 
 
@@ -40,6 +41,15 @@ def frame(rows: int = 10_000) -> Any:
 def tags() -> Any:
     X, _ = table()
     return X, (X[:, :12] > 0.5).astype(int)
+
+
+def amounts(rows: int = 10_000, outputs: int = 1) -> Any:
+    X, _ = table(rows)
+    return X, np.exp(X[:, :outputs] / 2).squeeze()
+
+
+def kinds_for(y: Any) -> tuple[type, type]:
+    return REGRESSORS if np.asarray(y).dtype.kind == "f" else KINDS
 
 
 FITS: dict[str, tuple[Callable[[], Any], dict[str, Any]]] = {
@@ -68,6 +78,11 @@ FITS: dict[str, tuple[Callable[[], Any], dict[str, Any]]] = {
     "L-BFGS, 150 rows": (partial(table, 150, 4, 3), {"solver": "lbfgs", "max_iter": 50}),
     "early stopping": (table, {"early_stopping": True}),
     "early stopping, 300 rows": (partial(table, 300), {"early_stopping": True, "max_iter": 50}),
+    "regressor": (amounts, {}),
+    "regressor, 8 outputs": (partial(amounts, outputs=8), {}),
+    "regressor, Poisson": (amounts, {"loss": "poisson"}),
+    "regressor, L-BFGS": (amounts, {"solver": "lbfgs", "max_iter": 20}),
+    "regressor, early stopping": (amounts, {"early_stopping": True}),
     "20 rows": (partial(table, 20, 4, 3), {"max_iter": 200, "n_iter_no_change": 10}),
     "20 rows, 5 epochs": (partial(table, 20, 4, 3), {"max_iter": 5}),
 }
@@ -77,6 +92,8 @@ PREDICTIONS: dict[str, tuple[Callable[[], Any], str]] = {
     "one row, probabilities": (partial(table, 1), "predict_proba"),
     "one row of a data frame": (partial(frame, 1), "predict"),
     "one sparse row": (partial(words, 1), "predict"),
+    "regressor, one row": (partial(amounts, 1), "predict"),
+    "regressor, a million rows": (partial(amounts, 10**6), "predict"),
     "100 rows": (partial(table, 100), "predict_proba"),
     "2,000 rows": (partial(table, 2000), "predict_proba"),
     "50,000 sparse rows": (partial(words, 50_000), "predict"),
@@ -113,7 +130,7 @@ def race(jobs: list[Callable[[], Any]]) -> tuple[float, dict[str, float], list[A
 def compare_fit(load: Callable[[], Any], options: dict[str, Any]) -> Any:
     X, y = load()
     options = {"max_iter": 10, "n_iter_no_change": 1000, "random_state": 0, **options}
-    *times, (ours, theirs) = race([partial(kind(**options).fit, X, y) for kind in KINDS])
+    *times, (ours, theirs) = race([partial(kind(**options).fit, X, y) for kind in kinds_for(y)])
     assert ours.n_iter_ == theirs.n_iter_
     np.testing.assert_allclose(ours.loss_, theirs.loss_, rtol=0.1, atol=0.02)
     return *times, f"loss {ours.loss_:.3f} and {theirs.loss_:.3f}"
@@ -129,10 +146,10 @@ def compare_steps(rows: int) -> Any:
 def compare_answers(load: Callable[[], Any], method: str) -> Any:
     X, _ = load()
     training = load.func(*[200], **load.keywords)
-    models = [kind(max_iter=3, random_state=0).fit(*training) for kind in KINDS]
+    models = [kind(max_iter=3, random_state=0).fit(*training) for kind in kinds_for(training[1])]
     jobs = [partial(getattr(model, method), X) for model in models]
     *times, (ours, theirs) = race(jobs)
-    assert np.mean(ours == theirs if method == "predict" else abs(ours - theirs) < 1e-4) > 0.9999
+    assert np.mean(ours == theirs if ours.dtype.kind != "f" else abs(ours - theirs) < 1e-4) > 0.9999
     if X.shape[0] < 10_000:
         return times
     return *times, "peak memory {:.0f} MB and {:.0f} MB".format(*map(peak_megabytes, jobs))
