@@ -11,16 +11,24 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import types
 
 from nearnet.base.errors import NearnetWarning
 from nearnet.base.types import Array
 from nearnet.kernels.graph.operations import operation
-from nearnet.kernels.ops.panels import copy_into, prefetch_share, stack_matrix, window
+from nearnet.kernels.ops.panels import copy_into, stack_matrix, window
 from nearnet.kernels.ops.rows import load_part
 from nearnet.kernels.ops.tiles import TILE_ROWS, panel_product
 from nearnet.kernels.runtime.cpu import FEATURES
-from nearnet.kernels.runtime.jit import subroutine
-from nearnet.kernels.simd.vector_type import call_llvm, pick_lanes, primitive
+from nearnet.kernels.runtime.jit import inline, subroutine
+from nearnet.kernels.runtime.numba_private import cgutils
+from nearnet.kernels.simd.vector_type import (
+    INT32,
+    call_llvm,
+    element_pointer,
+    pick_lanes,
+    primitive,
+)
 from nearnet.kernels.simd.vectors import load_first, store
 
 _LANES, _WIDTH, _WORDS = 16, 64, 128
@@ -89,7 +97,7 @@ def multiply_bfloat16(a: Array, b: Array, bias: Array, out: Array) -> None:
                     b, front + _DEPTH * is_last, 0 if is_last else left + _WIDTH, _DEPTH, _WIDTH
                 )
                 for row in range(0, rows, TILE_ROWS):
-                    prefetch_share(coming, row, row + TILE_ROWS, rows)
+                    _prefetch_share(coming, row, row + TILE_ROWS, rows)
                     sums = window(out, top + row, left, TILE_ROWS, _WIDTH)
                     tile = window(a_words, row, 0, len(sums), words)
                     _multiply_panel(tile, panel, sums if front else start, sums)
@@ -120,6 +128,26 @@ def _pack(target: Array, source: Array) -> None:
                     store(words, (row, left // 2), _join(*halves))
         if not is_direct:
             copy_into(part, new)
+
+
+@inline
+def _prefetch_share(block: Array, start: int, stop: int, count: int) -> None:
+    """Start fetching a block into the second-level cache: parts `start` to `stop` of `count`."""
+    if block.strides[1] != block.itemsize:
+        block = block.T
+    for row in range(len(block) * start // count, min(len(block), len(block) * stop // count)):
+        for left in range(0, block.shape[1], _LANES):
+            _prefetch(block, (row, left))
+
+
+@primitive
+def _prefetch(typer: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = element_pointer(context, builder, signature, values)
+        address = builder.bitcast(pointer, cgutils.voidptr_t)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(INT32, (0, 2, 1)))
+
+    return types.void(array, index), emit
 
 
 @cache

@@ -2,19 +2,14 @@
 
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 
 from nearnet.base.types import Array
-from nearnet.kernels.graph.operations import CACHE_LINE
 from nearnet.kernels.ops.rows import load_part, store_part
-from nearnet.kernels.runtime.jit import inline, subroutine
+from nearnet.kernels.runtime.jit import subroutine
 from nearnet.kernels.runtime.numba_private import cgutils, populate_array
 from nearnet.kernels.simd.registers import WORD, Matrix, Registers
 from nearnet.kernels.simd.vector_type import (
-    INT32,
-    call_llvm,
-    element_pointer,
     pick_lanes,
     primitive,
 )
@@ -61,26 +56,6 @@ def window(typer: Any, matrix: Any, top: Any, left: Any, rows: Any, columns: Any
         return new._getvalue()
 
     return kind(matrix, *[types.intp] * 4), emit
-
-
-@inline
-def prefetch_share(block: Array, start: int, stop: int, count: int) -> None:
-    """Start fetching a block into the second-level cache: parts `start` to `stop` of `count`."""
-    if block.strides[1] != block.itemsize:
-        block = block.T
-    for row in range(len(block) * start // count, min(len(block), len(block) * stop // count)):
-        for left in range(0, block.shape[1], CACHE_LINE // block.itemsize):
-            _prefetch(block, (row, left))
-
-
-@primitive
-def _prefetch(typer: Any, array: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = element_pointer(context, builder, signature, values)
-        address = builder.bitcast(pointer, cgutils.voidptr_t)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(INT32, (0, 2, 1)))
-
-    return types.void(array, index), emit
 
 
 @subroutine

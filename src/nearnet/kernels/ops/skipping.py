@@ -9,7 +9,7 @@ in the dense product, so the choice between the two changes only the speed.
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.ops.panels import copy_into, prefetch_share, stack_matrix, window
+from nearnet.kernels.ops.panels import copy_into, stack_matrix, window
 from nearnet.kernels.ops.rows import element, load_part
 from nearnet.kernels.runtime.cpu import ISA
 from nearnet.kernels.runtime.jit import inline, subroutine
@@ -29,12 +29,13 @@ from nearnet.kernels.simd.vectors import (
 # Eight independent sums keep two multipliers busy.
 _REGISTERS = 8
 _ROWS, _DEPTH = 256, 64
+_UNROLLED = 4
 _KEPT_DEPTH = 1024
 _LEAST_ROWS = 12
 _SAMPLES = 32
 # The time that a panel takes, as a share of the dense product's: a fixed part, and one that grows
 # with the share of entries that are not zero. NEON has more multipliers than loads to feed them.
-_FIXED_COST, _ENTRY_COST = {"generic": (0.25, 2.0), "avx2": (0.2, 1.0)}.get(ISA, (0.15, 1.1))
+_FIXED_COST, _ENTRY_COST = {"generic": (0.25, 2.0), "avx2": (0.2, 1.0)}.get(ISA, (0.12, 1.1))
 _PANEL_COST = 3
 
 
@@ -82,18 +83,18 @@ def multiply_skipping(a: Array, b: Array, bias: Array, out: Array) -> None:
                 copy_into(window(panel, 0, 0, _DEPTH, width), window(b, front, left, _DEPTH, width))
                 is_last = front + _DEPTH >= len(b)
                 target = part if is_last and is_direct else window(sums, 0, 0, _ROWS, width)
-                coming = window(
-                    b, 0 if is_last else front + _DEPTH, left + width * is_last, _DEPTH, width
-                )
                 for row in range(len(part)):
-                    prefetch_share(coming, row, row + 1, len(part))
                     total = load(sums, (row, 0), width) if front else start
                     entries = np.int64(element(masks, (low + 1, row))) << 32
                     entries |= np.int64(element(masks, (low, row)))
                     while entries:
-                        k = lowest_bit(entries)
-                        entries &= entries - 1
-                        total = fma(element(factors, (row, k)), load(panel, (k, 0), width), total)
+                        for _ in range(_UNROLLED):
+                            k = lowest_bit(entries)
+                            factor = element(factors, (row, k))
+                            total = fma(factor, load(panel, (k, 0), width), total)
+                            entries &= entries - 1
+                            if not entries:
+                                break
                     store(target, (row, 0), total)
             if not is_direct:
                 copy_into(part, window(sums, 0, 0, _ROWS, width))

@@ -18,7 +18,7 @@ from nearnet.kernels.graph.operations import tracing
 from nearnet.kernels.graph.pacing import Pacer
 from nearnet.kernels.ops.matmul import PRECISIONS, matmul_options
 from nearnet.kernels.ops.random import draw_keys, shuffle_into
-from nearnet.kernels.ops.rows import gather_rows
+from nearnet.kernels.ops.rows import gather_rows, is_sparse
 from nearnet.kernels.runtime.threads import blocks
 from nearnet.nn.engine.inference import are_replayable, repays_skipping
 from nearnet.nn.engine.loss_kernels import as_outputs, shares_of
@@ -111,6 +111,8 @@ class Trainer:
         self.batch_size = min(batch_size or count, len(self.rows))
         self.steps_per_epoch = -(-len(self.rows) // self.batch_size)
         self._shuffle = shuffle and self.steps_per_epoch > 1
+        # One batch of every row, in order, is read where it lies.
+        self._is_whole = rows is None and self.steps_per_epoch == 1 and not is_sparse(self._X)
         self._sizes = np.full(self.steps_per_epoch, self.batch_size)
         self._sizes[-1] -= self.steps_per_epoch * self.batch_size - len(self.rows)
 
@@ -138,6 +140,8 @@ class Trainer:
     @rows.setter
     def rows(self, rows: ArrayLike) -> None:
         rows = np.asarray(rows, np.int64)
+        if self._is_whole:
+            raise NearnetError("only a trainer that was given rows can be given others")
         if rows.shape != self._rows.shape or rows.min() < 0 or rows.max() >= len(self._y):
             raise NearnetError(f"rows must be {len(self._rows)} numbers under {len(self._y)}")
         self._rows = rows
@@ -219,13 +223,15 @@ class Trainer:
         if self._weights is None:
             shares = np.full(size, 1 / size, shares.dtype)
 
+        def batch(array: Data, part: slice) -> Data:
+            return array[part] if self._is_whole else gather_rows(array, self._batches[0, part])
+
         def passes(part: slice) -> None:
-            rows = self._batches[0, part]
-            outputs = as_outputs(model.forward(gather_rows(self._X, rows), training=True))
+            outputs = as_outputs(model.forward(batch(self._X, part), training=True))
             if self._targets is None:
                 shape = len(self._y), outputs.shape[1]
                 self._targets = model.loss.targets(self._y, shape, outputs.dtype)
-            targets = gather_rows(self._targets, rows)
+            targets = batch(self._targets, part)
             model.loss.measure(outputs, targets, shares[part], self._losses[0, part])
             model.backward(model.loss.backward())
 
