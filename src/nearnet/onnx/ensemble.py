@@ -134,7 +134,7 @@ def _beyond(trend: Trend, features: Value, within: Value) -> Value:
 
 def _error_sizes(spread: Spread, task: Regression, features: Value, means: Value) -> Value:
     # Interpolation, as the sum of how far along each segment the mean lies times its rise.
-    logs = means * 0 + spread.log_sizes[0]
+    logs: Value = means * 0 + spread.log_sizes[0]
     if len(spread.means) > 1:
         widths = np.maximum(np.diff(spread.means), np.finfo(float).tiny)
         along = ((means - spread.means[:-1]) / widths).op("Clip", 0, 1)

@@ -59,7 +59,9 @@ def _robust(scaler: Any, x: Value) -> Value:
 
 def _min_max(scaler: Any, x: Value) -> Value:
     x = x * scaler.scale_.astype(x.dtype) + scaler.min_.astype(x.dtype)
-    return x.op("Clip", *scaler.feature_range) if scaler.clip else x
+    if scaler.clip:
+        x = x.op("Clip", *scaler.feature_range)
+    return x
 
 
 def _max_abs(scaler: Any, x: Value) -> Value:
@@ -72,7 +74,8 @@ def _normalized(scaler: Any, x: Value) -> Value:
         norms = (x * x).sum().op("Sqrt")
     else:
         norms = x.op("Abs").sum() if scaler.norm == "l1" else x.op("Abs").max()
-    return x / (norms < 10 * float(np.finfo(x.dtype).eps)).choose(1, norms)
+    least = 10 * float(np.spacing(np.ones((), x.dtype)))
+    return x.op("Div", (norms < least).choose(1, norms))
 
 
 def _power(scaler: Any, x: Value) -> Value:

@@ -5,15 +5,23 @@ A kernel is compiled for its arguments' types, and only running the product show
 
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-import nearnet
 from nearnet import nn
 from nearnet.base.types import Array
 from nearnet.kernels.ops.matmul import matmul, matmul_options
+from nearnet.neighbors.classifier import KNeighborsClassifier
+from nearnet.neighbors.regressor import KNeighborsRegressor
+from nearnet.neighbors.sweep import sweep_k
+from nearnet.neighbors.unsupervised import NearestNeighbors
+from nearnet.nn.mlp.classifier import MLPClassifier
+from nearnet.nn.mlp.regressor import MLPRegressor
+from nearnet.tabular.classifier import TableClassifier
+from nearnet.tabular.regressor import TableRegressor
 
 Workload = Callable[[], None]
 
@@ -33,7 +41,7 @@ def workloads() -> list[Workload]:
     searches = [partial(_dense_search, *case) for case in dense]
     return [
         searches[0],
-        *(partial(_networks, dtype) for dtype in _FLOATS),
+        *(partial(job, dtype) for job in (_perceptrons, _layers) for dtype in _FLOATS),
         _votes,
         *searches[1 : len(_METRICS)],
         _tables,
@@ -62,56 +70,61 @@ def _dense_search(metric: str, dtype: str) -> None:
     for width in _WIDTHS:
         rows = _rows(5200, width, dtype)
         for query_type in dict.fromkeys((dtype, *_FLOATS)):
-            index = nearnet.NearestNeighbors(metric=metric, p=3).fit(rows)
+            index = NearestNeighbors(metric=metric, p=3).fit(rows)
             _search(index, rows.astype(query_type), _BATCHES)
 
 
 def _sparse_search(metric: str) -> None:
     for dtype in _FLOATS:
         rows = sparse.random_array((80, 40), density=0.2, format="csr", dtype=dtype, rng=0)
-        _search(nearnet.NearestNeighbors(metric=metric, p=3).fit(rows), rows, (50,))
+        _search(NearestNeighbors(metric=metric, p=3).fit(rows), rows, (50,))
 
 
 def _packed_search() -> None:
     rows = _rows(400, 64, "float32") > 64
     for metric in ("hamming", "jaccard"):
-        _search(nearnet.NearestNeighbors(metric=metric).fit(rows), rows, (50,))
+        _search(NearestNeighbors(metric=metric).fit(rows), rows, (50,))
 
 
 def _votes() -> None:
     rows, codes = _rows(200, 4, "float32"), np.arange(200) % 3
-    for model in (nearnet.KNeighborsClassifier, nearnet.KNeighborsRegressor):
+    for model in (KNeighborsClassifier, KNeighborsRegressor):
         for weights in (None, 1 + codes / 2):
             fitted = model(weights="distance").fit(rows, codes, weights)
             for queries in (rows, rows[:1], rows[:1], None):
                 fitted.predict(queries)
                 getattr(fitted, "predict_proba", fitted.predict)(queries)
-    nearnet.sweep_k(rows, codes, task="classification")
-    nearnet.sweep_k(rows, rows[:, 0], task="regression")
+    sweep_k(rows, codes, task="classification")
+    sweep_k(rows, rows[:, 0], task="regression")
 
 
-def _networks(dtype: str) -> None:
+def _perceptrons(dtype: str) -> None:
     rows, codes = _rows(64, 4, dtype) / 64, np.arange(64) % 3
-    small = {"hidden_layer_sizes": 8, "max_iter": 2}
-    stochastic = {"dropout": 0.1, "early_stopping": True}
+    small: dict[str, Any] = {"hidden_layer_sizes": 8, "max_iter": 2}
+    models = [
+        MLPClassifier(dropout=0.1, early_stopping=True, **small),
+        MLPClassifier(solver="sgd", **small),
+        MLPClassifier(solver="lbfgs", **small),
+    ]
     for X in (rows, sparse.csr_array(rows)):
-        for options in (stochastic, {"solver": "sgd"}, {"solver": "lbfgs"}):
-            for targets in (codes, codes > 0):
-                model = nearnet.MLPClassifier(**options, **small).fit(X, targets)
-                model.predict_proba(X)
-        for loss in ("squared_error", "poisson"):
-            for targets in (codes, rows):
-                nearnet.MLPRegressor(loss=loss, **small).fit(X, targets).predict(X)
-    # Only large networks multiply in these ways.
-    for options in ({"skip_zeros": True}, {"precision": "bfloat16"}):
-        with matmul_options(**options):
-            matmul(square := _rows(64, 64, dtype), square)
-    shares = np.eye(3, dtype=dtype)[codes]
+        for model, labels in product(models, (codes, codes > 0)):
+            model.fit(X, labels).predict_proba(X)
+        for loss, targets in product(("squared_error", "poisson"), (codes, rows)):
+            MLPRegressor(loss=loss, **small).fit(X, targets).predict(X)
+
+
+def _layers(dtype: str) -> None:
+    rows = _rows(64, 64, dtype) / 64
+    shares = np.eye(3, dtype=dtype)[np.arange(64) % 3]
     for loss, targets in ((nn.CrossEntropy(), shares), (nn.Quantile([0.1, 0.5, 0.9]), rows[:, 0])):
-        layers = [nn.Scale(4), nn.Linear(4, 8), nn.SiLU(), nn.Tanh(), nn.Sigmoid(), nn.Linear(8, 3)]
+        layers = [nn.Scale(64), nn.SiLU(), nn.Tanh(), nn.Sigmoid(), nn.Linear(64, 3)]
         network = nn.Model(layers, loss)
         network.fit(rows, targets, 1)
         network.predict(rows)
+    # Only large networks multiply in these ways.
+    for options in (matmul_options(skip_zeros=True), matmul_options("bfloat16")):
+        with options:
+            matmul(rows, rows)
 
 
 def _tables() -> None:
@@ -121,10 +134,10 @@ def _tables() -> None:
     table["day"] = np.datetime64("2020-01-01") + steps * 37 % 101
     table["note"] = [f"note {step} of {step % 5} in a set of {step % 11}" for step in steps]
     for model, targets in (
-        (nearnet.TableClassifier, steps % 3),
-        (nearnet.TableClassifier, steps % 2),
-        (nearnet.TableRegressor, rows[:, 0]),
-        (nearnet.TableRegressor, np.exp(rows[:, 0] / 9)),
+        (TableClassifier, steps % 3),
+        (TableClassifier, steps % 2),
+        (TableRegressor, rows[:, 0]),
+        (TableRegressor, np.exp(rows[:, 0] / 9)),
     ):
         fitted = model(text=["note"]).fit(table, targets)
         for count in (1, 1, 240):
