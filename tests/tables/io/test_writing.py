@@ -5,7 +5,7 @@ import pytest
 
 from nearnet import read_table
 from nearnet.base.errors import NearnetError
-from nearnet.tables.io import workbook
+from nearnet.tables.io.excel import writing
 from nearnet.tables.io.writing import write_batches
 
 TABLE = pl.DataFrame(
@@ -45,7 +45,7 @@ def test_a_failure_leaves_the_old_file_whole(tmp_path, suffix):
 
 
 def test_what_cannot_be_written_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(workbook, "EXCEL_ROWS", 3)
+    monkeypatch.setattr(writing, "EXCEL_ROWS", 3)
     with pytest.raises(NearnetError, match="Excel holds at most"):
         write_batches([TABLE, TABLE], tmp_path / "out.xlsx")
     with pytest.raises(NearnetError, match=r"use \.csv"):

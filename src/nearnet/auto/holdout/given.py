@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,9 @@ class GivenTable:
         with suppress(OSError):
             if is_path(source) and table.path and Path(source).samefile(table.path):
                 raise NearnetError(_IS_TRAINING_TABLE.format("is the file of training rows"))
-        self._options, self._workers, self._rows = table.options_alike, workers, rows
+        text = (*table.options.text, *rows.sample.schema.as_typed)
+        self._options = replace(table.options_alike, text=text)
+        self._workers, self._rows = workers, rows
         if is_folder(source) or (table.folder and is_path(source) and is_parquet(source)):
             head = next(read_batches(source, self._options))
         else:

@@ -20,7 +20,7 @@ from nearnet.base.progress import track
 from nearnet.tables.frames import distinct_names, find_column, match_names
 from nearnet.tables.io import formats, parquet
 from nearnet.tables.io.delimited import read_delimited
-from nearnet.tables.io.excel import read_excel
+from nearnet.tables.io.excel.reading import read_excel
 from nearnet.tables.io.options import Options
 from nearnet.tables.io.streams import byte_chunks
 from nearnet.tables.limits import check_expansion, check_shape

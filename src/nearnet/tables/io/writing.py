@@ -15,7 +15,7 @@ import polars as pl
 from nearnet.base.errors import NearnetError
 from nearnet.base.files import replacing
 from nearnet.tables.frames import distinct_names
-from nearnet.tables.io.workbook import workbook
+from nearnet.tables.io.excel.writing import workbook
 
 _FORMULA = r"^(\s*[=@+-].|[\t\r])"
 _NUMBER = r"^\s*[+-][\d.,]+([eE][+-]?\d+)?%?$"

@@ -12,10 +12,10 @@ from nearnet.base.errors import NearnetError, notice
 from nearnet.base.types import Array
 from nearnet.tables.frames import match_names, name_key
 from nearnet.tables.io.body import data_rows
+from nearnet.tables.io.excel.xlsx import SheetNotes, open_workbook
 from nearnet.tables.io.layout import HEAD_ROWS, MOST_TITLE_ROWS, find_layout
 from nearnet.tables.io.options import Options
 from nearnet.tables.io.plain_numbers import plain_numbers, text_columns
-from nearnet.tables.io.xlsx import SheetNotes, open_workbook
 from nearnet.tables.parse.numerals import table_mark
 from nearnet.tables.phrases import listed, quoted
 
