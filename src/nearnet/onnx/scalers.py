@@ -58,10 +58,8 @@ def _robust(scaler: Any, x: Value) -> Value:
 
 
 def _min_max(scaler: Any, x: Value) -> Value:
-    x = x * scaler.scale_.astype(x.dtype) + scaler.min_.astype(x.dtype)
-    if scaler.clip:
-        x = x.op("Clip", *scaler.feature_range)
-    return x
+    scaled: Value = x * scaler.scale_.astype(x.dtype) + scaler.min_.astype(x.dtype)
+    return scaled.op("Clip", *scaler.feature_range) if scaler.clip else scaled
 
 
 def _max_abs(scaler: Any, x: Value) -> Value:
