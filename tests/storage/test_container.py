@@ -111,3 +111,15 @@ def test_mapped_arrays_and_their_file_leave_each_other_alone(tmp_path):
     mapped = read_tensors(path, mmap=True)[1]
     write_tensors(path, {"other": GRID})
     assert_same(mapped, SMALL)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows cannot replace an open file")
+def test_a_file_that_is_replaced_while_it_is_opened_is_not_called_damaged(tmp_path, monkeypatch):
+    def replace_and_open(*arguments):
+        monkeypatch.undo()
+        write_tensors(path, {"other": GRID})
+        return container.safe_open(*arguments)
+
+    write_tensors(path := tmp_path / "file", SMALL)
+    monkeypatch.setattr(container, "safe_open", replace_and_open)
+    assert_same(read_tensors(path)[1], {"other": GRID})

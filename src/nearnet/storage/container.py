@@ -1,6 +1,7 @@
 """Named arrays in a safetensors file, with a format version and a checksum."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from math import prod
@@ -55,6 +56,9 @@ def read_tensors(path: str | PathLike[str], mmap: bool = False) -> tuple[int, di
     try:
         with Path(path).open("rb") as file:
             version, checksum, layout = _read_header(path, start=file.read(64))
+            # safetensors opened the path anew, and a save may have replaced the file meanwhile.
+            if not os.path.samestat(os.fstat(file.fileno()), Path(path).stat()):
+                return read_tensors(path, mmap)
             file.seek(0)
             # Mapped copy-on-write, pages are shared and yet the arrays behave like any others.
             content = np.memmap(file, mode="c") if mmap else np.fromfile(file, np.uint8)
