@@ -60,6 +60,8 @@ def test_only_the_table_is_read(read, content):
         (text(HEADER, *LINES, ",,", "South,4,", "North,9,"), (10, 3)),
         (text("30 days,60 days,1d", "5,3,2", "4,7,9"), (2, 3)),
         (text("1.5 2\ta", "4.5 5\tb", "7.5 8\ta"), (3, 3)),
+        (text(HEADER, *LINES[:4], ",,", "Region:,South,", *LINES[4:]), (9, 3)),
+        (text(HEADER, *LINES[:4], ",,", HEADER.upper(), *LINES[4:]), (9, 3)),
         (beside(",more", *[",1"] * 8), (8, 4)),
         (beside("notes,", "late,"), (8, 4)),
         (text("town", *['"Paris, France"', '"Bath, England"'] * 9), (18, 1)),

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -169,23 +169,25 @@ def _without_footer(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 
 
 def _is_another_table(frame: pl.DataFrame, filled: Array, start: int, layout: Layout) -> bool:
-    """Say whether the rows from `start` have a header of their own, or a title and fewer cells."""
-    above, below = frame[filled[filled < start][-30:]], frame[filled[filled >= start][:200]]
-    numeric = [one.name for one in above if one.count() and all(map(is_value, _filled(one)))]
-    rows = [_filled(row) for row in below.rows()]
-    is_title = len(rows[0]) == 1 and not is_value(rows[0][0]) and frame.width > 1
-    top = below[min(int(is_title), len(rows) - 1)]
-    names = _filled(top.row(0))
-    words = [cell for name in numeric for cell in _filled(top[name]) if not is_blank(cell)]
-    if len(names) > 1 and words and not any(map(is_value, names)):
-        return len(rows) > 1 + is_title and not set(names) <= set(layout.header)
-    fewest = min(len(_filled(row)) for row in above.rows())
-    # Numbers stand under words, or words under numbers.
-    worded = [one.name for one in above if one.count() and not any(map(is_value, _filled(one)))]
-    misfits = [cell for name in worded for cell in _filled(top[name]) if is_value(cell)]
-    return (
-        bool(is_title or misfits or not all(map(is_value, words))) and max(map(len, rows)) < fewest
-    )
+    """Say whether the rows from `start` have a header of their own, or are of another shape."""
+    above, below = frame[filled[filled < start][-30:]], frame[filled[filled >= start][:200]].rows()
+    holds_values = [set(map(is_value, _filled(column))) for column in above]
+    width = np.median([len(_filled(row)) for row in above.rows()])
+
+    def is_misplaced(row: Sequence[object]) -> bool:
+        """A number stands under words, or a word under numbers."""
+        pairs = zip(row, holds_values, strict=True)
+        cells = ((str(cell), usual) for cell, usual in pairs if cell is not None)
+        return any(usual == {not is_value(cell)} and not is_blank(cell) for cell, usual in cells)
+
+    names = _filled(below[0])
+    are_words = not any(map(is_value, names))
+    if are_words and is_misplaced(below[0]) and len(names) == frame.width and len(below) > 1:
+        return 2 * len(match_names(layout.header, names)) <= len(names)
+    if not (is_misplaced(below[0]) or (are_words and len(names) == 1)):
+        return False
+    is_other = (is_misplaced(row) or len(_filled(row)) < width for row in below)
+    return bool(len(below) > 1 or len(names) < width) and all(is_other)
 
 
 def _is_footer(frame: pl.DataFrame) -> bool:

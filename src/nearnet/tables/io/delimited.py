@@ -7,7 +7,7 @@ takes odd quoting and can name the line that is wrong.
 import csv
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
@@ -56,20 +56,18 @@ def _read(first: bytes, blocks: Iterator[bytes], options: Options) -> Iterator[p
     for frame in data_rows(frames, parser.layout, options):
         frame = plain_numbers(frame, parser.text, parser.mark == ".")
         if parser.separator == ";" and options.decimal != ".":
-            frame = _with_decimal_commas(frame, parser, options.expect)
+            frame = _with_decimal_commas(frame, parser, options)
         yield frame
 
 
-def _with_decimal_commas(
-    frame: pl.DataFrame, parser: "_Parser", expect: Sequence[str]
-) -> pl.DataFrame:
+def _with_decimal_commas(frame: pl.DataFrame, parser: "_Parser", options: Options) -> pl.DataFrame:
     """Write 5,126 as 5,1260, which reads one way, since semicolons go with decimal commas."""
     texts = {column.name: marked_cells(column) for column in frame if column.dtype == pl.String}
-    if len(expect) > 1:
+    if options.predicting or len(options.expect) > 1:
         # For a model, a cell's value must not depend on what the other rows prove.
         names = texts.keys() - parser.text
     else:
-        targets = match_names(frame.columns, expect).values()
+        targets = match_names(frame.columns, options.expect).values()
         kept = parser.text - {name for name in targets if frame[name].n_unique() > 10}
         names = {
             name

@@ -177,9 +177,14 @@ def shared_unit(cells: Sequence[str]) -> str:
     unit = max(sorted(set(units) - {""}), key=units.count, default="")
     fitting = sum(bool(one) and not isnan(_converted(1, one, unit)) for one in units)
     # Bare numbers may stand beside kg, but in 900 and 12k, k is no unit.
-    is_known = any(unit in sizes for sizes in _UNITS) and unit not in _MULTIPLIERS
-    counted = list(filter(None, units)) if is_known else units
+    counted = list(filter(None, units)) if is_unit(unit) else units
     return unit if fitting > max(1, 0.9 * len(counted)) else ""
+
+
+def is_unit(word: str) -> bool:
+    """Say whether the word is beyond doubt a unit of measure."""
+    is_known = any(word in sizes for sizes in _UNITS) and word not in _MULTIPLIERS
+    return is_known or "°" in word or "/" in word
 
 
 def units_of(cells: Iterable[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
@@ -13,10 +13,7 @@ import polars as pl
 from nearnet.base.errors import NearnetError, NearnetWarning, notice
 from nearnet.base.types import Array
 from nearnet.tables.frames import as_text, spread_sample
-from nearnet.tables.parse.numerals import (
-    is_blank,
-    units_of,
-)
+from nearnet.tables.parse.numerals import is_blank, is_unit, units_of
 from nearnet.tables.parse.spelling import MISSING, find_levels, mention_lookalikes
 from nearnet.tables.phrases import counted, listed, quoted
 from nearnet.tables.schema.columns import BOUND, PLACEHOLDERS, Column, LeftOut, is_placeholder
@@ -29,7 +26,7 @@ NESTED = "holds lists or other objects"
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|level_0")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z0-9](Id|ID)")
 _SERIAL_NAME = re.compile(
-    r"(?i)(.*[\W_])?(no\.?|nr\.?|number|key|code|phone|#)|index|row|unnamed: 0|__index.*"
+    r"(?i)(.*[\W_])?(no\.?|nr\.?|number|key|code|phone|#)|index|row"
     r"|.{3,}(?<!pa|ac|qu|lu|ip|ol|al|um|gr|br|ro|\Wa|\Wb|_a|_b)id"  # not paid, acid or bid
 )
 
@@ -77,19 +74,22 @@ def decide_column(
         if isinstance(decided, LeftOut) and decided.identifier:
             _refuse_mixed_units(values)
         return decided
-    numbers = column.numbers(values)
-    if len(odd := column.unreadable(values, numbers)):
-        counts = Counter(values.gather(odd).str.strip_chars())
-        words, shared = list(counts), (word for word in counts if counts[word] >= min_rows)
-        column = replace(column, levels=tuple(sorted(shared)[:FEW_LEVELS]))
-    # Bounds such as 3+ are numbers among many others, but a level of a short scale.
-    bounds = (
-        values.filter(values.str.contains(BOUND) & pl.Series(~np.isnan(numbers)))
-        if dtype == pl.String
-        else values.clear()
-    )
-    strays = [*(words if len(odd) else ()), *bounds.unique().sort().head(100)]
-    if strays and not _are_stray_words(strays, len(odd) + len(bounds), numbers):
+    return _decide_numeric(values, column, keep, min_rows)
+
+
+def _decide_numeric(
+    values: pl.Series, column: Column, keep: bool, min_rows: int
+) -> Column | LeftOut:
+    """Check a column that looks like numbers or dates against all of its cells."""
+    name, numbers = values.name, column.numbers(values)
+    odd = column.unreadable(values, numbers)
+    words = Counter(as_text(values.gather(odd)).str.strip_chars()) if len(odd) else Counter()
+    shared = sorted(word for word, rows in words.items() if rows >= min_rows)
+    column, strays = replace(column, levels=tuple(shared[:FEW_LEVELS])), words.copy()
+    if values.dtype == pl.String:
+        # Bounds such as 3+ are numbers among many others, but a level of a short scale.
+        strays.update(values.filter(values.str.contains(BOUND) & pl.Series(~np.isnan(numbers))))
+    if strays and not _are_stray_words(strays, numbers):
         decided = _decide_category(values, keep)
         if isinstance(decided, Column):
             notice(f"{quoted(name)} is taken as categories, since it holds {listed(strays, 3)}")
@@ -111,7 +111,7 @@ def _refuse_mixed_units(text: pl.Series) -> None:
     """Amounts in units that do not convert would otherwise pass for identifiers."""
     cells = [cell for cell in spread_sample(as_text(text)) if not is_blank(cell)]
     units = units_of(cell for cell in cells if re.search(r"\d[ °]", cell))
-    if len(units) > 0.9 * len(cells) and 1 < len(set(units)) <= 3 and all(units):
+    if len(units) > 0.9 * len(cells) and 1 < len(set(units)) <= 3 and any(map(is_unit, units)):
         raise NearnetError(
             f"column {quoted(text.name)} mixes the units {listed(sorted(set(units)))}; convert it "
             "to one of them, or leave it out with `drop=`"
@@ -125,16 +125,16 @@ def placeholder_message(name: str) -> str:
     )
 
 
-def unreadable_message(column: Column, count: int, words: list[str]) -> str:
+def unreadable_message(column: Column, count: int, words: Iterable[str]) -> str:
     return (
         f"column {quoted(column.name)} holds {column.contents}, but {counted(count, 'cell')} "
         f"cannot be read as such and count{'s' * (count == 1)} as missing: {listed(words, 3)}"
     )
 
 
-def _are_stray_words(words: list[str], count: int, numbers: Array) -> bool:
+def _are_stray_words(words: Counter[str], numbers: Array) -> bool:
     """Tell slips among numbers ("ca. 12", "refused") from a scale such as 0, 1, 2, 3+."""
-    present = numbers[~np.isnan(numbers)]
+    present, count = numbers[~np.isnan(numbers)], words.total()
     distinct = len(np.unique(present))
     if distinct <= min(FEW_LEVELS, len(present) / 2):
         return count <= len(numbers) / 100
@@ -198,14 +198,16 @@ def _as_unique_text(text: pl.Series) -> LeftOut:
     return LeftOut(text.name, "an identifier", identifier=True)
 
 
-def summarise(column: Column, numbers: Array, keep: bool) -> Column | LeftOut:
-    """Record the range and the missing rate, against which later files are checked."""
+def summarise(
+    column: Column, numbers: Array, keep: bool, typed_in: bool = True
+) -> Column | LeftOut:
+    """Record the range and the missing rate. Only `typed_in` numbers have placeholders."""
     finite = np.isfinite(numbers)
     present = numbers if finite.all() else numbers[finite]
     if len(present) == 0:
         return LeftOut(column.name, "empty")
     low, high = float(present.min()), float(present.max())
-    placeholders = column.kind == "number" and not keep
+    placeholders = column.kind == "number" and typed_in and not keep
     if placeholders and (low in PLACEHOLDERS or high in PLACEHOLDERS):
         rest = present[~np.isin(present, PLACEHOLDERS)]
         if len(rest) and (is_odd := is_placeholder(present, rest.min(), rest.max())).any():

@@ -124,7 +124,9 @@ class Schema:
             if name in indexes:
                 return LeftOut(name, "names the rows", identifier=True)
             if not isinstance(table, pl.DataFrame):
-                return summarise(Column(name, "number"), table[:, place].copy(), name in kept)
+                # In a wide array, such as of pixels, 99 is a number like any other.
+                numbers, is_narrow = table[:, place].copy(), len(names) <= 100
+                return summarise(Column(name, "number"), numbers, name in kept, is_narrow)
             return decide_column(
                 table.to_series(place),
                 keep=name in kept,
