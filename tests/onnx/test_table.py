@@ -9,7 +9,7 @@ import pytest
 from nearnet import TableClassifier, TableRegressor, export_onnx, load
 from nearnet.auto.answers import with_threshold
 from nearnet.base.errors import NearnetError
-from nearnet.tabular.neighbors.member import Space
+from nearnet.tabular.neighbors.space import Space
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearnet.base.errors.NearnetWarning")
 

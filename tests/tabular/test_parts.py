@@ -6,8 +6,11 @@ from scipy.special import softmax
 
 from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.neighbors import nca as metric
+from nearnet.tabular.networks.inference import Bag
+from nearnet.tabular.networks.network import smooth_clip
 from nearnet.tabular.networks.piecewise_linear import PiecewiseLinear
-from nearnet.tabular.networks.training import as_network, new_model, plan_networks
+from nearnet.tabular.networks.plans import plan_networks
+from nearnet.tabular.networks.training import as_network, new_model
 from nearnet.tabular.tasks.class_calibration import (
     fit_blend,
     fit_duplicate_weight,
@@ -25,13 +28,18 @@ def test_the_piecewise_linear_encoding_follows_its_formula(count):
     np.testing.assert_allclose(PiecewiseLinear(3, count).forward(x), expected, atol=1e-5)
 
 
-def test_a_network_gives_the_outputs_of_the_model_that_it_was_copied_from():
-    random = np.random.default_rng(0)
-    x, codes = random.normal(size=(50, 6)).astype(np.float32), np.arange(50) % 3
-    dataset = Dataset(Classification(np.arange(3)), 2, x, codes, codes, np.arange(50))
-    model = new_model(dataset, plan_networks(50, 6, 2, dataset.task), steps=30, seed=0)
-    model.fit(x, codes, epochs=20)
-    np.testing.assert_allclose(as_network(model).outputs(x), model.logits(x), atol=1e-4)
+@pytest.mark.parametrize(("rows", "width", "classes"), [(1, 3, 2), (37, 6, 3), (130, 45, 40)])
+def test_a_bag_gives_the_mean_outputs_of_the_models_that_it_was_copied_from(rows, width, classes):
+    x = 2 * np.random.default_rng(0).normal(size=(130, width)).astype(np.float32)
+    codes, task = np.arange(130) % classes, Classification(np.arange(classes))
+    dataset = Dataset(task, 2, x, codes, codes, np.arange(130))
+    models = [new_model(dataset, kind, 30, 0) for kind in plan_networks(130, width, 2, task)]
+    for model in models:
+        model.fit(smooth_clip(x), codes, epochs=10)
+    bag = Bag([as_network(model) for model in models])
+    expected = np.mean([model.logits(smooth_clip(x)) for model in models], axis=0)
+    np.testing.assert_allclose(bag.outputs(x[:rows]), expected[:rows], atol=1e-4)
+    assert (bag.outputs(x[-rows:]) == bag.outputs(x)[-rows:]).all()
 
 
 def test_the_metrics_gradient_agrees_with_finite_differences():

@@ -10,7 +10,8 @@ from nearnet.onnx.graph import Value, refusal
 from nearnet.onnx.layers import forward
 from nearnet.onnx.neighbors import VoteSettings, average, vote
 from nearnet.tabular.ensemble import Ensemble
-from nearnet.tabular.neighbors.member import Neighbours, Rows, Space
+from nearnet.tabular.neighbors.member import Neighbours, Rows
+from nearnet.tabular.neighbors.space import Space
 from nearnet.tabular.networks.network import Network
 from nearnet.tabular.networks.piecewise_linear import PiecewiseLinear
 from nearnet.tabular.regression.linear import Linear
@@ -50,9 +51,15 @@ def regress(ensemble: Ensemble, task: Regression, features: Value, coverage: flo
 
 def _blended(ensemble: Ensemble, features: Value, within: Value) -> Value:
     task, blend, clipped = ensemble.task, ensemble.blend, _smooth_clip(within)
-    members = [_from_outputs(task, _outputs(one, clipped)) for one in ensemble.networks]
+    outputs, shares = (
+        [_outputs(one, clipped) for one in ensemble.networks],
+        blend.network_shares.tolist(),
+    )
+    if outputs and blend.averages_outputs:
+        outputs, shares = [features.graph.op("Mean", *outputs)], [sum(shares)]
+    members = [_from_outputs(task, one) for one in outputs]
     members += [_other_member(one, within) for one in ensemble.others]
-    shares = [*blend.network_shares.tolist(), *blend.other_shares.tolist()]
+    shares += blend.other_shares.tolist()
     if ensemble.neighbours is not None:
         votes, totals, counts = _vote(ensemble.neighbours, task, features)
         members, shares = [*members, votes], [*shares, blend.neighbour_share]

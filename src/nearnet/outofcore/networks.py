@@ -19,11 +19,11 @@ from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.networks.bagging import Trainers
 from nearnet.tabular.networks.network import smooth_clip
+from nearnet.tabular.networks.plans import Plan
 from nearnet.tabular.networks.training import (
     CHECKS,
     BestCheckpoint,
-    CyclicSchedule,
-    Plan,
+    OneCycle,
     TrainedNetwork,
     new_model,
 )
@@ -108,7 +108,7 @@ class WholeTable:
                 rounds = min(planned, done + int(deadline.left / max(before - deadline.left, 1e-9)))
                 before = deadline.left
                 for model, plan in zip(models, plans, strict=True):
-                    model.optimizer.schedule = CyclicSchedule(rounds * plan.steps_per_round)
+                    model.optimizer.schedule = OneCycle(rounds * plan.steps_per_round)
             if done * CHECKS % rounds < CHECKS:
                 for best, plan, loss in zip(checkpoints, plans, losses, strict=True):
                     best.check(done * plan.epochs_per_round, loss, self.threads)

@@ -1,7 +1,8 @@
 """The members of a fitted table model, and how their answers are blended into one."""
 
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from functools import cached_property
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import blocks, thread_count
 from nearnet.tables.phrases import counted
 from nearnet.tabular.neighbors.member import Neighbours
-from nearnet.tabular.networks.network import Network, smooth_clip
+from nearnet.tabular.networks.inference import Bag
+from nearnet.tabular.networks.network import Network
 from nearnet.tabular.regression.spread import Spread
 from nearnet.tabular.regression.trend import Trend
 from nearnet.tabular.tasks.class_calibration import ClassCalibration
@@ -33,7 +35,8 @@ class Member(Protocol):
 class Blend:
     """How the members' answers become one, in this order:
 
-    1. add up each member's answers times its share;
+    1. add up each member's answers times its share, where the networks count as one member
+       whose outputs are the mean of theirs if `averages_outputs` (false only in format 1);
     2. apply the `calibration`;
     3. average that, at a weight of 1, with the target of each training row that lies at distance
        0, at `duplicate_weight`.
@@ -44,6 +47,7 @@ class Blend:
     other_shares: Array
     calibration: ClassCalibration | Affine
     duplicate_weight: float
+    averages_outputs: bool = True
 
 
 @dataclass(frozen=True)
@@ -116,9 +120,9 @@ class Ensemble:
     ) -> Array:
         """The neighbours get the features uncut, lest a far row seem to equal the outermost one."""
         task, blend, near, threads = self.task, self.blend, self.neighbours, thread_count(n_jobs)
-        mixed, clipped = np.zeros((len(features), task.outputs)), smooth_clip(within)
-        for network, share in zip(self.networks, blend.network_shares, strict=True):
-            mixed += share * task.from_outputs(network.outputs(clipped, threads))
+        mixed = np.zeros((len(features), task.outputs))
+        for bag, share in self._bags:
+            mixed += share * task.from_outputs(bag.outputs(within, threads))
         for member, share in zip(self.others, blend.other_shares, strict=True):
             mixed += share * member.answers(within, threads)
         if near is None:
@@ -133,19 +137,26 @@ class Ensemble:
             answers = (answers + totals) / (1 + counts[:, np.newaxis])
         return blend.calibration.finish(answers)
 
+    @cached_property
+    def _bags(self) -> list[tuple[Bag, float]]:
+        shares = self.blend.network_shares
+        if self.blend.averages_outputs and self.networks:
+            return [(Bag(self.networks), float(shares.sum()))]
+        return [(Bag([one]), share) for one, share in zip(self.networks, shares, strict=True)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_bags"}
+
     def describe(self) -> str:
         """Name the members, with the share of the blend that each has."""
-        blend = self.blend
-        parts = [
-            (one.describe(), share)
-            for one, share in zip(self.others, blend.other_shares, strict=True)
-        ]
+        blend, names = self.blend, [member.describe() for member in self.others]
+        parts = list(zip(names, blend.other_shares, strict=True))
         if self.neighbours is not None:
             parts.insert(0, (self.neighbours.describe(), blend.neighbour_share))
         if self.networks:
             parts.insert(0, (counted(len(self.networks), "network"), blend.network_shares.sum()))
-        if len(parts) == 1:
-            return parts[0][0]
-        total = sum(share for _, share in parts)
-        weights = " : ".join(f"{100 * share / total:.0f}" for _, share in parts)
-        return f"{' and '.join(name for name, _ in parts)}, blended {weights}"
+        (*names, last), shares = zip(*parts, strict=True)
+        if not names:
+            return str(last)
+        weights = " : ".join(f"{100 * share / sum(shares):.0f}" for share in shares)
+        return f"a blend of {', '.join(names)} and {last}, weighted {weights}"

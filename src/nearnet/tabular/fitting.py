@@ -1,6 +1,5 @@
 """A fit from end to end: encode, tune the neighbours, train the networks, blend."""
 
-from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -9,27 +8,29 @@ from nearnet.base.types import Array
 from nearnet.evaluation.splits import FOLDS, assign_folds, fingerprints, numbered, runs_of, units_of
 from nearnet.kernels.runtime.threads import blocks, parallel_map
 from nearnet.tables.encoders.encoding import Encoding, fit_encoding
+from nearnet.tabular.blending import fit_blend, with_bag_favoured, without_idle
 from nearnet.tabular.dataset import MIN_SHARED_ROWS, Dataset, Table
 from nearnet.tabular.deadline import Deadline
-from nearnet.tabular.ensemble import Blend, Ensemble, Member
+from nearnet.tabular.ensemble import Ensemble, Member
 from nearnet.tabular.inspection.profile import fit_profile
-from nearnet.tabular.neighbors.member import Neighbours, Rows, Space
+from nearnet.tabular.neighbors.member import Neighbours, Rows
+from nearnet.tabular.neighbors.space import Space
 from nearnet.tabular.neighbors.tuning import tune_neighbours
 from nearnet.tabular.networks.bagging import (
     Trainers,
     calibrated,
     folds_used,
+    gain_from_averaging,
     mean_curves,
     train_bag,
 )
 from nearnet.tabular.networks.network import Network
-from nearnet.tabular.networks.training import plan_networks
+from nearnet.tabular.networks.plans import plan_networks
 from nearnet.tabular.regression.linear import fit_linear
 from nearnet.tabular.regression.spread import fit_spread
 from nearnet.tabular.regression.trend import fit_trend
 from nearnet.tabular.state import TableState, Tuning, row_prints
 from nearnet.tabular.tasks.regression import Regression
-from nearnet.tabular.tasks.task import Calibration
 from nearnet.tabular.text.embedding import with_embeddings
 from nearnet.tabular.text.fitting import fit_text
 from nearnet.tabular.text.repeats import by_text
@@ -109,9 +110,9 @@ def fit_state(
         text = fit_text(table.typed.texts, encoding, dataset, min_rows, limit, random, threads)
         encoding, dataset = text.encoding, text.dataset
     width = dataset.features.shape[1]
-    plan = plan_networks(count, width, dataset.ranked, task)
+    kinds, folds = plan_networks(count, width, dataset.ranked, task), folds_used(dataset, count)
     for_rows, for_neighbours, for_networks, for_others = random.spawn(4)
-    rows = np.flatnonzero(dataset.folds < len(folds_used(dataset, plan)))
+    rows = np.flatnonzero(dataset.folds < len(folds))
     most = min(_MOST_HELD_OUT, max(500, _CELLS_HELD_OUT // task.outputs))
     rows = np.sort(for_rows.permutation(rows)[:most])
     unseen = dataset.take(rows)
@@ -120,7 +121,7 @@ def fit_state(
     opinions: list[Array] = []
     networks: tuple[Network, ...] = ()
     others: tuple[Member, ...] = ()
-    neighbours, tuning = None, Tuning()
+    neighbours, tuning, gain = None, Tuning(), 0.0
     if model != "mlp" and not is_text_alone:
         space, k, power, votes, ks, scores = tune_neighbours(
             dataset,
@@ -136,22 +137,25 @@ def fit_state(
         tuning, opinions = Tuning(ks, scores), [votes]
     if model != "knn" and not is_text_alone:
         elsewhere = None if whole is None else whole.trainers(encoding, dataset)
-        bag = train_bag(dataset, plan, deadline.part(0.9), for_networks, threads, elsewhere)
+        bag = train_bag(dataset, kinds, folds, deadline.part(0.9), for_networks, threads, elsewhere)
         networks, answers = calibrated(bag, unseen, threads)
         tuning = Tuning(tuning.k, tuning.k_score, *mean_curves(bag))
         opinions.insert(0, answers)
+        gain = gain_from_averaging(bag, unseen) if isinstance(task, Regression) else 0.0
     if text is not None and model != "knn":
         others, opinions = (text.member,), [*opinions, text.member.from_scores(text.scores[rows])]
     if isinstance(task, Regression) and model != "knn":
         for member, answers in fit_linear(dataset, rows, for_others):
             others, opinions = (*others, member), [*opinions, answers]
 
-    blend, answers = _fit_blend(dataset, rows, opinions, len(networks), neighbours is not None)
+    blend, answers = fit_blend(dataset, rows, opinions, len(networks), neighbours is not None)
+    blend, others = without_idle(blend if text else with_bag_favoured(blend), others)
     trend, spread = None, None
     if isinstance(task, Regression):
         means = answers[:, 0].clip(task.low, task.high)
         trend = fit_trend(dataset, encoding.ranked, unseen.features, means)
-        spread, sizes = fit_spread(unseen, means, deadline, for_others, threads)
+        gain *= blend.network_shares.sum() ** 2
+        spread, sizes = fit_spread(unseen, means, gain, deadline, for_others, threads)
         answers = np.column_stack([means, sizes])
     ensemble = Ensemble(task, networks, neighbours, others, blend, trend, spread)
     answered = (
@@ -170,36 +174,6 @@ def fit_state(
         profile=fit_profile(table, encoding, dataset, rows, answers, neighbours, random),
     )
     return state, HeldOut(rows, unseen.features, answers)
-
-
-def _fit_blend(
-    dataset: Dataset, rows: Array, opinions: Sequence[Array], networks: int, has_neighbours: bool
-) -> tuple[Blend, Array]:
-    """Return the blend, and answers for each half of the rows from one fitted to the other half."""
-    task, prior = dataset.task, dataset.task.prior(dataset.targets, dataset.weights)
-    stacked, answers = np.stack(opinions), np.empty(opinions[0].shape)
-
-    def fit(part: Array) -> tuple[Array, Calibration]:
-        weights = None if dataset.weights is None else dataset.weights[rows[part]]
-        return task.fit_blend(list(stacked[:, part]), dataset.targets[rows[part]], weights, prior)
-
-    is_odd = dataset.folds[rows] % 2 == 1
-    for half in (is_odd, ~is_odd):
-        shares, calibration = fit(half if half.all() else ~half)
-        answers[half] = calibration.apply(np.einsum("m,mij->ij", shares, stacked[:, half]))
-    shares, calibration = fit(np.arange(len(rows)))
-    first_other, duplicate_weight = bool(networks) + has_neighbours, 0.0
-    if has_neighbours:
-        by_row = dataset.duplicates, dataset.targets
-        duplicate_weight = task.fit_duplicate_weight(*by_row, rows, answers)
-    blend = Blend(
-        network_shares=np.full(networks, shares[0] / max(1, networks)),
-        neighbour_share=float(shares[first_other - 1]) if has_neighbours else 0.0,
-        other_shares=shares[first_other:],
-        calibration=calibration,
-        duplicate_weight=duplicate_weight,
-    )
-    return blend, answers
 
 
 def _with_other_rows(

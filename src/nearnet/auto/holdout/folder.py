@@ -29,7 +29,7 @@ from nearnet.tabular.dataset import Table
 from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.estimator import TableEstimator
 from nearnet.tabular.grouping import with_order
-from nearnet.tabular.neighbors.member import Space
+from nearnet.tabular.neighbors.space import Space
 from nearnet.tabular.state import TableState, row_prints
 from nearnet.tabular.text.repeats import by_text
 from nearnet.tabular.training_rows import chance_matches

@@ -32,6 +32,7 @@ def _blend(record: Record) -> None:
         "class_bias": fields.pop("tilt"),
         "output_weights": weights if np.ptp(weights) else np.empty(0),
     }
+    fields["averages_outputs"] = False
     fields.update(other_shares=np.empty(0), calibration=Record("ClassCalibration", calibration))
 
 

@@ -39,13 +39,13 @@ KINDS = (
     Kind("Network", "tabular.networks.network.Network", "weights biases ranked bins"),
     Kind("Neighbours", "tabular.neighbors.member.Neighbours", "space k power rows"),
     Kind(
-        "Space", "tabular.neighbors.member.Space", "name metric clipped weights offsets projection"
+        "Space", "tabular.neighbors.space.Space", "name metric clipped weights offsets projection"
     ),
     Kind("Rows", "tabular.neighbors.member.Rows", "points targets numbers weights"),
     Kind(
         "Blend",
         "tabular.ensemble.Blend",
-        "network_shares neighbour_share other_shares calibration duplicate_weight",
+        "network_shares neighbour_share other_shares calibration duplicate_weight averages_outputs",
     ),
     Kind(
         "ClassCalibration",

@@ -1,56 +1,19 @@
 """The neighbours of a fitted table model: the training rows, as points of a space."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.ops.matmul import matmul
-from nearnet.kernels.runtime.threads import blocks
 from nearnet.neighbors.search.metrics import Metric
-from nearnet.neighbors.search.searcher import Searcher
+from nearnet.neighbors.search.searcher import Searcher, SingleQuery
 from nearnet.neighbors.shards import Shards
-from nearnet.neighbors.vote.counts import NeighborCounts
+from nearnet.neighbors.vote.counts import NeighborCounts, tally
 from nearnet.neighbors.vote.targets import Targets
 from nearnet.tables.phrases import counted
-from nearnet.tabular.networks.network import smooth_clip
-
-
-@dataclass(frozen=True)
-class Space:
-    """Where neighbours are sought. A row's point is `features * weights + offsets`.
-
-    The features go through `smooth_clip` first, if `clipped`, and the result is multiplied by
-    `projection` unless that is empty. All three arrays are float64; points are float32.
-    """
-
-    name: str
-    metric: Literal["euclidean", "manhattan", "cosine"]
-    clipped: bool
-    weights: Array
-    offsets: Array
-    projection: Array = field(default_factory=lambda: np.empty((0, 0)))
-
-    def __post_init__(self) -> None:
-        if self.offsets.shape != self.weights.shape or self.projection.shape[:-1] not in (
-            (0,),
-            self.weights.shape,
-        ):
-            raise ValueError("the parts of the neighbours' space do not fit together")
-
-    @property
-    def width(self) -> int:
-        return self.projection.shape[1] or len(self.weights)
-
-    def place(self, features: Array) -> Array:
-        points = np.empty((len(features), self.width), np.float32)
-        for part in blocks(len(features), max(64, 2**17 // features.shape[1])):
-            values = features[part].astype(np.float64)
-            values = (smooth_clip(values) if self.clipped else values) * self.weights + self.offsets
-            points[part] = matmul(values, self.projection) if self.projection.size else values
-        return points
+from nearnet.tabular.neighbors.space import Space
 
 
 @dataclass(frozen=True)
@@ -63,12 +26,10 @@ class Rows:
     weights: Array  # empty if all are equal
 
     def __post_init__(self) -> None:
-        if not self.points.shape[
-            :-1
-        ] == self.targets.shape == self.numbers.shape or self.weights.shape not in (
-            (0,),
-            self.targets.shape,
-        ):
+        shapes = self.points.shape[:-1], self.numbers.shape, self.weights.shape
+        if shapes not in [
+            (self.targets.shape,) * 2 + (last,) for last in ((0,), self.targets.shape)
+        ]:
             raise ValueError("the training rows and their targets do not fit together")
 
     def __len__(self) -> int:
@@ -81,7 +42,24 @@ class Rows:
     def count(
         self, queries: Array, k: int, metric: Metric, n_jobs: int | None = None
     ) -> NeighborCounts:
-        return self._voters.count(self._searcher(metric, n_jobs), queries, k)
+        searcher = self._searcher(metric, n_jobs)
+        counts = self._count_one(queries, k, searcher) if len(queries) == 1 else None
+        return self._voters.count(searcher, queries, k) if counts is None else counts
+
+    def _count_one(self, query: Array, k: int, searcher: Searcher) -> NeighborCounts | None:
+        """Borrow a search that is planned for one query, or plan another if all are in use."""
+        idle: list[SingleQuery] = vars(self).setdefault("_idle", {}).setdefault((searcher, k), [])
+        try:
+            search: SingleQuery | None = idle.pop()
+        except IndexError:
+            search = searcher.single_query(k)
+        if search is None:
+            return None
+        counts = None
+        if search.find(query):
+            counts = tally(search.found, self._voters.row_counts(search.duplicates), k)
+        idle.append(search)
+        return counts
 
     def nearest(
         self, queries: Array, n: int, metric: Metric, n_jobs: int | None = None
@@ -133,7 +111,7 @@ class Neighbours:
 
     def describe(self) -> str:
         how = f"{self.space.metric.capitalize()} distance on {self.space.name}"
-        return f"{counted(self.k, 'neighbour')} by {how}"
+        return f"{counted(self.k, 'neighbour')} ({how})"
 
 
 def count_others(

@@ -14,8 +14,8 @@ from nearnet.neighbors.vote.targets import Targets
 from nearnet.tables.encoders.encoding import Encoding
 from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.deadline import Deadline
-from nearnet.tabular.neighbors.member import Space
-from nearnet.tabular.neighbors.spaces import Candidate, candidates
+from nearnet.tabular.neighbors.candidates import Candidate, candidates
+from nearnet.tabular.neighbors.space import Space
 
 KS = 1, 2, 3, 5, 8, 12, 18, 27, 40, 64
 POWERS = 1.0, 3.0, 6.0

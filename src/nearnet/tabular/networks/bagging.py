@@ -1,12 +1,12 @@
 """The bag of networks, each trained without one fold.
 
-Smooth networks suit some tables, and those with piecewise-linear encoding suit others. One of each
-kind trains on the same rows first, and the rest of the bag is made up in the proportion that their
-best mix suggests.
+One pilot of each kind trains on the same rows first, and the rest of the bag is made up in the
+proportions of their best mix.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
@@ -16,10 +16,14 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import parallel_map
 from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.deadline import Deadline
+from nearnet.tabular.networks.inference import Bag
 from nearnet.tabular.networks.network import Network, smooth_clip
-from nearnet.tabular.networks.training import Plan, TrainedNetwork, train_network, without_bins
+from nearnet.tabular.networks.plans import Plan
+from nearnet.tabular.networks.training import TrainedNetwork, train_network
 
 _ROWS_COMPARED = 5000
+_LEAST_SHARE = 0.2  # for a pilot to be kept
+_MIX_PRIOR = 30.0  # how many rows' worth of belief there is in an equal mix
 
 # Trains a network for each fold and plan, given their seeds, a deadline and a bar to advance.
 Trainers: TypeAlias = Callable[
@@ -29,16 +33,14 @@ Trainers: TypeAlias = Callable[
 
 def train_bag(
     dataset: Dataset,
-    plan: Plan,
+    kinds: Sequence[Plan],
+    folds: range,
     deadline: Deadline,
     random: np.random.Generator,
     threads: int,
     elsewhere: Trainers | None = None,
 ) -> list[TrainedNetwork]:
-    clipped, folds = smooth_clip(dataset.features), folds_used(dataset, plan)
-    smooth = without_bins(plan)
-    kinds = [plan, smooth] if plan.bins else [plan]
-    left = len(folds) - 1 + len(kinds)
+    clipped, left = smooth_clip(dataset.features), len(folds) - 1 + len(kinds)
 
     def train_all(jobs: Sequence[tuple[int, Plan]]) -> list[TrainedNetwork]:
         nonlocal left
@@ -64,28 +66,39 @@ def train_bag(
 
     with track("Training networks", left) as advance:
         if len(kinds) == 1:
-            return train_all([(fold, plan) for fold in folds])
+            return train_all([(fold, kinds[0]) for fold in folds])
         pilots = train_all([(0, kind) for kind in kinds])
         rows = np.flatnonzero(dataset.folds == 0)[:_ROWS_COMPARED]
-        outputs = [pilot.checkpoint.outputs(clipped[rows], threads) for pilot in pilots]
-        share = _first_share(outputs, dataset.take(rows))
-        sharp = round(share * (len(folds) + 1)) - 1
-        rest = train_all([(fold, plan if fold <= sharp else smooth) for fold in folds[1:]])
-    kept = pilots[1:] if sharp < 0 else pilots[:1] if sharp >= len(folds) else pilots
-    return kept + rest
+        outputs = [
+            Bag([pilot.checkpoint]).outputs(dataset.features[rows], threads) for pilot in pilots
+        ]
+        shares = _best_mix(outputs, dataset.take(rows))
+        # The rest go one at a time to the kind that is furthest short of its share.
+        counts = (shares >= _LEAST_SHARE).astype(int)
+        jobs, total = [], counts.sum() + len(folds) - 1
+        for fold in folds[1:]:
+            counts[kind := np.argmax(shares * total - counts)] += 1
+            jobs.append((fold, kinds[kind]))
+        rest = train_all(jobs)
+    return [one for one, share in zip(pilots, shares, strict=True) if share >= _LEAST_SHARE] + rest
 
 
-def folds_used(dataset: Dataset, plan: Plan) -> range:
-    """The folds that are held out, each by at least one network."""
-    return range(min(plan.members - bool(plan.bins), dataset.folds.max() + 1))
+def folds_used(dataset: Dataset, rows: int) -> range:
+    """The folds that are held out, each by at least one network, for a table of so many rows."""
+    return range(min(5 if rows < 30_000 else 3, dataset.folds.max() + 1))
 
 
-def _first_share(outputs: Sequence[Array], unseen: Dataset) -> float:
-    """Return the first of two networks' share in their best mix, nearer a half for few rows."""
-    one, other = (unseen.task.from_outputs(own * _output_scale(own, unseen)) for own in outputs)
-    shares = np.linspace(0, 1, 21)
-    errors = np.array([unseen.error(share * one + (1 - share) * other) for share in shares])
-    return float(shares[np.argmin(len(one) * errors + 2 * (shares - 0.5) ** 2)])
+def _best_mix(outputs: Sequence[Array], unseen: Dataset) -> Array:
+    """Return networks' shares in their best mix, nearer to equal ones where rows are few."""
+    task, count = unseen.task, len(outputs)
+    answers = [task.from_outputs(own * _output_scale(own, unseen)) for own in outputs]
+    # The squared error of a mix is a quadratic form, which the errors of the pairs determine.
+    pairs = np.array([[unseen.error((one + other) / 2) for one in answers] for other in answers])
+    products = 2 * pairs - (pairs.diagonal() + pairs.diagonal()[:, np.newaxis]) / 2
+    products *= len(unseen.targets) / (pairs.min() + 1e-12)
+    mixes = np.array([mix for mix in product(range(11), repeat=count) if sum(mix) == 10]) / 10
+    errors = np.einsum("mi,ij,mj->m", mixes, products + _MIX_PRIOR * np.eye(count), mixes)
+    return np.asarray(mixes[errors.argmin()])
 
 
 def _output_scale(outputs: Array, unseen: Dataset) -> float:
@@ -97,11 +110,12 @@ def calibrated(
 ) -> tuple[tuple[Network, ...], Array]:
     """Give the networks one temperature. Return them, and their answers for held-out rows."""
     outputs = np.zeros((len(unseen.targets), unseen.task.outputs), np.float32)
-    folds = [member.fold for member in members]
-    for _, checkpoint, fold, _ in members:
-        if (own := unseen.folds == fold).any():
-            clipped = smooth_clip(unseen.features[own])
-            outputs[own] += checkpoint.outputs(clipped, threads) / folds.count(fold)
+    for fold in {member.fold for member in members}:
+        bag, own = (
+            Bag([one.checkpoint for one in members if one.fold == fold]),
+            unseen.folds == fold,
+        )
+        outputs[own] = bag.outputs(unseen.features[own], threads)
     factor = _output_scale(outputs, unseen)
     networks = tuple(
         replace(
@@ -112,6 +126,19 @@ def calibrated(
         for one, *_ in members
     )
     return networks, unseen.task.from_outputs(outputs * factor)
+
+
+def gain_from_averaging(members: Sequence[TrainedNetwork], unseen: Dataset) -> float:
+    """Return by what share the pilots' mean errs less than the best of them alone."""
+    pilots = [member.checkpoint for member in members if member.fold == 0]
+    if not len(rows := np.flatnonzero(unseen.folds == 0)[:_ROWS_COMPARED]):
+        return 0.0
+    unseen, task = unseen.take(rows), unseen.task
+    outputs = [Bag([pilot]).outputs(unseen.features) for pilot in pilots]
+    *alone, together = (
+        unseen.error(task.from_outputs(one)) for one in (*outputs, np.mean(outputs, 0))
+    )
+    return float(np.clip(1 - np.sqrt(together / (min(alone) + 1e-30)), 0, 0.15))
 
 
 def mean_curves(members: Sequence[TrainedNetwork]) -> list[Array]:

@@ -3,20 +3,23 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-import numpy as np
-
 from nearnet import nn
 from nearnet.base.types import Array
 from nearnet.kernels.ops.elementwise import elementwise
+from nearnet.kernels.runtime.jit import inline
 from nearnet.kernels.simd.vectors import Vector, sqrt
-from nearnet.nn.engine.inference import infer
 from nearnet.tabular.networks.piecewise_linear import PiecewiseLinear
+
+
+@inline
+def bend(x: Vector) -> Vector:
+    return x / sqrt(1 + x * x / 9)
 
 
 @elementwise
 def smooth_clip(x: Vector) -> Vector:
     """Bend large values towards 3 or -3, so that an outlier is only somewhat unusual."""
-    return x / sqrt(1 + x * x / 9)
+    return bend(x)
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,3 @@ class Network:
             linear.weight, linear.bias = nn.Parameter(weight), nn.Parameter(bias)
             layers += [linear, nn.SiLU()]
         return layers[:-1]
-
-    def outputs(self, clipped: Array, threads: int = 1) -> Array:
-        return infer(self.layers(), clipped, np.float32, threads)

@@ -1,12 +1,12 @@
-"""One network of the bag: how large it is, and how it trains.
+"""How one network of the bag trains.
 
-The learning rates, their schedule and the learned scale of each feature follow RealMLP (Holzmüller
+The units of the learning rates, and the learned scale of each feature, follow RealMLP (Holzmüller
 et al., arXiv 2407.04491).
 """
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from math import ceil
@@ -20,72 +20,32 @@ from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.networks.network import Network, smooth_clip
 from nearnet.tabular.networks.piecewise_linear import PiecewiseLinear
+from nearnet.tabular.networks.plans import Plan
 from nearnet.tabular.networks.scaled import ScaledLinear
-from nearnet.tabular.tasks.task import Task
 
-# The 1st, 3rd, 7th and last checks of the held-out rows fall where the learning rate is 0.
-CHECKS = 15
+CHECKS = 15  # of the held-out rows
 
 _ROWS_PER_ROUND = 2**14
 _ROWS_CHECKED = 5000
 _FINISH = 0.15  # of the epochs, again on all rows
-_MOST_WORK = 4e11  # multiply-adds, for one network's forward passes
+_WARM_UP = 0.1  # of the steps
 
 
 @dataclass(frozen=True)
-class Plan:
-    """The networks for one table. `bins` is for the piecewise-linear encoding; 0 means none."""
-
-    members: int
-    hidden: tuple[int, ...]
-    bins: int
-    batch: int
-    epochs: float
-    dropout: float
-
-
-def plan_networks(rows: int, width: int, ranked: int, task: Task) -> Plan:
-    """Choose the effort from the table's shape alone."""
-    outputs = task.outputs
-    if rows < 500:
-        hidden: tuple[int, ...] = (64, 64) if outputs <= 16 else (128, 128)
-    elif rows < 10_000:
-        hidden = (128, 128)
-    elif rows < 30_000:
-        hidden = (192, 128, 128)
-    else:
-        hidden = (256, 128, 128)
-    if outputs > 128:
-        hidden = (256, 256)
-    bins = ranked and int(np.clip(256 // ranked, 4, 16 if rows < 20_000 else 32))
-    weights = sum(a * b for a, b in pairwise((width + ranked * bins // 2, *hidden, outputs)))
-    members = 6 if rows < 30_000 else 4
-    epochs = 45.0 if rows < 200 else 30.0 if rows < 10_000 else 24.0
-    if task.name == "regression":
-        epochs *= 2.0 * (2.0 if rows < 2000 else 1)
-    batch = min(ceil(rows / 8), 64) if rows < 2500 else 128
-    if rows >= 20_000:
-        batch = 256 if rows < 200_000 else 512
-    dropout = 0.15 if width > 300 else 0.0
-    epochs = max(2, min(epochs, _MOST_WORK / (weights * rows)))
-    return Plan(members, hidden, bins, batch, epochs, dropout)
-
-
-@dataclass(frozen=True)
-class CyclicSchedule:
-    """A learning rate that rises and falls to 0 four times, each twice as slowly as the last."""
+class OneCycle:
+    """A learning rate that rises quickly from 0, and falls back along a cosine over `steps`."""
 
     steps: int
 
     def __call__(self, steps: Array) -> Array:
-        waves = np.log2(1 + 15 * np.minimum(steps / self.steps, 1))
-        return np.asarray(np.sin(np.pi * waves) ** 2)
+        return np.minimum((steps + 1) / (_WARM_UP * self.steps), nn.CosineDecay(self.steps)(steps))
 
 
 def new_model(dataset: Dataset, plan: Plan, steps: int, seed: int) -> nn.Model:
     """Return an untrained network for clipped features, whose schedule ends after `steps`."""
     random, width = np.random.default_rng(seed), dataset.features.shape[1]
-    scale = nn.Parameter(np.ones((width + dataset.ranked * plan.bins, 1)), lr_factor=6)
+    ones = np.ones((width + dataset.ranked * plan.bins, 1))
+    scale = nn.Parameter(ones, lr_factor=plan.scale_rate, decay_factor=plan.scale_decay)
     scale.value[width:] = 0.3
     layers: list[nn.Layer] = [PiecewiseLinear(dataset.ranked, plan.bins)] if plan.bins else []
     for depth, (n_in, n_out) in enumerate(pairwise((len(scale.value), *plan.hidden))):
@@ -96,13 +56,15 @@ def new_model(dataset: Dataset, plan: Plan, steps: int, seed: int) -> nn.Model:
     # Decay adds up over the steps, so a longer and calmer run needs less of both.
     length = max(1, steps / 1500)
     optimizer = nn.Adam(
-        0.07 / length**0.25,
+        plan.rate / length**0.25,
         0.9,
         0.95,
-        weight_decay=0.08 / length**0.5,
-        schedule=CyclicSchedule(steps),
+        weight_decay=plan.decay / length**0.5,
+        schedule=OneCycle(steps),
     )
-    return nn.Model(layers, dataset.task.loss(dataset.targets), optimizer, random, np.float32)
+    return nn.Model(
+        layers, dataset.task.loss(dataset.targets, plan.smoothing), optimizer, random, np.float32
+    )
 
 
 def _linear(n_in: int, n_out: int, spread: float, random: np.random.Generator) -> nn.Linear:
@@ -204,7 +166,7 @@ def train_network(
         if before < np.inf:
             # One slow round must not cut the whole run, so the end moves both ways.
             rounds = min(planned, done + int(count * limit.left / max(before - limit.left, 1e-9)))
-            model.optimizer.schedule = CyclicSchedule(rounds * steps)
+            model.optimizer.schedule = OneCycle(rounds * steps)
         if done >= min(check, rounds):
             best.check(done * size / len(rows), loss, threads)
     trained = best.restore()
@@ -218,10 +180,6 @@ def train_network(
 def _finish(trainer: nn.Trainer, epochs: int) -> None:
     """Train gently on, so that the rows that were held out are not wasted."""
     optimizer = trainer.model.optimizer
-    optimizer.steps, optimizer.lr = 0, 0.3 * optimizer.lr
+    optimizer.steps, optimizer.lr = 0, 0.1 * optimizer.lr
     optimizer.schedule = nn.CosineDecay(epochs * trainer.steps_per_epoch)
     trainer.run(epochs)
-
-
-def without_bins(plan: Plan) -> Plan:
-    return replace(plan, bins=0)

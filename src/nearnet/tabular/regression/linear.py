@@ -40,7 +40,7 @@ class Linear:
         return self.task.from_outputs(matmul(values, self.weights) + self.bias)
 
     def describe(self) -> str:
-        return "a linear model"
+        return f"a {'log-' * (self.task.link == 'log')}linear model"
 
 
 def fit_linear(
@@ -52,7 +52,9 @@ def fit_linear(
     if not 0 < width <= MOST_FEATURES:
         return []
     sample = dataset.take(random.permutation(len(dataset.targets))[: _CELLS_LEARNED_FROM // width])
-    tasks = dict.fromkeys([replace(task, link="identity"), task])
+    tasks = [replace(task, link="identity")] + [replace(task, link="log")] * (
+        task.low >= 0 < task.mean
+    )
     return [_fit(one, sample, dataset.take(rows)) for one in tasks]
 
 

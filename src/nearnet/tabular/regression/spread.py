@@ -6,6 +6,7 @@ from it, is a conformity score, and the scores' quantiles say how far an interva
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil, floor
 
 import numpy as np
@@ -15,8 +16,10 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import parallel_map
 from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.deadline import Deadline
+from nearnet.tabular.networks.inference import Bag
 from nearnet.tabular.networks.network import Network, smooth_clip
-from nearnet.tabular.networks.training import Plan, train_network
+from nearnet.tabular.networks.plans import Plan
+from nearnet.tabular.networks.training import train_network
 from nearnet.tabular.tasks.regression import Regression
 
 _FEWEST_TO_LEARN = 100  # rows
@@ -43,10 +46,12 @@ class Spread:
     def sizes(self, task: Regression, features: Array, means: Array, threads: int = 1) -> Array:
         logs = np.interp(means, self.means, self.log_sizes)
         if self.networks:
-            clipped = smooth_clip(_with_means(task, features, means))
-            outputs = sum(one.outputs(clipped, threads)[:, 0] for one in self.networks)
-            logs += (outputs / len(self.networks)).clip(-5, 5)
+            logs += self._bag.outputs(_with_means(task, features, means), threads)[:, 0].clip(-5, 5)
         return np.asarray(np.exp(logs))
+
+    @cached_property
+    def _bag(self) -> Bag:
+        return Bag(self.networks)
 
     def reach(self, coverage: float) -> Array:
         """Return the scores below and above which equal shares of new rows are to fall."""
@@ -63,10 +68,18 @@ class Spread:
 
 
 def fit_spread(
-    unseen: Dataset, means: Array, deadline: Deadline, random: np.random.Generator, threads: int
+    unseen: Dataset,
+    means: Array,
+    gain: float,
+    deadline: Deadline,
+    random: np.random.Generator,
+    threads: int,
 ) -> tuple[Spread, Array]:
-    """Learn from the errors of held-out `means`. Also return those rows' sizes, cross-fitted."""
-    task, errors = unseen.task, unseen.targets - means
+    """Learn from the errors of held-out `means`. Also return those rows' sizes, cross-fitted.
+
+    Beyond fold 0 the means come from a lone network. The whole bag errs less, by the share `gain`.
+    """
+    task, errors = unseen.task, (unseen.targets - means) * np.where(unseen.folds, 1 - gain, 1)
     assert isinstance(task, Regression)
     magnitudes = np.maximum(abs(errors), max(abs(errors).mean() / 100, task.deviation * 1e-9))
     knots, log_sizes = _sizes_by_mean(means, magnitudes)
@@ -81,7 +94,15 @@ def fit_spread(
             folds=halves,
         )
         clipped, seeds = smooth_clip(ratios.features), random.integers(2**32, size=2)
-        plan = Plan(2, (32,), 0, int(np.clip(len(means) // 32, 16, 128)), 15, 0.0)
+        plan = Plan(
+            (32,),
+            0,
+            int(np.clip(len(means) // 32, 16, 128)),
+            15,
+            rate=0.1,
+            decay=0.1,
+            scale_decay=0.4,
+        )
 
         def train(half: int) -> Network:
             options = {"deadline": deadline.part(0.5), "threads": 1, "advance": lambda _: None}
@@ -92,7 +113,7 @@ def fit_spread(
         networks = tuple(parallel_map(train, range(2), threads))
         for half, network in enumerate(networks):
             sizes[halves == half] *= np.exp(
-                network.outputs(clipped[halves == half])[:, 0].clip(-5, 5)
+                Bag([network]).outputs(ratios.features[halves == half])[:, 0].clip(-5, 5)
             )
     return Spread(knots, log_sizes, networks, _sorted_scores(errors / sizes, unseen.weights)), sizes
 

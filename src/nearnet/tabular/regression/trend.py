@@ -13,6 +13,7 @@ from nearnet.tabular.regression.linear import MOST_FEATURES
 FURTHEST = 4.0
 
 _ROWS_SAMPLED = 4000
+_LONG_TAIL = 3.0  # interquartile ranges from the median
 _PENALTY = 1e-3  # for each row, on standardised features
 
 
@@ -68,6 +69,9 @@ def fit_trend(dataset: Dataset, columns: Array, features: Array, means: Array) -
         products += np.diag(_PENALTY * products.diagonal() + 1e-6)
         slopes = np.linalg.solve(products, x.T @ means[::step])
         lower, upper = slopes[columns], slopes[-len(columns) :]
-        agree = (np.sign(lower) == np.sign(upper)) * 1.0
+        # Beyond the end of a long tail lie outliers, unless that column all but is the target.
+        is_short = np.maximum(-low, high)[columns] <= _LONG_TAIL
+        is_main = abs(upper) * features[::step, columns].std(axis=0) > means.std() / 2
+        agree = (is_short | is_main) & (np.sign(lower) == np.sign(upper))
         below[columns], above[columns] = lower * agree, upper * agree
     return Trend(low, high, below, above)

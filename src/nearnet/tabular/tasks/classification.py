@@ -82,10 +82,10 @@ class Classification(Task):
         totals[queries, neighbors.codes[entries]] = weights
         return totals, totals.sum(axis=1)
 
-    def loss(self, targets: Array) -> Loss:
+    def loss(self, targets: Array, smoothing: float) -> Loss:
         # Smoothing would drown the small probabilities by which a very rare class is found.
         minority = 1 - np.bincount(targets).max() / len(targets)
-        return nn.CrossEntropy(smoothing=float(min(0.1, 2 * minority)))
+        return nn.CrossEntropy(smoothing=float(min(smoothing, 2 * minority)))
 
     def network_targets(self, targets: Array) -> Array:
         return targets

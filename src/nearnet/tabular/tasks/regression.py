@@ -21,6 +21,7 @@ LARGEST_LOG = 12.0  # under the log link, outputs are kept within this of 0
 
 _STRATA = 10
 _SKEWED = 0.7
+_WIDE = 0.6  # a standard deviation over the mean, from which errors are taken to grow with targets
 # The shares are pulled towards equal ones, as if by so many rows on which they were best.
 _SHARE_PRIOR = 2.0
 
@@ -69,14 +70,14 @@ class Regression(Task):
         deviation = np.sqrt(np.average(gaps**2, weights=weights)) or 1.0
         skewness = np.average((gaps / deviation) ** 3, weights=weights)
         # A long tail that begins far from 0 is a sum, not a product.
-        is_product = targets.min() >= 0 and skewness > _SKEWED and deviation > mean / 4
+        is_skewed = targets.min() >= 0 and skewness > _SKEWED and deviation > mean / 4
         low, high = _bounds(targets)
         return replace(
             self,
             mean=float(mean * unit),
             deviation=float(deviation * unit),
-            link="log" if is_product else "identity",
-            low=max(low, 0.0) if is_product else low,
+            link="log" if is_skewed and deviation > _WIDE * mean else "identity",
+            low=max(low, 0.0) if is_skewed else low,
             high=high,
         )
 
@@ -124,7 +125,7 @@ class Regression(Task):
         totals[queries], sizes[queries] = neighbors.sums.totals()[entries, 0], weights
         return totals[:, np.newaxis], sizes
 
-    def loss(self, targets: Array) -> Loss:
+    def loss(self, targets: Array, smoothing: float) -> Loss:
         return Tweedie() if self.link == "log" else nn.SquaredError()
 
     def network_targets(self, targets: Array) -> Array:

@@ -68,8 +68,8 @@ class Task(ABC):
         """Return the sum of the answers that the rows at distance 0 stand for, and their weight."""
 
     @abstractmethod
-    def loss(self, targets: Array) -> Loss:
-        """Return a new loss for a network that learns these targets."""
+    def loss(self, targets: Array, smoothing: float) -> Loss:
+        """Return a new loss for a network that learns these targets. Only labels are smoothed."""
 
     @abstractmethod
     def network_targets(self, targets: Array) -> Array:

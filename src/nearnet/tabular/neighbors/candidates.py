@@ -11,8 +11,8 @@ from nearnet.kernels.runtime.threads import parallel_map
 from nearnet.tables.encoders.encoding import Encoding
 from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.deadline import Deadline
-from nearnet.tabular.neighbors.member import Space
 from nearnet.tabular.neighbors.nca import learn_map, starting_axes
+from nearnet.tabular.neighbors.space import Space
 from nearnet.tabular.networks.network import smooth_clip
 
 _FEWEST_TO_LEARN = 40  # rows
