@@ -12,7 +12,7 @@ from pathlib import Path
 
 import nearnet
 from benchmarks.harness import Comparison, print_table
-from nearnet.kernels.ops.bfloat16 import has_bfloat16
+from nearnet.kernels.runtime.cpu import FEATURES
 from nearnet.kernels.runtime.jit import KERNELS
 from nearnet.kernels.runtime.threads import thread_count
 from nearnet.precompile.compiling import kernel_name
@@ -71,7 +71,7 @@ def _every_kernel() -> set[str]:
         if module.name.split(".")[1] not in ("cluster", "onnx"):
             import_module(module.name)
     names = {kernel_name(kernel) for kernel in KERNELS}
-    return {name for name in names if has_bfloat16() or "bfloat16" not in name}
+    return {name for name in names if "+avx512bf16" in FEATURES or "bfloat16" not in name}
 
 
 def _compare(only: str) -> Iterator[Comparison]:

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from nearnet import nn
 from nearnet.base.types import Array
-from nearnet.kernels.ops.matmul import matmul, matmul_options
+from nearnet.kernels.ops.matmul import PRECISIONS, matmul, matmul_options
 from nearnet.neighbors.classifier import KNeighborsClassifier
 from nearnet.neighbors.regressor import KNeighborsRegressor
 from nearnet.neighbors.sweep import sweep_k
@@ -122,8 +122,8 @@ def _layers(dtype: str) -> None:
         network.fit(rows, targets, 1)
         network.predict(rows)
     # Only large networks multiply in these ways.
-    for options in (matmul_options(skip_zeros=True), matmul_options("bfloat16")):
-        with options:
+    for precision, skip_zeros in product(PRECISIONS, (False, True)):
+        with matmul_options(precision, skip_zeros):
             matmul(rows, rows)
 
 

@@ -44,13 +44,17 @@ def test_the_product_is_that_of_the_rounded_factors(
     expected = rounded(a).astype(float) @ rounded(b) + (bias if has_bias else 0)
     np.testing.assert_allclose(out, expected, rtol=0, atol=1e-4)
     assert np.isnan(space).sum() == space.size - out.size
+    dense = out.copy()
+    with matmul_options("bfloat16", skip_zeros=True):
+        np.testing.assert_array_equal(matmul(a, b, out, bias=bias), dense)
+    assert np.isnan(space).sum() == space.size - out.size
 
 
 @pytest.fixture
 def unchecked():
-    bfloat16.has_bfloat16.cache_clear()
+    bfloat16.is_usable.cache_clear()
     yield
-    bfloat16.has_bfloat16.cache_clear()
+    bfloat16.is_usable.cache_clear()
 
 
 def is_float32():

@@ -13,7 +13,8 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels.graph.operations import Operation, new_array, operation, with_contiguous_rows
-from nearnet.kernels.ops.bfloat16 import has_bfloat16, multiply_bfloat16
+from nearnet.kernels.ops.bfloat16 import is_usable, multiply_bfloat16
+from nearnet.kernels.ops.bfloat16_skipping import multiply_bfloat16_either
 from nearnet.kernels.ops.dense import ROWS_PER_PASS, multiply_dense
 from nearnet.kernels.ops.panels import window
 from nearnet.kernels.ops.skipping import multiply_skipping, plan_skipping
@@ -62,8 +63,10 @@ def matmul(a: Array, b: Array, out: Array | None = None, *, bias: Array | None =
 
 def _choose(b: Array, rows: int, precision: str, skip_zeros: bool) -> Operation:
     is_large = min(rows, *b.shape) >= _LEAST_BFLOAT16_SIDE
-    if precision == "bfloat16" and b.dtype == np.float32 and is_large and has_bfloat16():
-        return multiply_bfloat16
+    if precision == "bfloat16" and b.dtype == np.float32 and is_large:
+        rounding = multiply_bfloat16_either if skip_zeros else multiply_bfloat16
+        if is_usable(rounding):
+            return rounding
     return _multiply_either if skip_zeros and len(b) >= _LEAST_SKIPPED_DEPTH else _multiply_all
 
 

@@ -45,7 +45,7 @@ def plan_skipping(a: Array, columns: int) -> tuple[int, float]:
     width = lanes_in(a, _REGISTERS)
     if len(a) < _LEAST_ROWS or columns < width // 2:
         return 0, 0.0
-    cost = width * (_FIXED_COST + _PANEL_COST / len(a) + _ENTRY_COST * _density(a))
+    cost = width * (_FIXED_COST + _PANEL_COST / len(a) + _ENTRY_COST * density(a))
     if cost > width:
         return 0, 0.0
     done = columns if columns % width >= cost else columns - columns % width
@@ -53,7 +53,7 @@ def plan_skipping(a: Array, columns: int) -> tuple[int, float]:
 
 
 @inline
-def _density(a: Array) -> float:
+def density(a: Array) -> float:
     """Estimate the share of entries that are not zero, from registers along the diagonal."""
     if a.strides[1] != a.itemsize:
         a = a.T

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 
 from nearnet.kernels.runtime.cpu import ISA, REGISTER_BYTES
 from nearnet.kernels.runtime.numba_private import cgutils
 from nearnet.kernels.simd.registers import WORD, Matrix, Registers
-from nearnet.kernels.simd.vector_type import call_llvm, llvm_suffix, primitive
+from nearnet.kernels.simd.vector_type import call_llvm, primitive
 
 # A tile of sums, one row of `b` and one number of `a` must all fit in the registers: AVX2 has 16,
 # and AVX-512 and NEON have 32.
@@ -17,8 +18,8 @@ TILE_REGISTERS = 2 if ISA == "avx2" else 4
 # Only AVX-512 loads part of a register as quickly as all of it.
 READS_PART_REGISTERS = REGISTER_BYTES == 64
 
-# Emits `sums + a * b`, given (builder, registers, a, b, sums).
-MultiplyAdd = Callable[[Any, Registers, Any, Any, Any], Any]
+# Emits `sums + a * b`, given (builder, a, b, sums).
+MultiplyAdd = Callable[[Any, Any, Any, Any], Any]
 
 
 def panel_product(multiply_add: MultiplyAdd) -> Callable[..., None]:
@@ -43,9 +44,9 @@ def panel_product(multiply_add: MultiplyAdd) -> Callable[..., None]:
     return primitive(define)
 
 
-def _fma(builder: Any, registers: Registers, *terms: Any) -> Any:
-    name = f"llvm.fmuladd.{llvm_suffix(registers.vector)}"
-    return call_llvm(builder, name, registers.kind, *terms)
+def _fma(builder: Any, a: Any, b: Any, sums: Any) -> Any:
+    bits = 32 if sums.type.element == ir.FloatType() else 64
+    return call_llvm(builder, f"llvm.fmuladd.v{sums.type.count}f{bits}", sums.type, a, b, sums)
 
 
 multiply_panel = panel_product(_fma)
@@ -104,5 +105,5 @@ class _Panel:
                 factor = registers.broadcast(builder.gep(a_row, [offset]))
                 for part, cell in zip(b_row, row_cells, strict=True):
                     terms = factor, part, builder.load(cell)
-                    builder.store(self.multiply_add(builder, registers, *terms), cell)
+                    builder.store(self.multiply_add(builder, *terms), cell)
         return [[builder.load(cell) for cell in row] for row in cells]
