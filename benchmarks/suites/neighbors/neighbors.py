@@ -12,6 +12,7 @@ from sklearn import neighbors
 from sklearn.preprocessing import normalize
 
 from benchmarks.data import Split, blobs, fashion, real_table
+from benchmarks.embeddings import split_embeddings
 from benchmarks.harness import Comparison, best_time, print_table
 from nearnet import KNeighborsClassifier
 from nearnet.base.types import Array
@@ -41,7 +42,8 @@ CASES = [
     Case("blobs", partial(blobs, 100_000, 128, 10_000)),
     Case("blobs", partial(blobs, 1_000_000, 3, 200_000)),
     Case("blobs", partial(blobs, 200_000, 8, 20_000)),
-    Case("embeddings, cosine", partial(blobs, 100_000, 768, 5_000, 100, 0.5), metric="cosine"),
+    Case("blobs, cosine", partial(blobs, 100_000, 768, 5_000, 100, 0.5), metric="cosine"),
+    Case("sentences, cosine", split_embeddings, metric="cosine"),
     Case("blobs, float64", partial(blobs, 100_000, 128, 10_000), dtype=np.float64),
     Case("blobs, k=1", partial(blobs, 100_000, 128, 10_000), k=1),
     Case("blobs, k=100", partial(blobs, 100_000, 128, 10_000), k=100),

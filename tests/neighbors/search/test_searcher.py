@@ -133,7 +133,33 @@ def test_other_instruction_sets_match_the_oracle(isa):
     # Between them, these use every kernel whose code depends on the instruction set.
     test = f"{__file__}::test_euclidean_filters_match_the_oracle"
     tests = [f"{test}[euclidean-{way}]" for way in ("float", "projected")]
-    tests.append(str(Path(__file__).parent / "filter" / "test_panels.py"))
+    folder = Path(__file__).parent
+    tests.append(f"{folder}/filter/test_panels.py::test_products_are_exact_and_errors_are_bounds")
+    tests.append(f"{folder.parents[1]}/kernels/simd/test_lanes.py")
     command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *tests]
     result = subprocess.run(command, env=os.environ | {"NEARNET_ISA": isa}, capture_output=True)
     assert result.returncode == 0, result.stdout.decode()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.int8, np.uint8])
+def test_compact_rows_are_searched_as_they_are(dtype):
+    # Random bits reach every exponent and sign.
+    data = np.random.default_rng(0).integers(256, size=(320, 70), dtype=np.uint8).view(dtype)
+    data[~np.isfinite(data)] = 0
+    rows, queries = data[:300], data[300:]
+    searcher = searcher_for(rows, Metric("cosine"), "flat")
+    assert np.shares_memory(searcher._choose().scan.rows.values, rows)
+    assert_matches(searcher, queries, oracle.distances(queries, rows, "cosine"), np.arange(300), 4)
+
+
+@pytest.mark.parametrize("way", ["scan", "uncompiled", "float", "sparse"])
+def test_cosine_ignores_the_most_extreme_lengths(way):
+    directions = np.random.default_rng(0).integers(-9, 10, size=(100, 3)) * 1.0
+    rows = np.ldexp(directions, np.resize([-1074, -1030, -600, 0, 600, 1019], (100, 1)))
+    if way == "sparse":
+        searcher = Searcher(sparse.csr_array(rows), Metric("cosine"))
+    else:
+        searcher = searcher_for(rows, Metric("cosine"), way)
+    expected = oracle.nearest(oracle.distances(directions, directions, "cosine"), 5)
+    for some in (slice(None), *[slice(1)] * 3):
+        np.testing.assert_array_equal(searcher.nearest(rows[some], 5)[0], expected[0][some])

@@ -35,11 +35,15 @@ class Formula(NamedTuple):
     cosine: bool
 
     @method
-    def report(self, total: float) -> float:
-        """Turn a total into the distance that users see."""
+    def report_each(self, totals: Vector) -> Vector:
+        """Turn totals into the distances that users see."""
         if self.cosine:
-            return total / 2 if total / 2 >= SMALLEST_COSINE_DISTANCE else 0.0
-        return self.norm.root(total) if self.divisor == 1 else total / self.divisor
+            return v.where(totals / 2 >= SMALLEST_COSINE_DISTANCE, totals / 2, 0)
+        return self.norm.root(totals) if self.divisor == 1 else totals / self.divisor
+
+    @method
+    def report(self, total: float) -> float:
+        return np.float64(v.total(self.report_each(v.splat(total, 1))))
 
     def total_at(self, distance: float) -> float:
         """A total beyond which every row is farther than `distance`."""

@@ -7,7 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.runtime.jit import inline, kernel, signed
+from nearnet.kernels.runtime.jit import inline, kernel, signed, unsigned
+from nearnet.kernels.simd import vectors as v
+
+_LANES = 8
+_MULTIPLIERS = np.random.default_rng(0).integers(2**31, size=_LANES, dtype=np.int32) | 1
 
 
 class Duplicates(NamedTuple):
@@ -32,7 +36,7 @@ NO_DUPLICATES = Duplicates(*np.empty((3, 0), np.int32))
 
 def find_duplicates(rows: Array) -> Duplicates:
     """Group equal rows, if a sample shows enough of them to repay the work."""
-    words = rows.view(np.uint8 if rows[0].nbytes % 4 else np.uint32)
+    words = rows.view(np.int8 if rows[0].nbytes % 4 else np.int32)
     # If each row equals m others, about 8 m rows of a sample this large repeat an earlier one.
     sample = sample_numbers(len(rows), 4 * isqrt(len(rows)))
     if np.count_nonzero(_firsts(words, sample) != sample) < 8:
@@ -94,19 +98,24 @@ def _firsts(words: Array, chosen: Array) -> Array:
 @kernel
 def _look_up(words: Array, chosen: Array, table: Array, firsts: Array) -> None:
     """Find each chosen row's first equal in a hash table, adding the row if it has none."""
+    width = words.shape[1]
     for i, row in enumerate(chosen):
-        digest = 0
-        for column in range(words.shape[1]):
-            digest = (digest ^ (digest >> 29) ^ signed(words[row, column])) * 0x2545F4914F6CDD1D
-        place = (digest ^ (digest >> 32)) * 0x2545F4914F6CDD1D >> 31
+        digests = v.splat(np.int32(0), _LANES)
+        for start in range(0, width, _LANES):
+            digests += v.convert(v.load_first(words, (row, start), _LANES, width - start), np.int32)
+            digests = (digests ^ digests >> 15) * v.load(_MULTIPLIERS, 0, _LANES)
+        firsts[i] = signed(v.total(digests)) * 0x2545F4914F6CDD1D >> 33 & len(table) - 1
+    for i, row in enumerate(chosen):
+        v.prefetch(table, firsts[unsigned(min(i + 16, len(firsts) - 1))])
+        place = np.uint32(firsts[i])
         while True:
-            place &= len(table) - 1
-            if table[place] < 0:
-                table[place] = row
-            firsts[i] = table[place]
-            differs = False
-            for column in range(words.shape[1]):
-                differs |= words[row, column] != words[firsts[i], column]
-            if not differs:
+            first = table[place] = row if table[place] < 0 else table[place]
+            differences = 0
+            for start in range(0, width, _LANES):
+                mine = v.load_first(words, (row, start), _LANES, width - start)
+                theirs = v.load_first(words, (first, start), _LANES, width - start)
+                differences += _LANES - v.count_true(mine == theirs)
+            if not differences:
                 break
-            place += 1
+            place = np.uint32((place + 1) & len(table) - 1)
+        firsts[i] = first

@@ -12,7 +12,7 @@ from nearnet.neighbors.search.duplicates import Duplicates, span
 from nearnet.neighbors.search.ranking import Found, Neighborhoods
 
 _ENTRIES_PER_BATCH = 2**17
-_BUCKET_ROWS, _LANES = 64, 16
+_BUCKET_ROWS, _LANES = 8, 16
 
 
 def take_queries(found: Found, queries: Array) -> Found:
@@ -126,7 +126,7 @@ def _list_within(
 
 @inline
 def _sort_by_number(rows: Array, distances: Array, buckets: Array, scratch: Found) -> None:
-    """Share distinct rows out among buckets, and place each by counting the smaller in its own."""
+    """Share distinct rows out among buckets, and place each by counting the smaller ones nearby."""
     count, lowest, highest = len(rows) // _BUCKET_ROWS + 1, rows[0], rows[0]
     for i in range(len(rows)):
         lowest, highest = min(lowest, rows[i]), max(highest, rows[i])
@@ -142,12 +142,19 @@ def _sort_by_number(rows: Array, distances: Array, buckets: Array, scratch: Foun
         place = unsigned(buckets[bucket])
         scratch.rows[place], scratch.distances[place] = rows[i], distances[i]
         buckets[bucket] += 1
-    # A vector may reach beyond its bucket, since all that it finds there is larger.
-    v.store(scratch.rows, len(rows), v.splat(highest, _LANES))
-    for bucket in range(count):
-        start, end = unsigned(buckets[bucket]), unsigned(buckets[bucket + 1])
-        for i in range(start, end):
-            row, place = scratch.rows[i], start
-            for first in range(start, end, _LANES):
-                place += unsigned(v.count_true(v.load(scratch.rows, first, _LANES) < row))
-            rows[place], distances[place] = row, scratch.distances[i]
+    # Any rows of other buckets that share a vector are ranked along with its own.
+    first_bucket = last_bucket = unsigned(0)
+    for start in range(0, len(rows), _LANES):
+        end = min(start + _LANES, len(rows))
+        while buckets[first_bucket + unsigned(1)] <= start:
+            first_bucket += unsigned(1)
+        while buckets[last_bucket] < end:
+            last_bucket += unsigned(1)
+        some = v.load(scratch.rows, start, _LANES)
+        places = v.splat(np.int32(buckets[first_bucket]), _LANES)
+        for other in range(unsigned(buckets[first_bucket]), unsigned(buckets[last_bucket])):
+            places = v.where(some > scratch.rows[other], places + 1, places)
+        v.store(scratch.rows, len(rows), places)
+        for i in range(unsigned(start), unsigned(end)):
+            place = np.uint32(scratch.rows[i + unsigned(len(rows) - start)])
+            rows[place], distances[place] = scratch.rows[i], scratch.distances[i]

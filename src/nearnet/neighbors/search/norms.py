@@ -49,8 +49,8 @@ class Norm(NamedTuple):
         return self.term(left) + self.term(right) - self.term_between(left, right)
 
     @method
-    def root(self, total: float) -> float:
-        return total
+    def root(self, totals: Vector) -> Vector:
+        return totals
 
     @method
     def unroot(self, distance: float) -> float:
@@ -67,8 +67,8 @@ class Euclidean(Norm):
     def overlap(self, left: Vector, right: Vector) -> Vector:
         return (left + left) * right
 
-    def root(self, total: float) -> float:
-        return np.float64(np.sqrt(total))
+    def root(self, totals: Vector) -> Vector:
+        return v.sqrt(totals)
 
     def unroot(self, distance: float) -> float:
         return distance * distance
@@ -95,8 +95,8 @@ class Minkowski(Norm):
     def estimate(self, totals: Vector, gaps: Vector) -> Vector:
         return totals + rough_power(v.absolute(gaps), self.p)
 
-    def root(self, total: float) -> float:
-        return np.float64(total ** (1 / self.p))
+    def root(self, totals: Vector) -> Vector:
+        return v.power(totals, 1 / self.p)
 
     def unroot(self, distance: float) -> float:
         return np.float64(distance**self.p)

@@ -18,8 +18,10 @@ from nearnet.neighbors.search.request import Method, Request, Task
 
 # The size of a job is counted in values compared, plus this much for each pair.
 _PAIR_SIZE = 24
-# A scan of this size is over before a filter has begun; of the second, before one is planned.
-_TRIVIAL_SIZE, _SMALL_SIZE = 40_000, 2_000_000
+# A scan of this size is over before a filter has begun, for one query and for several.
+_TRIVIAL_SIZE, _TRIVIAL_BATCH_SIZE = 40_000, 400_000
+# A scan of this size is over before a filter has been planned.
+_SMALL_SIZE = 2_000_000
 # A scan of so few queries is over before the flat filter has made its leaves.
 _FEW_QUERIES = 4
 # Building the index costs about as much as the flat filter of so many queries, plus a fixed part.
@@ -32,7 +34,7 @@ _LARGEST_INDEXED_BYTES = 2**25
 
 class Planner:
     # The size of all the searches that a process may run in NumPy, where they take about a second,
-    # before it compiles their kernels. Each counts for at least a sixteenth.
+    # before it compiles their kernels. Each counts for at least 1/64 of it.
     uncompiled_allowance = _ALLOWANCE = 2**29
 
     def __init__(self, rows: Array, formula: Formula) -> None:
@@ -51,7 +53,8 @@ class Planner:
 
     def settled(self, count: int) -> DenseScan | Index | None:
         """The method for `count` queries, once no later search will change that choice."""
-        return self._scan if count * self._query_size <= _TRIVIAL_SIZE else self._best
+        trivial = _TRIVIAL_SIZE if count == 1 else _TRIVIAL_BATCH_SIZE
+        return self._scan if count * self._query_size <= trivial else self._best
 
     def choose(self, count: int, threads: int) -> Method:
         """Do without kernels, and then an index, until that has cost as much as making them."""
@@ -82,7 +85,7 @@ class Planner:
 
     def _stays_uncompiled(self, size: int, wants_scan: bool) -> bool:
         # NumPy must first transpose the rows, which costs as much as a few queries.
-        cost = max(size + 8 * self._query_size, self._ALLOWANCE // 16)
+        cost = max(size + 8 * self._query_size, self._ALLOWANCE // 64)
         if cost > Planner.uncompiled_allowance or not UncompiledScan.suits(self._formula):
             return False
         if is_compiled(fill_shortlist if wants_scan else refine):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -32,6 +32,8 @@ from nearnet.neighbors.search.request import NO_MASK, Mask, Method, Request, Tas
 
 Consumer: TypeAlias = Callable[[Neighborhoods], None]
 
+_ONLY_QUERY, _ONLY_PLACE = np.zeros(1, np.int32), np.zeros(1, np.int64)
+
 # Narrower booleans have so many duplicates that the index, which meets each once, is quicker.
 _FEWEST_PACKED_COLUMNS = 24
 
@@ -55,6 +57,7 @@ class Searcher:
         self._mask = NO_MASK
         self._subset: _Subset | None = None
         self._spent_on_masked = 0
+        self._idle_plans: dict[int, list[SingleQuery]] = {}
 
     def among(self, allowed: Array) -> "Searcher":
         """Make a searcher that finds only the rows where `allowed` is true, by the same numbers.
@@ -69,7 +72,7 @@ class Searcher:
         other.allowed_count = int(np.count_nonzero(allowed))
         if other.allowed_count < self.row_count:
             other._mask = Mask(np.ascontiguousarray(allowed))
-        other._subset, other._spent_on_masked = None, 0
+        other._subset, other._spent_on_masked, other._idle_plans = None, 0, {}
         return other
 
     def nearest(
@@ -78,12 +81,32 @@ class Searcher:
         """Return the distances and numbers of the k nearest rows, by distance and then number."""
         places, count = _places(self.check_k(k, queries), only)
         distances, rows = np.empty((count, k)), np.empty((count, k), np.intp)
+        is_single = len(places) == count == 1 and isinstance(queries, np.ndarray)
+        if is_single and self._list_single(queries, distances, rows):
+            return distances, rows
 
         def consume(batch: Neighborhoods) -> None:
             list_nearest(batch, queries is None, places, distances, rows)
 
         self.search(queries, Limit(k), consume, only)
         return distances, rows
+
+    def _list_single(self, query: Any, distances: Array, rows: Array) -> bool:
+        """Answer one query by a plan, which costs too much to make until a second has come."""
+        k = rows.shape[1]
+        if (idle := self._idle_plans.get(k)) is None:
+            self._idle_plans = {k: []}
+            return False
+        try:
+            plan: SingleQuery | None = idle.pop()
+        except IndexError:
+            plan = self.single_query(k)
+        if plan is None:
+            return False
+        if is_found := plan.find(query):
+            plan.list_nearest(distances, rows)
+        idle.append(plan)
+        return is_found
 
     def within(
         self,
@@ -184,7 +207,7 @@ class SingleQuery:
         self._query = np.zeros((1, columns))
         exact = Dense(self._query, np.empty(int(formula.cosine)))
         self._factors, self._steps = exact.factors, Steps()
-        request = Request(self._query, np.zeros(1, np.int32), Limit(int(k)), mask)
+        request = Request(self._query, _ONLY_QUERY, Limit(int(k)), mask)
         calls, found, self.duplicates = method.plan(exact, request)
         self.found = Found(found.starts, np.empty_like(found.rows), np.empty_like(found.distances))
         for call in (*calls, (sort_into, found, self.found)):
@@ -197,6 +220,10 @@ class SingleQuery:
             return False
         self._steps.take()
         return bool(self.found.starts[1])
+
+    def list_nearest(self, distances: Array, rows: Array) -> None:
+        batch = Neighborhoods(_ONLY_QUERY, self.found, self.duplicates)
+        list_nearest(batch, False, _ONLY_PLACE, distances, rows)
 
 
 class _Subset:

@@ -14,7 +14,7 @@ from nearnet.base.progress import track
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import blocks, parallel_map
 from nearnet.neighbors.search.brute.dense import dense_queries
-from nearnet.neighbors.search.filter.candidates import close_some, open_all
+from nearnet.neighbors.search.filter.candidates import GROUP, close_some, open_all
 from nearnet.neighbors.search.filter.flat import FlatFilter, visit_leaves
 from nearnet.neighbors.search.filter.integer_leaves import Encoded
 from nearnet.neighbors.search.filter.quantization import Quantized
@@ -51,14 +51,13 @@ def all_pairs_tasks(
     retry: Callable[[Request, int], Task],
 ) -> list[Task]:
     """Filter now, and return the tasks that refine. `retry` searches for those given up."""
-    threads, k, numbers = request.threads, request.limit.k, tree.rows.ravel()
-    is_leaf = tree.children == 0
-    sizes = np.empty(len(tree.rows), np.int64)
-    sizes[tree.leaves[is_leaf]] = tree.sizes[is_leaf]
+    threads, k, numbers, sizes = request.threads, request.limit.k, tree.rows.ravel(), tree.sizes
     # The slot of a row is its place among the leaves, some of which are not full.
     is_row = (np.arange(LEAF_ROWS) < sizes[:, None]).ravel()
     encoded, facts = _encode(flat, leaves, request._replace(numbers=numbers))
-    candidates = flat.new_candidates(request, len(numbers), _capacity(k))._replace(serves_far=False)
+    candidates = flat.new_candidates(request, numbers, len(numbers), _capacity(k))._replace(
+        serves_far=False
+    )
     facts[~is_row] = np.inf
     open_all(candidates, facts)
     size = min(max(len(sizes) // (16 * threads), _FEWEST_BLOCK_LEAVES), _MOST_BLOCK_LEAVES)
@@ -68,12 +67,12 @@ def all_pairs_tasks(
 
     def meet(pair: tuple[int, int]) -> None:
         one, other = pair
-        own = encoded._replace(
-            products=leaves.whole.new_products(), passed=np.empty_like(slots[one])
-        )
+        own = encoded._replace(scratch=leaves.new_scratch(GROUP))
         shared = candidates._replace(scratch=np.empty_like(candidates.scratch))
-        part, rows = parts[other], numbers[places[other]]
-        visit_leaves(leaves, part.start, rows, sizes[part], own, slots[one], shared, one != other)
+        part, position = parts[other], places[other].start
+        visit_leaves(
+            leaves, part.start, position, sizes[part], own, slots[one], shared, one != other
+        )
         advance(1)
 
     with track("Comparing rows", len(parts) * (len(parts) + 1) // 2) as advance:
@@ -106,5 +105,5 @@ def _encode(flat: FlatFilter, leaves: Any, request: Request) -> tuple[Encoded, A
     parts = blocks(len(request.numbers), max(1, 2**17 // flat.scaler.width))
     encoded, facts = zip(*parallel_map(encode, parts, request.threads), strict=True)
     projected, whole = (Quantized.join([one[level] for one in encoded]) for level in (0, 1))
-    joined = encoded[0]._replace(projected=projected, whole=whole, numbers=request.numbers)
-    return joined, np.concatenate(facts)
+    streaks = np.zeros(len(request.numbers), np.int32)
+    return Encoded(projected, whole, streaks, encoded[0].scratch), np.concatenate(facts)

@@ -4,12 +4,13 @@ A row comes with a lower and an upper bound on its total. The k-th smallest uppe
 radius, sets the query's *cutoff*, and a row whose lower bound is over the cutoff cannot matter.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import inline, kernel, signed, subroutine, unsigned
+from nearnet.kernels.runtime.memory import aligned_empty
 from nearnet.kernels.simd import vectors as v
 from nearnet.kernels.simd.lanes import as_mask, deinterleave
 from nearnet.kernels.simd.vectors import Vector
@@ -17,6 +18,9 @@ from nearnet.neighbors.search.filter.scaling import FAR_SQUARE, GAIN, MARGIN, To
 from nearnet.neighbors.search.filter.tree import LEAF_ROWS
 from nearnet.neighbors.search.ranking import TIE, Found
 from nearnet.neighbors.search.top_k import TopK, finish, push, push_marked, reset
+
+# Queries travel in groups of up to this many, which share the cost of bringing a leaf to the cache.
+GROUP = 256
 
 # A query's cutoff for rows; the same for the tree's boxes; and the latter as a distance. All are
 # NaN, which nothing is within, once the filter has given the query up.
@@ -28,29 +32,28 @@ class Candidates(NamedTuple):
 
     tolerance: Tolerance
     largest_total: float  # of a radius search, before scaling; otherwise infinity
+    numbers: Array  # of the row at each position
     allowed: Array  # for each row; empty if all are
     serves_far: bool  # whether far queries get bounds of their own kind
     facts: Array
     uppers: TopK
     cutoffs: Array  # (3, slots)
     counts: Array
-    rows: Array  # (slots, capacity)
+    positions: Array  # (slots, capacity)
     bounds: Array  # (slots, capacity, 2)
-    scratch: Array  # the lower and the upper bounds of one leaf
+    scratch: Array  # the lower and the upper bounds of one leaf, and a line to spare
 
     @classmethod
-    def allocate(
-        cls, settings: tuple[Tolerance, float, Array, bool], slots: int, capacity: int, k: int
-    ) -> "Candidates":
+    def allocate(cls, settings: tuple[Any, ...], slots: int, capacity: int, k: int) -> "Candidates":
         return cls(
             *settings,
             np.empty((slots, 2)),
             TopK.allocate(slots, k, np.float32),
-            np.zeros((3, slots + 16), np.float32),
+            np.empty((3, slots), np.float32),
             np.empty(slots, np.int64),
-            np.empty((slots, capacity), np.int32),
+            np.empty((slots, capacity), np.uint32),
             np.empty((slots, capacity, 2), np.float32),
-            np.empty((2, LEAF_ROWS), np.float32),
+            aligned_empty((3, LEAF_ROWS), np.float32),
         )
 
 
@@ -71,12 +74,11 @@ class Visit(NamedTuple):
     """Some queries of a group, come to one leaf."""
 
     leaf: int
-    rows: Array
+    position: int  # of its first row, in `Candidates.numbers`
     filled: int  # a bit for each of the leaf's places that holds a row
     first: int  # the number of the query in slot 0
     slots: Array
-    # If the leaf's rows are queries too, the slot of the first; otherwise -1.
-    mutual_slot: int
+    is_mutual: bool  # whether the rows are queries too, each in the slot of its position
 
 
 @subroutine
@@ -120,7 +122,7 @@ def offer_leaf(
     """Take in the bounds between one query and a leaf's rows."""
     hits = v.bits(lowers <= candidates.cutoffs[CUTOFF, slot]) & visit.filled
     if hits and len(candidates.allowed):
-        hits = _allowed_among(candidates.allowed, visit.rows, hits)
+        hits = _allowed_among(candidates.allowed, candidates.numbers[visit.position :], hits)
     if not hits:
         return
     top, scratch = candidates.uppers, candidates.scratch
@@ -130,25 +132,28 @@ def offer_leaf(
     better = hits & v.bits(uppers < kth)
     if better:
         if kth == np.inf and top.k <= 16:
-            better &= _few_smallest(v.where(as_mask(hits, LEAF_ROWS), uppers, np.inf), top.k)
+            better &= _few_smallest(
+                v.where(as_mask(hits, LEAF_ROWS), uppers, np.inf), top.k, scratch[2]
+            )
         push_marked(top, slot, scratch[1], better)
         _set_cutoffs(candidates, slot, np.float64(top.values[slot, 0]))
         hits &= v.bits(v.load(scratch, (0, 0), LEAF_ROWS) <= candidates.cutoffs[CUTOFF, slot])
     count = candidates.counts[slot]
     while hits:
-        place = unsigned(v.lowest_bit(hits))
+        place = v.lowest_bit(hits)
         hits &= hits - 1
-        lower, upper = scratch[0, place], scratch[1, place]
-        count = _append(candidates, slot, count, visit.rows[place], lower, upper)
+        lower, upper = scratch[0, unsigned(place)], scratch[1, unsigned(place)]
+        count = _append(candidates, slot, count, visit.position + place, lower, upper)
     candidates.counts[slot] = count
 
 
 @subroutine
-def offer_row(candidates: Candidates, slot: int, row: int, lower: float, upper: float) -> None:
+def offer_row(candidates: Candidates, slot: int, position: int, lower: float, upper: float) -> None:
     if upper < candidates.uppers.values[slot, 0]:
         push(candidates.uppers, slot, upper)
         _set_cutoffs(candidates, slot, np.float64(candidates.uppers.values[slot, 0]))
-    candidates.counts[slot] = _append(candidates, slot, candidates.counts[slot], row, lower, upper)
+    count = candidates.counts[slot]
+    candidates.counts[slot] = _append(candidates, slot, count, position, lower, upper)
 
 
 @inline
@@ -162,28 +167,29 @@ def _allowed_among(allowed: Array, rows: Array, hits: int) -> int:
 
 
 @inline
-def _few_smallest(values: Vector, k: int) -> int:
+def _few_smallest(values: Vector, k: int, scratch: Array) -> int:
     """Mark the k smallest of 64 values and a few more, by ranking the least of every four."""
     least = v.minimum(*deinterleave(v.minimum(*deinterleave(values, 32)), 16))
-    ranks, rotated = v.splat(np.int32(0), 16), least
-    for _ in range(16):
-        ranks = v.where(least >= rotated, ranks + 1, ranks)
-        rotated = v.slide(rotated, rotated)
+    v.store(scratch, 0, least)
+    ranks = v.splat(np.int32(0), 16)
+    # A length that is not constant makes LLVM read these from memory, which is quicker.
+    for lane in range(len(scratch) // 4):
+        ranks = v.where(least >= scratch[lane], ranks + 1, ranks)
     return signed(v.bits(values <= v.smallest(v.where(ranks >= k, least, np.inf))))
 
 
 @inline
 def _append(
-    candidates: Candidates, slot: int, count: int, row: int, lower: float, upper: float
+    candidates: Candidates, slot: int, count: int, position: int, lower: float, upper: float
 ) -> int:
     """Add a candidate to the `count` that a slot has, and return how many it then has."""
-    place, capacity = unsigned(count), candidates.rows.shape[1]
-    candidates.rows[slot, place] = row
+    place, capacity = unsigned(count), candidates.positions.shape[1]
+    candidates.positions[slot, place] = position
     candidates.bounds[slot, place, 0], candidates.bounds[slot, place, 1] = lower, upper
     if count + 1 < capacity:
         return count + 1
     cutoff = candidates.cutoffs[CUTOFF, slot]
-    count = _drop_beyond(candidates.rows[slot], candidates.bounds[slot], cutoff)
+    count = _drop_beyond(candidates.positions[slot], candidates.bounds[slot], cutoff)
     if count > capacity * 3 // 4:
         _give_up(candidates, slot)
         return 0
@@ -191,11 +197,11 @@ def _append(
 
 
 @subroutine
-def _drop_beyond(rows: Array, bounds: Array, cutoff: float) -> int:
+def _drop_beyond(positions: Array, bounds: Array, cutoff: float) -> int:
     count = unsigned(0)
-    for i in range(len(rows)):
+    for i in range(len(positions)):
         lower = bounds[i, 0]
-        rows[count], bounds[count, 0], bounds[count, 1] = rows[i], lower, bounds[i, 1]
+        positions[count], bounds[count, 0], bounds[count, 1] = positions[i], lower, bounds[i, 1]
         count += unsigned(lower <= cutoff)
     return signed(count)
 
@@ -214,19 +220,23 @@ def close_slots(
         if top.ends[slot] > 1 and not is_given_up:
             finish(top, slot)
             _set_cutoffs(candidates, slot, np.float64(top.values[slot, 0]))
-        rows, bounds = candidates.rows[slot], candidates.bounds[slot]
+        positions, bounds = candidates.positions[slot], candidates.bounds[slot]
         cutoff, likely_bound = candidates.cutoffs[CUTOFF, slot], top.values[slot, 0]
         if is_tight or not top.k or candidates.facts[slot, FAR_SQUARE]:
             likely_bound = np.float32(np.inf)
         size = unsigned(found.starts[query])
         for turn in range(1 + (likely_bound < np.inf)):
             for i in range(candidates.counts[slot]):
-                found.rows[size], found.distances[size] = rows[i], bounds[i, 0]
+                found.rows[size], found.distances[size] = positions[i], bounds[i, 0]
                 size += unsigned((bounds[i, 0] <= cutoff) & ((bounds[i, 1] > likely_bound) == turn))
             if not turn:
                 out.likeliest[query] = -1 if is_given_up else signed(size) - found.starts[query]
         query += 1
         found.starts[query] = size
+    for entry in range(
+        unsigned(found.starts[query - (end - first)]), unsigned(found.starts[query])
+    ):
+        found.rows[entry] = candidates.numbers[np.uint32(found.rows[entry])]
 
 
 @kernel

@@ -16,6 +16,7 @@ from nearnet.neighbors.search.distances import Dense, new_tile
 from nearnet.neighbors.search.duplicates import Duplicates, find_duplicates
 from nearnet.neighbors.search.filter.candidates import (
     CUTOFF,
+    GROUP,
     Candidates,
     Filtered,
     Visit,
@@ -42,8 +43,6 @@ from nearnet.neighbors.search.top_k import first_bits
 
 Leaves: TypeAlias = FloatLeaves | IntegerLeaves
 
-# Queries travel in groups of this many, which share the cost of bringing a leaf to the cache.
-GROUP = 256
 # The most candidates that one thread makes room for.
 MOST_CANDIDATES = 2**21
 # With fewer columns, int16 and int8 would not repay the quantising, or its errors.
@@ -111,9 +110,10 @@ class FlatFilter(NamedTuple):
 
     def fill(self, leaves: Leaves, first: int, numbers: Array) -> None:
         """Put the rows with these numbers, LEAF_ROWS at a time, in the leaves from `first` on."""
-        scaled = self.scaler.allocate(LEAF_ROWS)
+        scaler = self.scaler._replace(box_columns=self.scaler.box_columns[:0])
+        scaled = scaler.allocate(LEAF_ROWS)
         encoded = leaves.new_encoded(scaled)
-        _fill(self.scaler, self.scan.rows, numbers, leaves, first, scaled, encoded)
+        _fill(scaler, self.scan.rows, numbers, leaves, first, scaled, encoded)
 
     def new_queries(self, exact: Dense, leaves: Leaves) -> Queries:
         """Make room for the forms of these queries that `prepare` fills in."""
@@ -125,10 +125,13 @@ class FlatFilter(NamedTuple):
         prepare(self.scaler, leaves, queries)
         return queries
 
-    def new_candidates(self, request: Request, slots: int, capacity: int) -> Candidates:
+    def new_candidates(
+        self, request: Request, numbers: Array, slots: int, capacity: int
+    ) -> Candidates:
         k, largest = request.limit.k, self.scan.formula.total_at(request.limit.radius)
         allowed, _ = request.mask.restrict(self.duplicates)
-        settings = self.scaler.tolerance, largest, allowed, k > 0 and self.dtype is not np.float32
+        serves_far = k > 0 and self.dtype is not np.float32
+        settings = self.scaler.tolerance, largest, numbers, allowed, serves_far
         return Candidates.allocate(settings, slots, capacity, k)
 
     def refining(self, exact: Dense, facts: Array, filtered: Filtered) -> tuple[Any, ...]:
@@ -192,7 +195,7 @@ class FlatFilter(NamedTuple):
         count, size = len(request.numbers), LEAF_ROWS * max(1, 2**14 // self.scaler.width)
         leaves = self.new_leaves(-(-min(size, len(rows)) // LEAF_ROWS))
         queries = self.prepared(request, leaves)
-        candidates = self.new_candidates(request, count, capacity)
+        candidates = self.new_candidates(request, rows, count, capacity)
         open_all(candidates, queries.facts)
         for part in blocks(len(rows), size):
             slots = np.flatnonzero(~np.isnan(candidates.cutoffs[CUTOFF, :count])).astype(np.uint32)
@@ -201,7 +204,7 @@ class FlatFilter(NamedTuple):
             numbers = rows[part]
             self.fill(leaves, 0, numbers)
             sizes = np.minimum(len(numbers) - np.arange(0, len(numbers), LEAF_ROWS), LEAF_ROWS)
-            visit_leaves(leaves, 0, numbers, sizes, queries.encoded, slots, candidates, False)
+            visit_leaves(leaves, 0, part.start, sizes, queries.encoded, slots, candidates, False)
         filtered = close_some(candidates, slice(0, count), self.dtype is np.float32)
         refine(*self.refining(queries.exact, queries.facts, filtered))
         return filtered.found, filtered.likeliest < 0, queries.facts[:, MARGIN]
@@ -232,22 +235,19 @@ def _fill(
 def visit_leaves(
     leaves: Any,
     first: int,
-    rows: Array,
+    position: int,
     sizes: Array,
     queries: Any,
     slots: Array,
     candidates: Candidates,
     is_mutual: bool,
 ) -> None:
-    """Take the queries in `slots` past the leaves from `first` on, given their rows and sizes.
-
-    If the visit is mutual, the row in each place of these leaves is the query in that slot.
-    """
+    """Take the queries in `slots` past the leaves from `first` on, which start at `position`."""
     for start in range(0, len(slots), GROUP):
         for i, size in enumerate(sizes):
-            leaf, group = first + i, slots[start : start + GROUP]
-            mutual_slot = leaf * LEAF_ROWS if is_mutual else -1
+            group = slots[start : start + GROUP]
             visit = Visit(
-                leaf, rows[i * LEAF_ROWS :], first_bits(size), signed(0), group, mutual_slot
+                first + i, position + i * LEAF_ROWS, first_bits(size), signed(0), group, is_mutual
             )
+            leaves.fetch_leaf(first + i + 1)
             leaves.filter_leaf(visit, queries, candidates)

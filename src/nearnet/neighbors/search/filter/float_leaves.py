@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.runtime.jit import method
+from nearnet.kernels.runtime.jit import inline, method, unsigned
 from nearnet.kernels.runtime.memory import aligned_empty
 from nearnet.kernels.simd import vectors as v
 from nearnet.neighbors.search.filter.candidates import Candidates, Visit, offer_leaf
@@ -34,10 +34,12 @@ class FloatLeaves(NamedTuple):
 
     @method
     def fill_leaf(self, leaf: int, scaled: Scaled, encoded: Array) -> None:
-        for column in range(encoded.shape[1]):
-            values = self.panels[leaf, column]
-            for place in range(LEAF_ROWS):
-                values[place] = encoded[place, column]
+        transpose(encoded, self.panels[leaf])
+
+    @method
+    def fetch_leaf(self, leaf: int) -> None:
+        """Start to bring a leaf from memory."""
+        fetch_start(self.panels, leaf)
 
     @method
     def filter_leaf(self, visit: Visit, queries: Array, candidates: Candidates) -> int:
@@ -45,9 +47,24 @@ class FloatLeaves(NamedTuple):
         norm = candidates.tolerance.norm
         for slot in visit.slots:
             totals = v.splat(np.float32(0), LEAF_ROWS)
-            query = queries[visit.first + slot]
-            for column in range(len(query)):
+            query = queries[unsigned(visit.first + slot)]
+            for column in range(unsigned(len(query))):
                 gaps = query[column] - v.load(self.panels, (visit.leaf, column, 0), LEAF_ROWS)
                 totals = norm.estimate(totals, gaps)
             offer_leaf(candidates, slot, visit, totals, totals)
         return len(visit.slots)
+
+
+@inline
+def transpose(source: Array, out: Array) -> None:
+    for column in range(len(out)):
+        for row in range(out.shape[1]):
+            # A vector of one lane keeps LLVM from using gather instructions, which are slow.
+            v.store(out, (column, row), v.load(source, (row, column), 1))
+
+
+@inline
+def fetch_start(panels: Array, panel: int) -> None:
+    """Prefetch the start of a panel. The processor foresees the rest by itself."""
+    for start in range(0, min(panels.shape[1] * panels.shape[2], 1024), 16):
+        v.prefetch(panels, (panel, 0, start))

@@ -7,9 +7,8 @@ from nearnet.kernels.runtime.threads import blocks, parallel_map
 from nearnet.neighbors.search.distances import Dense
 from nearnet.neighbors.search.duplicates import NO_DUPLICATES, find_duplicates, sample_numbers
 from nearnet.neighbors.search.filter.all_pairs import all_pairs_tasks, suits_all_pairs
-from nearnet.neighbors.search.filter.candidates import Candidates, Filtered
+from nearnet.neighbors.search.filter.candidates import GROUP, Candidates, Filtered
 from nearnet.neighbors.search.filter.flat import (
-    GROUP,
     MOST_CANDIDATES,
     FlatFilter,
     Leaves,
@@ -18,20 +17,24 @@ from nearnet.neighbors.search.filter.flat import (
 )
 from nearnet.neighbors.search.filter.float_leaves import FloatLeaves
 from nearnet.neighbors.search.filter.integer_leaves import IntegerLeaves
-from nearnet.neighbors.search.filter.pca import choose_axes, projection_error, relative_cost
+from nearnet.neighbors.search.filter.pca import (
+    FEWEST_AXES,
+    choose_axes,
+    projection_error,
+    relative_cost,
+)
 from nearnet.neighbors.search.filter.refine import refine
-from nearnet.neighbors.search.filter.scaling import MARGIN, Scaled
-from nearnet.neighbors.search.filter.traversal import BLOCK, Walk, traverse
+from nearnet.neighbors.search.filter.scaling import MARGIN
+from nearnet.neighbors.search.filter.traversal import Walk, traverse
 from nearnet.neighbors.search.filter.tree import LEAF_ROWS, MOST_COLUMNS, find_homes, grow_tree
 from nearnet.neighbors.search.listing import repeat_for_duplicates
 from nearnet.neighbors.search.ranking import Found, Limit
 from nearnet.neighbors.search.request import Plan, Request, Task
 
-# Up to this many columns, it counts for more that the queries of a group stay close together.
-_FEW_COLUMNS = 16
+# With floats, it counts for more that the queries of a group stay close together.
+_FLOAT_GROUP, _FEWEST_IN_GROUP = 128, 16
 # With fewer rows or columns than this, projecting a query costs more than it saves.
 _FEWEST_FOR_PCA = 4096, 48
-_TREE_AXES = 16
 _TRIAL_QUERIES, _TRIAL_K = 12, 10
 _SPARE_CANDIDATES = 2000
 # Queries that are prepared for these are only scaled.
@@ -43,9 +46,8 @@ class Index:
 
     def __init__(self, flat: FlatFilter, threads: int) -> None:
         self.flat = flat.at_least(np.int8)
-        self._group = BLOCK if flat.scaler.width <= _FEW_COLUMNS else GROUP
         self._block_rows = max(1, 2**17 // flat.scaler.width)
-        # The share of the leaves that a query must visit, as far as is known.
+        # The share of the leaves that boxes do not rule out, if a trial has measured it.
         self.visited_share = 0.0
         if (axes := self._choose_axes()) is not None:
             scaler = flat.scaler._replace(axes=axes, axis_error=2 * projection_error(axes))
@@ -60,29 +62,36 @@ class Index:
     def _sample(self, size: int) -> Array:
         return self.flat.distinct[sample_numbers(len(self.flat.distinct), size)]
 
-    def _scale(self, numbers: Array) -> Scaled:
-        return self.flat.scaler.rows(self.flat.scan.rows, numbers)
+    def _scale(self, numbers: Array) -> Array:
+        return self.flat.scaler.rows(self.flat.scan.rows, numbers).values
 
     def _choose_axes(self) -> Array | None:
         count, width = len(self.flat.distinct), self.flat.scaler.width
         if self.flat.dtype is np.float32 or np.less((count, width), _FEWEST_FOR_PCA).any():
             return None
-        return choose_axes(self._scale(self._sample(min(count // 8, 8 * width, 2048))).values)
+        return choose_axes(self._scale(self._sample(min(count // 8, 8 * width, 2048))))
 
     def _grow_tree(self, threads: int) -> None:
         numbers, scaler = self.flat.distinct, self.flat.scaler
-        columns = np.arange(_TREE_AXES if scaler.axes.size else scaler.width, dtype=np.int32)
+        columns = np.arange(FEWEST_AXES if scaler.axes.size else scaler.width, dtype=np.uint32)
         if len(columns) > MOST_COLUMNS:
-            spreads = np.abs(self._scale(self._sample(128)).values).mean(axis=0)
+            spreads = np.abs(self._scale(self._sample(128))).mean(axis=0)
             columns = columns[np.sort(np.argsort(-spreads)[:MOST_COLUMNS])]
+        self.flat = self.flat._replace(scaler=scaler._replace(box_columns=columns))
+        # This one makes the same points, for less work.
+        self._placer = self.flat._replace(scaler=self.flat.scaler.keeping_axes(FEWEST_AXES))
         points = np.empty((len(numbers), len(columns)), np.float32)
 
         def place(part: slice) -> None:
-            scaled = _tree_space(self._scale(numbers[part]))
-            points[part] = scaled if len(columns) == scaled.shape[1] else scaled.take(columns, 1)
+            points[part] = self._placer.scaler.rows(self.flat.scan.rows, numbers[part]).points
 
         parallel_map(place, blocks(len(numbers), self._block_rows), threads)
-        self.tree = grow_tree(points, numbers, columns, threads)
+        self.cuts, self.tree = grow_tree(points, numbers, threads)
+
+    def _homes(self, points: Array, k: int) -> Array:
+        homes = np.empty((len(points), 2), np.int32)
+        find_homes(self.cuts, points, k, homes)
+        return homes
 
     def _fill_leaves(self, threads: int) -> None:
         numbers = self.tree.rows
@@ -104,7 +113,6 @@ class Index:
         capacity = self.flat.capacity(_TRIAL_K, _SPARE_CANDIDATES)
         queries = self.flat.prepared(request, self.leaves)
         walk, candidates, filtered = self._allocate(request, queries, capacity)
-        find_homes(self.tree, walk.points, _TRIAL_K, walk.homes)
         count, visits, whole_visits = traverse(
             self.tree, self.leaves, queries.encoded, walk, candidates, 0, filtered
         )
@@ -119,11 +127,12 @@ class Index:
         # Measuring a needless candidate costs about as much as visiting a leaf and a half.
         if np.sort(sizes - tied)[3 * count // 4] > 40 + whole_visits / count / 1.5:
             return True
-        self.visited_share = whole_visits / count / len(self.tree.rows)
+        self.visited_share = visits / count / len(self.tree.rows)
         columns, axis_count = self.flat.scaler.axes.shape
         # These scattered queries get past the projection more often than a real group would.
         if axis_count and relative_cost(columns, axis_count, 0.8 * whole_visits / visits) > 1:
-            self.leaves, self.visited_share = self.leaves.without_projection(), 1.0
+            self.leaves = self.leaves.without_projection()
+            self.flat = self.flat._replace(scaler=self._placer.scaler)
         return False
 
     def tasks(self, request: Request) -> list[Task]:
@@ -149,22 +158,21 @@ class Index:
         """Sort the queries by their homes, so that those of a group go the same way."""
         count, k = len(request.numbers), request.limit.k
         capacity = self.flat.capacity(k, _SPARE_CANDIDATES)
-        if self.visited_share > 0.4 and suits_all_pairs(self.flat, request):
+        if self.visited_share > 0.6 and suits_all_pairs(self.flat, request):
             return all_pairs_tasks(self.flat, self.tree, self.leaves, request, self._task)
-        if count > BLOCK and len(self.tree.rows) > 1:
-
-            def locate(part: slice) -> Array:
-                points = _tree_space(self.flat.prepared(request.part(part), _NO_LEAVES).scaled)
-                homes = np.empty(len(points), np.int32)
-                find_homes(self.tree, points, k, homes)
-                return self.tree.leaves.take(homes)
-
-            parts = blocks(count, min(self._block_rows, 2**13))
-            leaves = np.concatenate(parallel_map(locate, parts, request.threads))
-            order = np.sort(leaves.astype(np.int64) << 32 | request.numbers).astype(np.int32)
-            request = request._replace(numbers=order)
         size = self._task_size(count, k, capacity, request.threads)
-        return [self._task(request.part(part), capacity) for part in blocks(count, size)]
+        if count <= _FEWEST_IN_GROUP or len(self.tree.children) == 1:
+            return [self._task(request.part(part), capacity) for part in blocks(count, size)]
+
+        def locate(part: slice) -> Array:
+            queries = self._placer.prepared(request.part(part), _NO_LEAVES)
+            return self._homes(queries.scaled.points, k)
+
+        parts = blocks(count, min(self._block_rows, 2**13))
+        homes = np.concatenate(parallel_map(locate, parts, request.threads))
+        order = np.sort(homes[:, 0].astype(np.int64) << 32 | np.arange(count)) & 0xFFFFFFFF
+        parts = [order[part] for part in blocks(count, size)]
+        return [self._task(request.part(part), capacity, homes.take(part, 0)) for part in parts]
 
     def _task_size(self, count: int, k: int, capacity: int, threads: int) -> int:
         """Cut the queries into equal tasks, enough to balance and each worth a thread's while."""
@@ -175,30 +183,30 @@ class Index:
         return -(-count // tasks)
 
     def _group_size(self, capacity: int) -> int:
-        in_time = max(3 * self.flat.most_pairs() // len(self.flat.distinct), BLOCK)
-        return max(1, min(self._group, in_time, MOST_CANDIDATES // capacity))
+        in_time = max(3 * self.flat.most_pairs() // len(self.flat.distinct), _FEWEST_IN_GROUP)
+        group = _FLOAT_GROUP if self.flat.dtype is np.float32 else GROUP
+        return max(1, min(group, in_time, MOST_CANDIDATES // capacity))
 
     def _allocate(
-        self, request: Request, queries: Queries, capacity: int
+        self, request: Request, queries: Queries, capacity: int, homes: Array | None = None
     ) -> tuple[Walk, Candidates, Filtered]:
         count, k = len(request.numbers), request.limit.k
         group = min(self._group_size(capacity), count)
         walk = Walk(
-            _tree_space(queries.scaled),
-            np.empty(count, np.int32),
+            queries.scaled.points,
+            self._homes(queries.scaled.points, k) if homes is None else homes,
             queries.facts,
             self.flat.dtype is np.float32,
             self.flat.most_pairs(),
             *Walk.new_scratch(self.tree, group),
         )
         size = group * capacity + (count - 1) * (2 * k + 32 if k else 64)
-        candidates = self.flat.new_candidates(request, group, capacity)
+        candidates = self.flat.new_candidates(request, self.tree.rows.ravel(), group, capacity)
         return walk, candidates, Filtered.allocate(count, size)
 
-    def _task(self, request: Request, capacity: int) -> Task:
+    def _task(self, request: Request, capacity: int, homes: Array | None = None) -> Task:
         queries = self.flat.prepared(request, self.leaves)
-        walk, candidates, out = self._allocate(request, queries, capacity)
-        find_homes(self.tree, walk.points, request.limit.k, walk.homes)
+        walk, candidates, out = self._allocate(request, queries, capacity, homes)
         start, is_given_up = 0, np.empty(len(request.numbers), bool)
         while start < len(is_given_up):
             count, _, _ = traverse(
@@ -224,12 +232,8 @@ class Index:
         walk, candidates, out = self._allocate(request, queries, capacity)
         calls = [
             (prepare, self.flat.scaler, self.leaves, queries),
-            (find_homes, self.tree, walk.points, k, walk.homes),
+            (find_homes, self.cuts, walk.points, k, walk.homes),
             (traverse, self.tree, self.leaves, queries.encoded, walk, candidates, 0, out),
             (refine, *self.flat.refining(exact, queries.facts, out)),
         ]
         return Plan(calls, out.found, request.mask.restrict(self.flat.duplicates)[1])
-
-
-def _tree_space(scaled: Scaled) -> Array:
-    return scaled.projected if scaled.projected.shape[1] else scaled.values

@@ -9,30 +9,49 @@ from typing import NamedTuple
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.runtime.jit import inline, signed, unsigned
+from nearnet.kernels.runtime.jit import inline, signed, subroutine, unsigned
+from nearnet.kernels.runtime.memory import aligned_empty
 from nearnet.kernels.simd import vectors as v
 from nearnet.kernels.simd.lanes import deinterleave
 from nearnet.kernels.simd.vectors import Vector
 from nearnet.neighbors.search.filter.candidates import (
     CUTOFF,
+    GROUP,
     RADIUS,
     Candidates,
     Visit,
     offer_leaf,
     offer_row,
 )
-from nearnet.neighbors.search.filter.panels import Panels, fill_panel, is_trusted, multiply
+from nearnet.neighbors.search.filter.panels import (
+    Panels,
+    fetch_panel,
+    fill_panel,
+    is_trusted,
+    multiply,
+)
 from nearnet.neighbors.search.filter.quantization import ERROR, SQUARE, STEP, Quantized, quantize
 from nearnet.neighbors.search.filter.scaling import FAR_SQUARE, Scaled
 from nearnet.neighbors.search.filter.tree import LEAF_ROWS
+
+# A query that has got past the projection so many times running tries it at only some leaves.
+_STREAK, _LEAVES_PER_TRY = 3, 8
+
+
+class Scratch(NamedTuple):
+    """What one thread needs during a visit."""
+
+    products: Array
+    is_near: Array  # for each slot tested
+    slots: Array  # two lists
+    scores: Array  # of the slots that are near
 
 
 class Encoded(NamedTuple):
     projected: Quantized
     whole: Quantized
-    numbers: Array  # where the queries are rows too, the row number of each
-    products: Array  # scratch space
-    passed: Array  # scratch space for the slots that get past the projection
+    streaks: Array  # how many leaves running each query has been near in the projection
+    scratch: Scratch
 
 
 class IntegerLeaves(NamedTuple):
@@ -53,10 +72,16 @@ class IntegerLeaves(NamedTuple):
         return Encoded(
             self.projected.new_quantized(count if len(self.projected.words) else 0),
             self.whole.new_quantized(count),
-            np.empty(0, np.int32),
-            self.whole.new_products(),
-            np.empty(count, np.uint32),
+            np.zeros(count, np.int32),
+            self.new_scratch(min(count, GROUP)),
         )
+
+    def new_scratch(self, group: int) -> Scratch:
+        slots, scores = (
+            np.empty((2, group + 1), np.uint32),
+            aligned_empty((group, LEAF_ROWS), np.float32),
+        )
+        return Scratch(self.whole.new_products(), np.empty(group, bool), slots, scores)
 
     def encode_queries(self, scaled: Scaled, encoded: Encoded) -> None:
         if len(self.projected.words):
@@ -68,29 +93,76 @@ class IntegerLeaves(NamedTuple):
             fill_panel(self.projected, leaf, scaled.projected, encoded.projected)
         fill_panel(self.whole, leaf, scaled.values, encoded.whole)
 
+    def fetch_leaf(self, leaf: int) -> None:
+        fetch_panel(self.projected if len(self.projected.words) else self.whole, leaf)
+
     def filter_leaf(self, visit: Visit, queries: Encoded, candidates: Candidates) -> int:
-        slots, products = visit.slots, queries.products
-        for is_whole in range(len(self.projected.words) == 0, 2):
-            panels = self.whole if is_whole else self.projected
-            quantized = queries.whole if is_whole else queries.projected
-            start, passed = signed(0), unsigned(0)
-            while start < len(slots):
-                some = slots[start:]
-                count = multiply(panels, visit.leaf, quantized, visit.first, some, products)
-                for i in range(count):
-                    slot = some[i]
-                    facts = quantized.facts[visit.first + slot]
-                    scores = _scores(panels, visit.leaf, products[i], facts[STEP])
-                    is_near = _any_near(panels, visit, scores, facts, candidates.cutoffs, slot)
-                    if not is_whole:
-                        queries.passed[passed] = slot
-                        passed += unsigned(is_near)
-                    elif is_near:
-                        _offer(panels, visit, scores, facts, queries.numbers, candidates, slot)
-                start += count
-            if not is_whole:
-                slots = queries.passed[:passed]
+        slots, radii, scratch = visit.slots, candidates.cutoffs[RADIUS], queries.scratch
+        if len(self.projected.words):
+            slots = scratch.slots[1][: _list_past_projection(self.projected, visit, queries, radii)]
+        _mark_near(self.whole, queries.whole, visit, slots, radii, scratch, np.True_)
+        count = signed(0)
+        for i in range(len(slots)):
+            scratch.slots[0, unsigned(count)] = slots[i]
+            count += scratch.is_near[i]
+        for i in range(count):
+            slot, scores = scratch.slots[0, i], v.load(scratch.scores, (i, 0), LEAF_ROWS)
+            facts = queries.whole.facts[unsigned(visit.first + slot)]
+            _offer(self.whole, visit, scores, facts, candidates, slot)
         return len(slots)
+
+
+@inline
+def _list_past_projection(panels: Panels, visit: Visit, queries: Encoded, radii: Array) -> int:
+    """List the slots that must meet the leaf in all columns, and return how many."""
+    scratch, streaks = queries.scratch, queries.streaks[visit.first :]
+    tested, passed = scratch.slots[0], scratch.slots[1]
+    longest = _STREAK if visit.leaf % _LEAVES_PER_TRY else 2**31
+    tests = count = unsigned(0)
+    for slot in visit.slots:
+        tested[tests] = passed[count] = slot
+        tests += unsigned(streaks[slot] < longest)
+        count += unsigned(streaks[slot] >= longest)
+    _mark_near(panels, queries.projected, visit, tested[:tests], radii, scratch, np.False_)
+    for i in range(tests):
+        slot = passed[count] = tested[i]
+        streaks[slot] = (streaks[slot] + 1) * scratch.is_near[i]
+        count += unsigned(scratch.is_near[i])
+    return signed(count)
+
+
+@subroutine
+def _mark_near(
+    panels: Panels,
+    queries: Quantized,
+    visit: Visit,
+    slots: Array,
+    radii: Array,
+    scratch: Scratch,
+    keeps_scores: np.bool_,
+) -> None:
+    """Test each slot's pruning radius on a leaf, as if each row had the leaf's largest error."""
+    leaf, first, products = visit.leaf, visit.first, scratch.products
+    start, count, leaf_error = signed(0), unsigned(0), panels.errors[leaf]
+    while start < len(slots):
+        some = slots[unsigned(start) :]
+        done = multiply(panels, leaf, queries, first, some, products)
+        for i in range(done):
+            query, radius = unsigned(first + some[i]), radii[some[i]]
+            scores = _scores(panels, leaf, products[i], queries.facts[query, STEP])
+            square, errors = queries.facts[query, SQUARE], queries.facts[query, ERROR] + leaf_error
+            if visit.is_mutual:
+                own = np.float32(0) if np.isnan(radius) else radius
+                larger = v.maximum(v.load(radii, visit.position, LEAF_ROWS), own) + errors
+                excess, limit = v.fma(-larger, larger, scores), -square
+            else:
+                excess, limit = scores, (radius + errors) * (radius + errors) - square
+            least = v.minimum(*deinterleave(v.minimum(*deinterleave(excess, 32)), 16))
+            near = scratch.is_near[unsigned(start + i)] = v.bits(least <= limit) != 0
+            if keeps_scores and near:
+                v.store(scratch.scores, (count, 0), scores)
+                count += unsigned(1)
+        start += done
 
 
 @inline
@@ -103,26 +175,11 @@ def _scores(panels: Panels, leaf: int, products: Array, query_step: float) -> Ve
 
 
 @inline
-def _any_near(
-    panels: Panels, visit: Visit, scores: Vector, facts: Array, cutoffs: Array, slot: int
-) -> bool:
-    """A quick test against the pruning radius, as if each row had the leaf's largest error."""
-    radius, errors = cutoffs[RADIUS, slot], facts[ERROR] + panels.errors[unsigned(visit.leaf)]
-    if visit.mutual_slot >= 0:
-        own = np.float32(0) if np.isnan(radius) else radius
-        radii = v.maximum(v.load(cutoffs, (RADIUS, visit.mutual_slot), LEAF_ROWS), own) + errors
-        return bool(v.bits(scores <= v.fma(radii, radii, -facts[SQUARE])))
-    least = v.minimum(*deinterleave(v.minimum(*deinterleave(scores, 32)), 16))
-    return bool(v.bits(least <= (radius + errors) * (radius + errors) - facts[SQUARE]))
-
-
-@inline
 def _offer(
     panels: Panels,
     visit: Visit,
     scores: Vector,
     facts: Array,
-    numbers: Array,
     candidates: Candidates,
     slot: int,
 ) -> None:
@@ -137,14 +194,14 @@ def _offer(
         distances = v.sqrt(v.maximum(scores + facts[SQUARE], 0))
         lowers, uppers = v.maximum(distances - errors, 0), distances + errors
         lowers, uppers = lowers * lowers, uppers * uppers
-    if visit.mutual_slot >= 0:
-        cutoffs = v.load(candidates.cutoffs, (CUTOFF, visit.mutual_slot), LEAF_ROWS)
+    if visit.is_mutual:
+        cutoffs = v.load(candidates.cutoffs, (CUTOFF, visit.position), LEAF_ROWS)
         hits, scratch = v.bits(lowers <= cutoffs), candidates.scratch
         v.store(scratch, (0, 0), lowers)
         v.store(scratch, (1, 0), uppers)
         while hits:
             place = v.lowest_bit(hits)
             hits &= hits - 1
-            other = np.uint32(visit.mutual_slot + place)
-            offer_row(candidates, other, numbers[slot], scratch[0, place], scratch[1, place])
+            other = np.uint32(visit.position + place)
+            offer_row(candidates, other, signed(slot), scratch[0, place], scratch[1, place])
     offer_leaf(candidates, slot, visit, lowers, uppers)

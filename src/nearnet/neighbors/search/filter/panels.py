@@ -14,6 +14,7 @@ from nearnet.kernels.runtime.memory import aligned_empty
 from nearnet.kernels.simd import vectors as v
 from nearnet.kernels.simd.amx import HAS_TILES, TILE, multiply_tiles
 from nearnet.kernels.simd.dot_products import HAS_BYTE_PRODUCTS, add_products
+from nearnet.neighbors.search.filter.float_leaves import fetch_start, transpose
 from nearnet.neighbors.search.filter.quantization import (
     ERROR,
     LARGEST_BYTE,
@@ -63,15 +64,15 @@ class Panels(NamedTuple):
 def fill_panel(panels: Panels, leaf: int, rows: Array, scratch: Quantized) -> None:
     quantize(rows, scratch, signed(LARGEST_BYTE * holds_bytes(panels.like)))
     for strip in range(_STRIPS):
-        words = scratch.words[strip * _STRIP :]
-        for word in range(panels.words.shape[1]):
-            values = panels.words[leaf * _STRIPS + strip, word]
-            for place in range(_STRIP):
-                values[place] = words[place, word]
-    for fact in range(3):
-        for place in range(LEAF_ROWS):
-            panels.facts[leaf, fact, place] = scratch.facts[place, fact]
+        transpose(scratch.words[strip * _STRIP :], panels.words[leaf * _STRIPS + strip])
+    transpose(scratch.facts, panels.facts[leaf])
     panels.errors[leaf] = v.largest(v.load(panels.facts, (leaf, ERROR, 0), LEAF_ROWS))
+
+
+@inline
+def fetch_panel(panels: Panels, leaf: int) -> None:
+    fetch_start(panels.words, leaf * _STRIPS)
+    fetch_start(panels.facts, leaf)
 
 
 @inline
@@ -94,7 +95,7 @@ def multiply(
     return min(_QUERIES_AT_ONCE, len(slots))
 
 
-@subroutine
+@inline
 def _multiply(
     panels: Panels,
     leaf: int,

@@ -10,9 +10,8 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import kernel, subroutine, unsigned
 from nearnet.kernels.simd import vectors as v
 
-# Axes come in multiples of this, which fills whole vectors.
-FEWEST_AXES = 32
-_AXIS_COUNTS = (FEWEST_AXES, 64, 96, 128)
+FEWEST_AXES = 16
+_AXIS_COUNTS = (FEWEST_AXES, 32, 64, 96, 128)
 _TRIAL_QUERIES = 32
 # Testing a leaf's products costs as much as this many more columns would.
 _TEST_COST = 32
@@ -20,23 +19,24 @@ _TEST_COST = 32
 
 @subroutine
 def project(rows: Array, axes: Array, out: Array) -> None:
-    """Write `rows @ axes`, four rows at a time, for a multiple of FEWEST_AXES axes."""
+    """Write `rows @ axes`, four rows at a time."""
     lanes, last = v.lanes_in(axes, 2), len(rows) - 1
     for axis in range(0, axes.shape[1], lanes):
+        left = axes.shape[1] - axis
         for top in range(0, len(rows), 4):
             a, b = unsigned(top), unsigned(min(top + 1, last))
             c, d = unsigned(min(top + 2, last)), unsigned(min(top + 3, last))
             sums_a = sums_b = sums_c = sums_d = v.splat(np.float32(0), lanes)
             for column in range(unsigned(len(axes))):
-                part = v.load(axes, (column, axis), lanes)
+                part = v.load_first(axes, (column, axis), lanes, left)
                 sums_a = v.fma(part, rows[a, column], sums_a)
                 sums_b = v.fma(part, rows[b, column], sums_b)
                 sums_c = v.fma(part, rows[c, column], sums_c)
                 sums_d = v.fma(part, rows[d, column], sums_d)
-            v.store(out, (a, axis), sums_a)
-            v.store(out, (b, axis), sums_b)
-            v.store(out, (c, axis), sums_c)
-            v.store(out, (d, axis), sums_d)
+            v.store_first(out, (a, axis), sums_a, left)
+            v.store_first(out, (b, axis), sums_b, left)
+            v.store_first(out, (c, axis), sums_c, left)
+            v.store_first(out, (d, axis), sums_d, left)
 
 
 @kernel
@@ -46,11 +46,9 @@ def _project(rows: Array, axes: Array, out: Array) -> None:
 
 def _product(left: Array, right: Array) -> Array:
     """Multiply matrices without BLAS, whose spinning threads would get in the way of ours."""
-    padded = np.zeros((len(right), right.shape[1] + -right.shape[1] % FEWEST_AXES), np.float32)
-    padded[:, : right.shape[1]] = right
-    out = np.empty((len(left), padded.shape[1]), np.float32)
-    _project(np.ascontiguousarray(left), padded, out)
-    return np.ascontiguousarray(out[:, : right.shape[1]])
+    out = np.empty((len(left), right.shape[1]), np.float32)
+    _project(np.ascontiguousarray(left), np.ascontiguousarray(right), out)
+    return out
 
 
 def projection_error(axes: Array) -> float:
@@ -62,9 +60,8 @@ def projection_error(axes: Array) -> float:
 def choose_axes(sample: Array) -> Array | None:
     """Find axes in half of these scaled rows, if they would save much work on the other half."""
     columns = sample.shape[1]
-    most = max(min(columns, len(sample) // 2) // 3, FEWEST_AXES)
-    counts = [count for count in _AXIS_COUNTS if count <= most]
-    if len(sample) < 4 * _TRIAL_QUERIES or columns > 2**15:
+    counts = [count for count in _AXIS_COUNTS if 3 * count <= min(columns, len(sample) // 2)]
+    if not counts or columns > 2**15:
         return None
     axes = leading_axes(sample[::2], counts[-1])
     queries, rows = np.split(np.ascontiguousarray(sample[1::2]), [_TRIAL_QUERIES])
@@ -76,9 +73,9 @@ def choose_axes(sample: Array) -> Array | None:
     queries, rows = _product(queries, axes), _product(rows, axes)
     costs = {}
     for count in counts:
-        passed = np.mean(_squared_distances(rows[:, :count], queries[:, :count]) <= nearest)
-        # One row that passes brings its whole leaf with it.
-        costs[count] = relative_cost(columns, count, 3 * passed)
+        # A leaf passes if any of its rows does, and so about as often as one row comes close.
+        passed = np.mean(_squared_distances(rows[:, :count], queries[:, :count]) <= 1.3 * nearest)
+        costs[count] = relative_cost(columns, count, 1.2 * passed)
     best = min(costs, key=costs.__getitem__)
     return np.ascontiguousarray(axes[:, :best]) if costs[best] < 1 else None
 

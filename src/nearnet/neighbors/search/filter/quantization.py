@@ -63,8 +63,11 @@ def quantize(rows: Array, out: Quantized, offset: int) -> None:
     """Quantise the rows, and add `offset` to each integer."""
     columns = rows.shape[1]
     segment = SEGMENT if has_short_sums(out.integers) else columns
+    # In a loop of its own, one row's step is worked out while the next row is read.
     for row in range(len(rows)):
-        step = _choose_step(rows, row, out.integers)
+        out.facts[row, STEP] = _choose_step(rows, row, out.integers)
+    for row in range(len(rows)):
+        step = out.facts[row, STEP]
         errors, squares = v.splat(np.float32(0), 16), v.splat(np.int32(0), 16)
         for part in range(out.starts.shape[1]):
             sums = v.splat(np.int32(0), 16)
@@ -76,29 +79,33 @@ def quantize(rows: Array, out: Quantized, offset: int) -> None:
                 errors, squares = v.fma(lost, lost, errors), squares + whole * whole
                 v.store(out.integers, (row, start), v.convert(whole + offset, out.integers.dtype))
                 sums += whole
-            first, last = _sum_halves(sums * -LARGEST_BYTE)
             if has_short_sums(out.integers):
+                first, last = _sum_halves(sums * -LARGEST_BYTE)
                 out.starts[row, part] = first & 0xFFFF | last << 16
             else:
-                out.starts[row, part] = first + last if holds_bytes(out.integers) else 0
+                out.starts[row, part] = v.total(sums) * -LARGEST_BYTE * holds_bytes(out.integers)
         square = np.float64(step) ** 2 * v.total(squares)
-        out.facts[row, STEP], out.facts[row, SQUARE] = step, square
+        out.facts[row, SQUARE] = square
         out.facts[row, ERROR] = np.sqrt(v.total(errors)) + _ROOT_ROUNDING * np.sqrt(square)
 
 
 @inline
 def _choose_step(rows: Array, row: int, like: Array) -> np.float32:
     peaks = v.splat(np.float32(0), 16)
-    square = half_square = 0.0
+    all_squares, half_square = peaks, 0.0
     for part in range(0, rows.shape[1], SEGMENT):
         squares = v.splat(np.float32(0), 16)
         for start in range(part, min(part + SEGMENT, rows.shape[1]), 16):
             values = _load(rows, row, start)
             peaks, squares = v.maximum(peaks, v.absolute(values)), v.fma(values, values, squares)
-        first, last = _sum_halves(squares)
-        square, half_square = square + first + last, max(half_square, first, last)
+        all_squares += squares
+        if has_short_sums(like):
+            first, last = _sum_halves(squares)
+            half_square = max(half_square, first, last)
     largest = LARGEST_BYTE if holds_bytes(like) else 32767
-    step = max(v.largest(peaks) / largest, np.sqrt(square) / _LONGEST_ROW, 2.0**-60)
+    step = max(v.largest(peaks) * (1 / largest), 2.0**-60)
+    if largest * largest * rows.shape[1] > _LONGEST_ROW**2:
+        step = max(step, np.sqrt(v.total(all_squares)) * (1 / _LONGEST_ROW))
     if has_short_sums(like):
         step = max(step, np.sqrt(half_square) / _LONGEST_HALF_SEGMENT)
     return np.float32(step)

@@ -5,6 +5,7 @@ import numpy as np
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import kernel, signed, unsigned
 from nearnet.kernels.simd import vectors as v
+from nearnet.kernels.simd.lanes import as_mask
 from nearnet.neighbors.search.distances import (
     TILE_ROWS,
     Dense,
@@ -14,6 +15,7 @@ from nearnet.neighbors.search.distances import (
 )
 from nearnet.neighbors.search.filter.candidates import Filtered
 from nearnet.neighbors.search.filter.scaling import GAIN, MARGIN, Tolerance
+from nearnet.neighbors.search.top_k import first_bits
 
 
 @kernel
@@ -39,7 +41,7 @@ def refine(
             for i in range(unsigned(start), unsigned(stop)):
                 found.rows[unsigned(size)] = found.rows[i]
                 size += found.distances[i] <= cutoff
-            farthest = -np.inf
+            farthest = v.splat(-np.inf, TILE_ROWS)
             for run in range(first, size, TILE_ROWS):
                 length = min(TILE_ROWS, size - run)
                 for place in range(length):
@@ -48,12 +50,12 @@ def refine(
                     later = later if later < size else min(later - size + stop, last)
                     row, upcoming = found.rows[unsigned(run + place)], found.rows[unsigned(later)]
                     copy_to_tile(tile, place, rows, signed(row), signed(upcoming))
-                v.store(tile, (0, 0), tile_totals(tile, queries, query, formula))
-                for place in range(length):
-                    found.distances[unsigned(run + place)] = formula.report(tile[0, place])
-                    farthest = max(farthest, tile[0, place])
+                totals = tile_totals(tile, queries, query, formula)
+                v.store_first(found.distances, run, formula.report_each(totals), length)
+                is_row = as_mask(first_bits(length), TILE_ROWS)
+                farthest = v.where(is_row, v.maximum(farthest, totals), farthest)
             if stop < end:
-                scaled = farthest * facts[query, GAIN] + tolerance.offset
+                scaled = v.largest(farthest) * facts[query, GAIN] + tolerance.offset
                 radius = tolerance.pruning_radius(scaled, facts[query, MARGIN])
                 cutoff = tolerance.norm.unroot(radius)
             start, stop = stop, end

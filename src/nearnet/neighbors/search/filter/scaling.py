@@ -57,7 +57,8 @@ class Tolerance(NamedTuple):
         """How far away a row that matters can seem, if k rows seem to be within `kth_total`."""
         if not kth_total < self.ceiling:
             return np.inf
-        return self.stretch * (self.norm.root(max(kth_total, 0.0) + self.slack) + margin) + margin
+        distance = v.total(self.norm.root(v.splat(max(kth_total, 0.0) + self.slack, 1)))
+        return float(self.stretch * (distance + margin) + margin)
 
 
 class Scaler(NamedTuple):
@@ -79,6 +80,7 @@ class Scaler(NamedTuple):
     needs_exact: bool  # whether the metric jumps at the least change, as Hamming distance does
     axes: Array = np.empty((0, 0), np.float32)  # of the PCA projection, if there is one
     axis_error: float = 0.0  # the share of a query's length by which that can move a distance
+    box_columns: Array = np.empty(0, np.uint32)  # for the tree, of the projection if there is one
 
     @classmethod
     def plan(cls, rows: Dense, formula: Formula) -> "Scaler | None":
@@ -135,8 +137,11 @@ class Scaler(NamedTuple):
             *padded, extra_column, width, tolerance, scale**norm.p, longest, far_square, needs_exact
         )
 
+    def keeping_axes(self, count: int) -> "Scaler":
+        return self._replace(axes=np.ascontiguousarray(self.axes[:, :count]))
+
     def allocate(self, count: int) -> "Scaled":
-        widths = self.width, self.axes.shape[1]
+        widths = self.width, self.axes.shape[1], len(self.box_columns)
         return Scaled(*(np.zeros((count, width), np.float32) for width in widths))
 
     def rows(self, rows: Dense, numbers: Array) -> "Scaled":
@@ -148,6 +153,7 @@ class Scaler(NamedTuple):
 class Scaled(NamedTuple):
     values: Array
     projected: Array  # on the scaler's axes, if it has any
+    points: Array  # in the tree's columns, if there is a tree
 
 
 def _lengths(values: Array) -> Array:
@@ -178,7 +184,7 @@ def scale_rows(scaler: Scaler, rows: Dense, numbers: Array, out: Scaled) -> None
         extra = scaler.extra_column[row] if len(scaler.extra_column) else 0.0
         factor = factor_of(rows.factors, row)
         _scale_row(scaler, rows.values, np.int64(row), np.int64(upcoming), factor, extra, out, i)
-    project(out.values[: len(numbers)], scaler.axes, out.projected)
+    _derive(scaler, out)
 
 
 @inline
@@ -233,4 +239,15 @@ def scale_queries(scaler: Scaler, queries: Dense, out: Scaled, facts: Array) -> 
         facts[query, MARGIN] = margin if is_usable else np.inf
         facts[query, FAR_SQUARE] = square if square > scaler.far_square else 0.0
         facts[query, GAIN] = gain
+    _derive(scaler, out)
+
+
+@subroutine
+def _derive(scaler: Scaler, out: Scaled) -> None:
+    """Fill in the projection and the tree's points."""
     project(out.values, scaler.axes, out.projected)
+    source = out.projected if scaler.axes.size else out.values
+    for row in range(len(out.points)):
+        for i in range(len(scaler.box_columns)):
+            # A vector of one lane keeps LLVM from using gather instructions, which are slow.
+            v.store(out.points, (row, i), v.load(source, (row, scaler.box_columns[i]), 1))

@@ -1,8 +1,8 @@
 """Taking a group of near queries through the tree together.
 
-A vector tests one box against sixteen queries, and a leaf is read once for all that reach it. So
-the same walk is a k-d tree search where boxes rule out most leaves, and a blocked matrix product
-where they rule out none.
+A vector tests one query against all the boxes in a node, and a leaf is read once for all the
+queries that reach it. So the same walk is a tree search where boxes rule out most leaves, and a
+blocked matrix product where they rule out none.
 """
 
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ import numpy as np
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import inline, kernel, signed, unsigned
 from nearnet.kernels.simd import vectors as v
+from nearnet.kernels.simd.lanes import as_mask
 from nearnet.neighbors.search.filter.candidates import (
     BOX_CUTOFF,
     Candidates,
@@ -20,30 +21,34 @@ from nearnet.neighbors.search.filter.candidates import (
     close_slots,
     open_slots,
 )
-from nearnet.neighbors.search.filter.tree import LEAF_ROWS, Tree
+from nearnet.neighbors.search.filter.tree import FANOUT, LEAF_ROWS, Tree
 from nearnet.neighbors.search.top_k import first_bits
 
-BLOCK = 16
+# What is kept for each node on the way down: its first child, a bit for each child that is still to
+# be visited, and how many queries came to it.
+_FIRST_CHILD, _WAITING, _COUNT = range(3)
+_PLACES = np.arange(FANOUT, dtype=np.int32)
 
 
 class Walk(NamedTuple):
-    """The queries, in order of their homes, and scratch space for one group of them."""
+    """The queries, in order of their homes, and scratch space for each depth of the tree."""
 
-    points: Array  # the queries as the tree sees them
-    homes: Array
+    points: Array  # (queries, box columns)
+    homes: Array  # (queries, 2): the range of leaves to visit first
     facts: Array
     is_tight: bool  # see `close_slots`
     most_pairs: int  # to filter in one call
-    transposed: Array  # (blocks, box columns, BLOCK): the group's points
-    stack: Array  # for each node to visit: its number, then for each block a bit for each query
-    slots: Array
+    path: Array  # (depth, 3)
+    slots: Array  # (depth, group): the queries that came to the node
+    totals: Array  # (depth, group + 1, FANOUT): from each of those to each box, and last their sum
 
     @staticmethod
     def new_scratch(tree: Tree, group: int) -> tuple[Array, Array, Array]:
-        blocks = -(-group // BLOCK)
-        transposed = np.zeros((blocks, len(tree.columns), BLOCK), np.float32)
-        stack = np.empty((group + tree.depth + 2, 1 + blocks), np.int32)
-        return transposed, stack, np.empty(group, np.uint32)
+        return (
+            np.empty((tree.depth, 3), np.int64),
+            np.empty((tree.depth + 1, group + 1), np.uint32),
+            np.empty((tree.depth, group + 1, FANOUT), np.float32),
+        )
 
 
 @kernel
@@ -62,95 +67,102 @@ def traverse(
     """
     first, visits, whole_visits = start, 0, 0
     while first < len(walk.homes) and whole_visits * LEAF_ROWS < walk.most_pairs:
-        if out.found.starts[first - start] + candidates.rows.size > len(out.found.rows):
+        if out.found.starts[first - start] + candidates.positions.size > len(out.found.rows):
             break
-        size = min(len(walk.slots), len(walk.homes) - first)
+        size = min(len(candidates.positions), len(walk.homes) - first)
         open_slots(candidates, walk.facts[first : first + size])
-        top = _start(tree, walk, first, size)
-        while top >= 0:
-            node = _narrow(tree, walk, candidates, first, top)
-            if node >= 0 and tree.children[node]:
-                _push_children(tree, walk, node, first + size // 2, top)
-                top += 1
+        homes = walk.homes[first : first + size]
+        # Each query goes to its home first. `housed` counts those that have, and the root as one.
+        housed = node = home_end = count = signed(0)
+        depth = signed(-1)
+        while housed <= size or depth >= 0:
+            if node + 1 < home_end:
+                node += 1
+            elif housed < size:
+                node, home_end = signed(homes[housed, 0]), signed(homes[housed, 1])
+                count = _list_housemates(homes, housed, walk.slots[0])
+                housed += count
+            elif housed == size:
+                node, count, housed, home_end = tree.top_node, size, size + 1, signed(0)
+                for slot in range(size):
+                    walk.slots[0, slot] = slot
+            elif walk.path[depth, _WAITING]:
+                node, count = _next_child(walk, candidates.cutoffs[BOX_CUTOFF], depth)
+            else:
+                depth -= 1
                 continue
-            if node >= 0:
-                slots, leaf = walk.slots[: _list_slots(walk, top)], signed(tree.leaves[node])
-                filled = first_bits(signed(tree.sizes[node]))
-                visit = Visit(leaf, tree.rows[leaf], filled, first, slots, signed(-1))
-                visits += len(slots)
+            slots = walk.slots[unsigned(depth + 1)][:count]
+            if count and node >= len(tree.rows):
+                depth += 1
+                _enter(tree, walk, candidates, node - len(tree.rows), first, slots, depth)
+            elif count:
+                if depth >= 0 and walk.path[depth, _WAITING]:
+                    leaves.fetch_leaf(walk.path[depth, _FIRST_CHILD] + _nearest_child(walk, depth))
+                filled = first_bits(tree.sizes[unsigned(node)])
+                visit = Visit(node, node * LEAF_ROWS, filled, first, slots, np.False_)
+                visits += count
                 whole_visits += leaves.filter_leaf(visit, queries, candidates)
-            top -= 1
         close_slots(candidates, signed(0), size, out, first - start, walk.is_tight)
         first += size
     return first - start, visits, whole_visits
 
 
 @inline
-def _start(tree: Tree, walk: Walk, first: int, size: int) -> int:
-    """Stack the root for everyone, and above it each query's home, marked by a flipped number."""
-    top = 0
-    for column in range(walk.stack.shape[1]):
-        walk.stack[0, column] = 0
-    for slot in range(size):
-        query, block, lane = first + slot, slot // BLOCK, slot % BLOCK
-        for i, column in enumerate(tree.columns):
-            walk.transposed[block, i, lane] = walk.points[query, column]
-        if walk.stack[top, 0] != ~walk.homes[query]:
-            top += 1
-            for column in range(walk.stack.shape[1]):
-                walk.stack[top, column] = 0 if column else ~walk.homes[query]
-        walk.stack[0, 1 + block] |= 1 << lane
-        walk.stack[top, 1 + block] |= 1 << lane
-    return top
+def _list_housemates(homes: Array, first: int, slots: Array) -> int:
+    """List the slots from `first` on that have its home, and return how many there are."""
+    count = signed(0)
+    for slot in range(unsigned(first), unsigned(len(homes))):
+        if homes[slot, 0] != homes[first, 0] or homes[slot, 1] != homes[first, 1]:
+            break
+        slots[unsigned(count)] = slot
+        count += 1
+    return count
 
 
 @inline
-def _narrow(tree: Tree, walk: Walk, candidates: Candidates, first: int, top: int) -> int:
-    """Drop from the top of the stack the queries that need not go there.
-
-    Returns the node, or -1 if none is left.
-    """
-    entry = walk.stack[unsigned(top)]
-    node = unsigned(max(entry[0], ~entry[0]))
-    anyone = 0
-    for block in range(len(walk.transposed)):
-        active = signed(entry[1 + block])
-        if not active:
-            continue
-        totals = v.splat(np.float32(0), BLOCK)
-        for column in range(len(tree.columns)):
-            values = v.load(walk.transposed, (block, column, 0), BLOCK)
-            inside = v.maximum(values, tree.boxes[node, 0, column])
-            inside = v.minimum(inside, tree.boxes[node, 1, column])
-            totals = candidates.tolerance.norm.estimate(totals, values - inside)
-        active &= v.bits(totals <= v.load(candidates.cutoffs, (BOX_CUTOFF, block * BLOCK), BLOCK))
-        start = first + block * BLOCK
-        # A query has been to its home already, unless this is that first visit.
-        active &= ~v.bits(
-            v.load_first(walk.homes, start, BLOCK, len(walk.homes) - start) == entry[0]
-        )
-        entry[1 + block] = active
-        anyone |= active
-    return signed(node) if anyone else -1
+def _enter(
+    tree: Tree, walk: Walk, candidates: Candidates, node: int, first: int, slots: Array, depth: int
+) -> None:
+    """Measure from each query to the box of each child of an inner node."""
+    boxes, out = tree.boxes[unsigned(node)], walk.totals[unsigned(depth)]
+    first_child, end = tree.children[unsigned(node), 0], tree.children[unsigned(node), 1]
+    children = v.load(_PLACES, 0, FANOUT) + first_child
+    sums, waiting = v.splat(np.float32(0), FANOUT), 0
+    for i in range(len(slots)):
+        query, totals = unsigned(first + slots[i]), v.splat(np.float32(0), FANOUT)
+        for column in range(unsigned(len(boxes))):
+            value = walk.points[query, column]
+            inside = v.maximum(v.load(boxes, (column, 0, 0), FANOUT), value)
+            inside = v.minimum(inside, v.load(boxes, (column, 1, 0), FANOUT))
+            totals = candidates.tolerance.norm.estimate(totals, value - inside)
+        sums += totals
+        is_home = (children >= walk.homes[query, 0]) & (children < walk.homes[query, 1])
+        totals = v.where(is_home, np.nan, totals)
+        v.store(out, (i, 0), totals)
+        waiting |= v.bits(totals <= candidates.cutoffs[BOX_CUTOFF, slots[i]])
+    v.store(out, (len(out) - 1, 0), v.minimum(sums, np.inf))
+    path = walk.path[unsigned(depth)]
+    path[_FIRST_CHILD], path[_COUNT] = first_child, len(slots)
+    path[_WAITING] = waiting & first_bits(signed(end - first_child))
 
 
 @inline
-def _push_children(tree: Tree, walk: Walk, node: int, leader: int, top: int) -> None:
-    """Put a node's children in its place, with the one on the leading query's side on top."""
-    is_upper = walk.points[leader, tree.cut_columns[node]] >= tree.cut_values[node]
-    below, above = walk.stack[unsigned(top)], walk.stack[unsigned(top + 1)]
-    for column in range(len(below)):
-        above[column] = below[column]
-    below[0], above[0] = tree.children[node] + (not is_upper), tree.children[node] + is_upper
+def _nearest_child(walk: Walk, depth: int) -> int:
+    """Which of the waiting children is nearest to the group."""
+    waiting = walk.path[unsigned(depth), _WAITING]
+    sums = v.load(walk.totals, (depth, walk.totals.shape[1] - 1, 0), FANOUT)
+    sums = v.where(as_mask(waiting, FANOUT), sums, np.inf)
+    return signed(v.lowest_bit(v.bits(sums == v.smallest(sums)) & waiting))
 
 
 @inline
-def _list_slots(walk: Walk, top: int) -> int:
-    count = unsigned(0)
-    for block in range(len(walk.transposed)):
-        active = signed(walk.stack[unsigned(top), 1 + block])
-        while active:
-            walk.slots[count] = block * BLOCK + v.lowest_bit(active)
-            count += unsigned(1)
-            active &= active - 1
-    return signed(count)
+def _next_child(walk: Walk, cutoffs: Array, depth: int) -> tuple[int, int]:
+    """Take the nearest waiting child, and list the queries that still need it."""
+    path, totals = walk.path[unsigned(depth)], walk.totals[unsigned(depth)]
+    child = _nearest_child(walk, depth)
+    path[_WAITING] ^= 1 << child
+    above, below, count = walk.slots[unsigned(depth)], walk.slots[unsigned(depth + 1)], unsigned(0)
+    for i in range(unsigned(path[_COUNT])):
+        slot = below[count] = above[i]
+        count += unsigned(totals[i, unsigned(child)] <= cutoffs[slot])
+    return path[_FIRST_CHILD] + child, signed(count)

@@ -1,7 +1,8 @@
-"""A k-d tree over a few columns of the scaled rows, with a box around each node.
+"""A k-d tree over a few columns of the scaled rows, searched as a hierarchy of bounding boxes.
 
-Where boxes rule little out, the tree still brings each query to near rows first, so that the filter
-rejects more of the rest.
+Binary cuts put the rows in leaves, and find a query's place among them. For the search, several
+levels of cuts are merged into one node, whose boxes one vector can test at once. Where boxes rule
+little out, the tree still brings each query to near rows first, which tightens its cutoff early.
 """
 
 from typing import NamedTuple
@@ -10,60 +11,86 @@ import numpy as np
 
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import inline, kernel, signed, unsigned
+from nearnet.kernels.runtime.memory import aligned_empty
 from nearnet.kernels.runtime.threads import blocks, parallel_map
 from nearnet.kernels.simd import vectors as v
 from nearnet.neighbors.search.top_k import partition, select
 
 LEAF_ROWS = 64
+FANOUT = 16
 MOST_COLUMNS = 32
 
-# Larger nodes are cut at their mean, which keeps equal values together. Smaller ones are cut at
+# Larger ranges are cut at their mean, which keeps equal values together. Smaller ones are cut at
 # the nearest multiple of LEAF_ROWS, which fills the leaves.
 _ALIGNED_BELOW = 2048
 _SAMPLE = 32
 
 
-class Tree(NamedTuple):
-    """Node 0 is the root. The arrays from `children` to `leaves` have an entry for each node."""
+class Cuts(NamedTuple):
+    """The binary tree. Each array has an entry for each node, and node 0 is the root."""
 
     children: Array  # the lower child, which the upper one follows; 0 for a leaf
-    cut_columns: Array
-    cut_values: Array
-    sizes: Array
-    boxes: Array  # (nodes, 2, len(columns)): the least and greatest values
-    leaves: Array  # the number of the node's first leaf
-    columns: Array  # the columns that the boxes cover
+    columns: Array
+    values: Array
+    leaves: Array  # (nodes, 2): the range of the leaves under it
+
+
+class Tree(NamedTuple):
+    """The hierarchy of boxes. Its nodes are numbered from the leaves up, so the root is last."""
+
     rows: Array  # (leaves, LEAF_ROWS); a leaf that is not full repeats its last row
+    sizes: Array  # of the leaves
+    children: Array  # (inner nodes, 2): the range of each one's children
+    boxes: Array  # (inner nodes, columns, 2, FANOUT): its children's least and greatest values
+    top_node: int
     depth: int
 
 
-def grow_tree(points: Array, numbers: Array, columns: Array, threads: int) -> Tree:
-    """Build a tree, a level at a time, over `points`: the `columns` of the rows with `numbers`."""
+def grow_tree(points: Array, numbers: Array, threads: int) -> tuple[Cuts, Tree]:
+    """Cut the `points`, which stand for the rows with these `numbers`, a level at a time."""
     # The low half of an entry is a point's number, and the high half is its key in the last cut.
     entries = np.arange(len(points), dtype=np.int64)
     ranges = np.array([[0, len(points)]])
     levels = []
     while len(ranges):
-        cuts = _cut_level(points, entries, ranges, threads)
-        levels.append((ranges, *cuts))
-        halves = np.column_stack([ranges[:, 0], cuts[0], cuts[0], ranges[:, 1]])
-        ranges = halves[cuts[0] > 0].reshape(-1, 2)
-    ranges, middles, cut_columns, cut_values = map(np.concatenate, zip(*levels, strict=True))
+        middles, columns, values = _cut_level(points, entries, ranges, threads)
+        levels.append((ranges, middles, columns, values))
+        halves = np.column_stack([ranges[:, 0], middles, middles, ranges[:, 1]])
+        ranges = halves[middles > 0].reshape(-1, 2)
+    ranges, middles, columns, values = map(np.concatenate, zip(*levels, strict=True))
     is_cut = middles > 0
-    leaf_starts = np.sort(ranges[~is_cut, 0])
-    tree = Tree(
-        children=np.where(is_cut, 2 * is_cut.cumsum() - 1, 0).astype(np.int32),
-        cut_columns=columns[cut_columns],
-        cut_values=cut_values,
-        sizes=(ranges[:, 1] - ranges[:, 0]).astype(np.int32),
-        boxes=np.empty((len(ranges), 2, len(columns)), np.float32),
-        leaves=np.searchsorted(leaf_starts, ranges[:, 0]).astype(np.int32),
-        columns=columns,
-        rows=np.empty((len(leaf_starts), LEAF_ROWS), np.int32),
-        depth=len(levels),
+    edges = np.append(np.sort(ranges[~is_cut, 0]), len(points))
+    children = np.where(is_cut, 2 * is_cut.cumsum() - 1, 0).astype(np.int32)
+    cuts = Cuts(children, columns, values, np.searchsorted(edges, ranges).astype(np.int32))
+    rows = np.empty((len(edges) - 1, LEAF_ROWS), np.int32)
+    boxes = np.empty((len(rows), 2, points.shape[1]), np.float32)
+    parallel_map(
+        lambda part: _fill(points, numbers, entries, edges[part.start :], rows[part], boxes[part]),
+        blocks(len(rows), 1024),
+        threads,
     )
-    _fill(tree, points, numbers, entries, ranges)
-    return tree
+    return cuts, Tree(rows, np.diff(edges), *_nest_boxes(cuts, boxes))
+
+
+def _nest_boxes(cuts: Cuts, boxes: Array) -> tuple[Array, Array, int, int]:
+    """From the leaves up, make a node of each largest subtree that holds at most FANOUT nodes."""
+    parents = np.append(0, np.flatnonzero(cuts.children).repeat(2))
+    first_leaves, first_node = np.arange(len(boxes)), 0
+    children, nested = [], []
+    while len(boxes) > 1 or not children:
+        ranges = np.searchsorted(first_leaves, cuts.leaves)
+        fits = ranges[:, 1] - ranges[:, 0] <= FANOUT
+        starts = np.sort(ranges[fits & ~fits[parents], 0]) if not fits[0] else np.zeros(1, int)
+        ends = np.append(starts[1:], len(boxes))
+        children.append(np.column_stack([starts, ends]) + first_node)
+        # The last child fills the places that are spare.
+        members = boxes[np.minimum(starts[:, None] + np.arange(FANOUT), ends[:, None] - 1)]
+        nested.append(members.transpose(0, 3, 2, 1))
+        first_leaves, first_node = first_leaves[starts], first_node + len(boxes)
+        boxes = np.stack([members[:, :, 0].min(axis=1), members[:, :, 1].max(axis=1)], axis=1)
+    joined = aligned_empty((sum(map(len, nested)), *nested[0].shape[1:]), np.float32)
+    np.concatenate(nested, out=joined)
+    return np.concatenate(children).astype(np.int32), joined, first_node, len(children)
 
 
 def _cut_level(
@@ -141,41 +168,47 @@ def _key(value: float) -> int:
 
 
 @kernel
-def _fill(tree: Tree, points: Array, numbers: Array, entries: Array, ranges: Array) -> None:
-    """Write the rows of each leaf, and the boxes from the leaves up."""
+def _fill(
+    points: Array, numbers: Array, entries: Array, edges: Array, rows: Array, boxes: Array
+) -> None:
+    """Write the rows and the box of each leaf."""
     width = points.shape[1]
-    for node in range(len(ranges) - 1, -1, -1):
+    for leaf in range(len(rows)):
         low = v.splat(np.float32(np.inf), MOST_COLUMNS)
         high = -low
-        if tree.children[node]:
-            for child in range(tree.children[node], tree.children[node] + 2):
-                low = v.minimum(low, v.load_first(tree.boxes, (child, 0, 0), MOST_COLUMNS, width))
-                high = v.maximum(high, v.load_first(tree.boxes, (child, 1, 0), MOST_COLUMNS, width))
-        else:
-            for place in range(LEAF_ROWS):
-                point = np.uint32(entries[min(ranges[node, 0] + place, ranges[node, 1] - 1)])
-                tree.rows[tree.leaves[node], place] = numbers[point]
-                values = v.load_first(points, (point, 0), MOST_COLUMNS, width)
-                low, high = v.minimum(low, values), v.maximum(high, values)
-        v.store_first(tree.boxes, (node, 0, 0), low, width)
-        v.store_first(tree.boxes, (node, 1, 0), high, width)
+        for place in range(LEAF_ROWS):
+            point = np.uint32(entries[unsigned(min(edges[leaf] + place, edges[leaf + 1] - 1))])
+            rows[leaf, place] = numbers[point]
+            values = v.load_first(points, (point, 0), MOST_COLUMNS, width)
+            low, high = v.minimum(low, values), v.maximum(high, values)
+        v.store_first(boxes, (leaf, 0, 0), low, width)
+        v.store_first(boxes, (leaf, 1, 0), high, width)
 
 
 @kernel
-def find_homes(tree: Tree, points: Array, k: int, homes: Array) -> None:
-    """Find each query's *home*: the smallest node on its way down that holds well over k rows."""
+def find_homes(cuts: Cuts, points: Array, k: int, homes: Array) -> None:
+    """Find each query's *home*: the last node on its way down that holds well over k rows.
+
+    A home is given as the range of its leaves.
+    """
+    fewest_leaves = (2 * k + LEAF_ROWS - 1) // LEAF_ROWS
     # Several queries go down together, so that each one's wait for memory hides the others'.
     for first in range(0, len(homes), 16):
-        last = min(first + 16, len(homes))
-        for query in range(first, last):
-            homes[query] = 0
+        queries = range(unsigned(first), unsigned(min(first + 16, len(homes))))
+        for query in queries:
+            homes[query, 0] = 0
         moved = True
         while moved:
             moved = False
-            for query in range(unsigned(first), unsigned(last)):
-                node = np.uint32(homes[query])
-                is_upper = points[query, np.uint32(tree.cut_columns[node])] >= tree.cut_values[node]
-                child = np.uint32(tree.children[node] + (is_upper & (tree.children[node] > 0)))
-                moves = (child > 0) & (tree.sizes[child] >= 2 * k)
-                homes[query] = child if moves else node
+            for query in queries:
+                node = np.uint32(homes[query, 0])
+                is_upper = points[query, np.uint32(cuts.columns[node])] >= cuts.values[node]
+                child = np.uint32(cuts.children[node] + (is_upper & (cuts.children[node] > 0)))
+                moves = child > 0
+                if fewest_leaves > 1:
+                    moves &= cuts.leaves[child, 1] - cuts.leaves[child, 0] >= fewest_leaves
+                homes[query, 0] = child if moves else node
                 moved |= moves
+        for query in queries:
+            node = np.uint32(homes[query, 0])
+            homes[query, 0], homes[query, 1] = cuts.leaves[node, 0], cuts.leaves[node, 1]
