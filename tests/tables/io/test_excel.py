@@ -1,3 +1,4 @@
+import zipfile
 from datetime import date
 
 import pytest
@@ -74,6 +75,19 @@ def test_a_stray_cell_or_far_formatting_is_ignored(tmp_path, cell, stray):
             sheet.write_row(number, 0, row)
         sheet.write(cell, stray, book.add_format({"bold": True}))
     assert read_table(tmp_path / "far.xlsx").rows() == [(1.5, "a"), (2.5, "b")]
+
+
+def test_a_stray_cell_in_an_ods_sheet_is_refused_before_it_is_loaded(tmp_path):
+    with zipfile.ZipFile(tmp_path / "far.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr(
+            "content.xml",
+            '<table:table ><table:table-row table:number-rows-repeated="65535"/><table:table-row>'
+            '<table:table-cell table:number-columns-repeated="255"/>'
+            '<table:table-cell office:value-type="string"/>',
+        )
+    with pytest.raises(NearnetError, match="row 65,536 and column 256"):
+        read_table(tmp_path / "far.ods")
 
 
 def test_cells_strewn_over_a_huge_sheet_are_refused(tmp_path):

@@ -55,8 +55,12 @@ def find_strange(
         else:
             rows = column.unreadable(cells, numbers[:, place])
         if len(rows):
-            is_series = isinstance(cells, pl.Series)
-            words = as_text(cells[rows[:100]]) if is_series else [cells[row] for row in rows[:100]]
+            first = rows[:100].tolist()
+            words = (
+                as_text(cells[first])
+                if isinstance(cells, pl.Series)
+                else [cells[at] for at in first]
+            )
             found[column] = Strange(len(rows), int(rows[0]), list(dict.fromkeys(map(str, words))))
     return found
 

@@ -1,4 +1,4 @@
-"""What fastexcel does not tell of an .xlsx workbook, or cannot bear in one."""
+"""What fastexcel does not tell of a zipped workbook, or cannot bear in one."""
 
 import io
 import re
@@ -33,6 +33,8 @@ def open_workbook(path: Path) -> tuple[bytes, dict[str, SheetNotes]]:
     if not content.startswith(b"PK"):
         return content, {}
     archive, notes, mended = zipfile.ZipFile(io.BytesIO(content)), {}, {}
+    if "content.xml" in archive.namelist():
+        _check_ods_extent(archive.read("content.xml"))
     if "xl/workbook.xml" not in archive.namelist():
         return content, {}
     book, links = (archive.read(f"xl/{it}") for it in ("workbook.xml", "_rels/workbook.xml.rels"))
@@ -85,10 +87,7 @@ def _without_strays(xml: bytes) -> bytes:
     usual = np.sort(places, axis=0)[max(len(places) // 2, len(places) - 1 - _MOST_STRAYS)]
     rows, columns = usual + 2 * _MOST_STRAYS
     if usual.prod() > most:
-        raise NearnetError(
-            f"a sheet is nearly empty, but reaches to row {places[:, 0].max():,.0f} and column "
-            f"{places[:, 1].max():,.0f}; delete the cells that are far from the table"
-        )
+        raise _too_sparse(*places.max(axis=0))
     strays: list[str] = []
 
     def unless_far(cell: re.Match[bytes]) -> bytes:
@@ -100,6 +99,31 @@ def _without_strays(xml: bytes) -> bytes:
     xml = _CELL.sub(unless_far, xml)
     notice(f"ignored the cells far from the table, at {listed(strays, 3)}")
     return xml
+
+
+def _check_ods_extent(xml: bytes) -> None:
+    """An .ods sheet says how often a row or a cell repeats, which only empty ones do at length."""
+    if len(xml) > 2**24 or not re.search(rb'rows-repeated="\d{3}', xml):
+        return
+    for sheet in xml.split(b"<table:table ")[1:]:
+        row = column = rows = columns = 0
+        for kind, attributes in re.findall(
+            rb"<table:(?:covered-)?table-(row|cell)\b([^>]*)", sheet
+        ):
+            stated = re.search(rb'-repeated="(\d+)', attributes)
+            count = int(stated[1]) if stated else 1
+            row, column = (row + count, 0) if kind == b"row" else (row, column + count)
+            if b"value-type" in attributes:
+                rows, columns = row, max(columns, column)
+        if rows * columns > max(FREE_SHEET_CELLS, len(xml)):
+            raise _too_sparse(rows, columns)
+
+
+def _too_sparse(rows: float, columns: float) -> NearnetError:
+    return NearnetError(
+        f"a sheet is nearly empty, but reaches to row {rows:,.0f} and column {columns:,.0f}; "
+        "delete the cells that are far from the table"
+    )
 
 
 def _number(letters: bytes) -> int:
