@@ -103,7 +103,8 @@ def test_a_new_category_is_predicted_and_counted(predict, customers):
 
 @pytest.mark.parametrize("spend", [pl.col("spend") * 100, pl.lit(None)])
 def test_a_column_in_cents_or_empty_is_named(predict, customers, spend):
-    line, *_ = predict(customers[120:].with_columns(spend=spend)).err.splitlines()
+    line, *others = predict(customers[120:].with_columns(spend=spend)).err.splitlines()
+    assert '"spend"' not in "".join(others)
     assert line.startswith("warning: ")
     assert '"spend"' in line
 

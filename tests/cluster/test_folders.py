@@ -188,7 +188,7 @@ def test_a_changed_column_gets_one_warning_for_all_files(folder_of):
         cluster.predict(
             None, model, folder_of("new", clouds(700).with_columns(pl.col("x") * 100)), "o"
         )
-    assert sum('"x" may be in another unit' in str(one.message) for one in warnings) == 1
+    assert sum('"x"' in str(one.message) for one in warnings) == 1
     with pytest.raises(NearnetError, match="shards"):
         export_onnx(model, "m.onnx", include_rows=True)
 

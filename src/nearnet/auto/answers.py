@@ -78,7 +78,7 @@ def predict_file(
             write = frames.extend if is_kept else partial(write_batches, path=output)  # type: ignore[arg-type]
             counts = queries.map("Predicting", partial(_write, columns, write))
         total = sum(counts, AnswerCounts())
-        total.report(adapter)
+        total.report(adapter, queries.drift)
     if reasons and adapter.classes is not None and len(adapter.classes) == 2:
         notice(
             f"a reason's figure is what it adds to the probability of {quoted(adapter.classes[1])}"

@@ -111,7 +111,7 @@ def evaluate(
         columns = names if study else [target, *filter(None, [id_column, weight])]
         marker = _Marker(adapter, target, weight, columns, most / max(most, queries.rows))
         marks = _pooled(queries.map("Scoring", marker.mark))
-        marks.counts.report(adapter)
+        marks.counts.report(adapter, queries.drift)
 
         (labels, kept, truth), totals = scorer_for(adapter).resolve(
             marks.tally, marks.cells[target]

@@ -20,7 +20,7 @@ from nearnet.outofcore.folder import File, Folder, partition_folder, run_with_dr
 from nearnet.tables.frames import as_frame, find_column
 from nearnet.tables.io.options import Options
 from nearnet.tables.io.reading import Source, read_batches
-from nearnet.tables.schema.drift import watching
+from nearnet.tables.schema.drift import Drift, counting
 from nearnet.tables.schema.retyping import in_format
 from nearnet.tables.schema.schema import Typed
 
@@ -54,14 +54,14 @@ class AnswerCounts:
     def __add__(self, other: "AnswerCounts") -> "AnswerCounts":
         return AnswerCounts(*(one + vars(other)[name] for name, one in vars(self).items()))
 
-    def report(self, model: Adapter) -> None:
+    def report(self, model: Adapter, drift: Drift) -> None:
         """Say how classes were picked, if that is unusual, and how the rows have drifted."""
         if decision := model.describe_decision():
             notice(decision)
-        for message in (
-            model.inspector.shifts(np.asarray(self.histograms)) if model.inspector else ()
-        ):
-            warnings.warn(message, NearnetWarning, stacklevel=3)
+        drift.report()
+        if inspector := model.inspector:
+            for message in inspector.shifts(np.asarray(self.histograms), drift.named):
+                warnings.warn(message, NearnetWarning, stacklevel=3)
 
 
 @contextmanager
@@ -150,8 +150,8 @@ class StreamedQueries:
             raise NearnetError("the table has no rows")
 
     def map(self, description: str, task: Callable[[Iterable[Step]], Result]) -> list[Result]:
-        """Give the task all the steps, and then say how their rows differ from training's."""
-        with watching():
+        """Give the task all the steps, and count in `drift` how their rows differ."""
+        with counting() as self.drift:
             return [task(self._steps())]
 
     def _steps(self) -> Iterator[Step]:
@@ -176,12 +176,12 @@ class FolderQueries:
             model.shards.check_present()
             # Where the files are too few to go round, the workers are left free to search.
             workers = HERE if len(self.partitions) < workers.slots else workers
-        self._workers = workers
+        self._workers, self.drift = workers, Drift()
 
     def map(self, description: str, task: Callable[[Iterable[Step]], Result]) -> Iterator[Result]:
         """Give a task the steps of each partition."""
         on_files = partial(_composed, task, self._steps)
-        return run_with_drift(self._workers, description, on_files, self.partitions)
+        return run_with_drift(self._workers, description, on_files, self.partitions, self.drift)
 
 
 def _composed(

@@ -10,7 +10,6 @@ from nearnet.base.progress import show_progress
 from nearnet.cli import options as shared
 from nearnet.cli.files import check_outputs, load_model
 from nearnet.cli.messages import say, show, show_json
-from nearnet.cli.scheduler import Scheduler, connected
 from nearnet.tables.phrases import counted, quoted
 
 
@@ -30,7 +29,7 @@ def evaluate(
     rename: shared.Rename = None,
     json: shared.Json = False,
     jobs: shared.Jobs = None,
-    scheduler: Scheduler = None,
+    scheduler: shared.Scheduler = None,
     positive: shared.Positive = None,
     threshold: shared.Threshold = None,
     reading: shared.Reading,
@@ -49,7 +48,7 @@ def evaluate(
     from nearnet.tables.io.reading import source_name
 
     loaded = load_model(model, jobs, positive, threshold)
-    with connected(scheduler) as workers, show_progress():
+    with shared.connected(scheduler) as workers, show_progress():
         result = assessment.evaluate(
             loaded,
             data,

@@ -1,7 +1,8 @@
 """Arguments and groups of options that several commands share."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
+from nearnet.base.workers import Workers
 from nearnet.tables.io.options import Options
 
 if TYPE_CHECKING:
@@ -32,6 +34,10 @@ Target = Annotated[
 Report = Annotated[Path | None, Option(metavar="HTML", help="Also write a report with charts.")]
 Json = Annotated[bool, Option("--json", metavar="", help="Print the result as one JSON object.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", help="Threads; by default, all.")]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Work on this Dask cluster, such as tcp://HOST:8786."),
+]
 Overwrite = Annotated[
     bool, Option("--overwrite", metavar="", help="Replace a file that nearnet did not write.")
 ]
@@ -46,6 +52,18 @@ Rename = Annotated[
     ),
 ]
 Seed = Annotated[int, Option(metavar="N", min=0, help="The same seed, the same result.")]
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[Workers | None]:
+    """Give the scheduler's workers, or None if there is no address."""
+    if address is None:
+        yield None
+        return
+    from nearnet.cluster.dask_map import connect, workers_of
+
+    with connect(address) as client:
+        yield workers_of(client)
 
 
 def renamings(pairs: list[str] | None) -> dict[str, str]:

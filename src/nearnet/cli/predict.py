@@ -10,7 +10,6 @@ from nearnet.base.errors import notice
 from nearnet.base.progress import show_progress
 from nearnet.cli import options as shared
 from nearnet.cli.files import check_outputs, load_model
-from nearnet.cli.scheduler import Scheduler, connected
 from nearnet.tables.phrases import counted
 
 
@@ -51,7 +50,7 @@ def predict(
     rename: shared.Rename = None,
     overwrite: shared.Overwrite = False,
     jobs: shared.Jobs = None,
-    scheduler: Scheduler = None,
+    scheduler: shared.Scheduler = None,
     positive: shared.Positive = None,
     threshold: shared.Threshold = None,
     reading: shared.Reading,
@@ -74,7 +73,10 @@ def predict(
 
     loaded = load_model(model, jobs, positive, threshold)
     # A bar would be drawn through the answers if they reached the terminal, even by a pipe.
-    with connected(scheduler) as workers, show_progress(bool(output) or sys.stdout.seekable()):
+    with (
+        shared.connected(scheduler) as workers,
+        show_progress(bool(output) or sys.stdout.seekable()),
+    ):
         from nearnet.auto.answers import predict_file
 
         rows = predict_file(

@@ -10,7 +10,6 @@ from nearnet.base.progress import show_progress
 from nearnet.cli import options as shared
 from nearnet.cli.files import check_outputs
 from nearnet.cli.messages import show, show_json
-from nearnet.cli.scheduler import Scheduler, connected
 from nearnet.report.wording import percent
 from nearnet.tables.phrases import amount, counted, quoted
 
@@ -38,7 +37,7 @@ def sweep(
     json: shared.Json = False,
     seed: Annotated[int, Option(hidden=True)] = 0,
     jobs: shared.Jobs = None,
-    scheduler: Scheduler = None,
+    scheduler: shared.Scheduler = None,
     scratch: Annotated[
         Path | None,
         Option(metavar="FOLDER", help="For the shards of a folder's rows; by default, here."),
@@ -61,7 +60,7 @@ def sweep(
     from nearnet.auto.sources import open_labelled
     from nearnet.auto.sweeping import sweep_table
 
-    with connected(scheduler) as workers, show_progress():
+    with shared.connected(scheduler) as workers, show_progress():
         table = open_labelled(data, target, task, reading.options(), workers, jobs)
         target = table.target
         curve, rows = sweep_table(

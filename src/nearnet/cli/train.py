@@ -11,7 +11,6 @@ from nearnet.cli import options as shared
 from nearnet.cli.files import check_outputs, unused_model_path
 from nearnet.cli.info import model_facts
 from nearnet.cli.messages import show, show_json
-from nearnet.cli.scheduler import Scheduler, connected
 from nearnet.tables.phrases import counted, listed, quoted
 
 if TYPE_CHECKING:
@@ -50,7 +49,7 @@ def train(
     json: shared.Json = False,
     seed: shared.Seed = 0,
     jobs: shared.Jobs = None,
-    scheduler: Scheduler = None,
+    scheduler: shared.Scheduler = None,
     test: Annotated[Path | None, shared.scoring("DATA", "Score on this file.")] = None,
     group: Annotated[
         str | None, shared.scoring("COLUMN", "Keep a person's or site's rows together.")
@@ -104,7 +103,7 @@ def train(
 
     from nearnet.auto import training
 
-    with connected(scheduler) as workers, show_progress():
+    with shared.connected(scheduler) as workers, show_progress():
         table = training.open_training_table(
             data, target, task, reading.options(), workers, jobs, output, predictions, **roles
         )

@@ -60,9 +60,12 @@ def run_task(
     try:
         with thread_limit(min(threads, worker.state.nthreads)):
             return pack(_function(name, job)(unpack(item))), notices
-    except FileNotFoundError as error:
+    except (FileNotFoundError, NearnetError) as error:
+        absent = error.__cause__ if isinstance(error, NearnetError) else error
+        if not isinstance(absent, FileNotFoundError):
+            raise
         raise NearnetError(
-            f"the worker {worker.address} cannot find {error.filename}; every worker needs the "
+            f"the worker {worker.address} cannot find {absent.filename}; every worker needs the "
             "same storage at the same path"
         ) from error
     finally:

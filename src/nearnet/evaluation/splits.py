@@ -6,8 +6,6 @@ A unit is a set of rows that must stay on one side: the duplicates of a row, or 
 from zlib import adler32, crc32
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import blocks
@@ -94,6 +92,10 @@ def linked(groups: Array, others: Array) -> Array:
     >>> linked(np.array([0, 0, 1, 2]), np.array([0, 1, 1, 2])).tolist()
     [0, 0, 0, 1]
     """
+    # Predicting needs only this module's fingerprints, and SciPy's graphs are slow to import.
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     count = int(groups.max()) + 1
     size = count + int(others.max()) + 1
     links = coo_array((np.ones(len(groups), bool), (groups, count + others)), (size, size))

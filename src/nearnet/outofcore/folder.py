@@ -122,14 +122,16 @@ def is_parquet(source: Source) -> bool:
 
 
 def run_with_drift(
-    workers: Workers, description: str, task: Callable[[Item], Result], items: Sequence[Item]
+    workers: Workers,
+    description: str,
+    task: Callable[[Item], Result],
+    items: Sequence[Item],
+    total: Drift,
 ) -> Iterator[Result]:
-    """Run tasks that replay a schema, and say once, at the end, how all their rows differ."""
-    total = Drift()
+    """Run tasks that replay a schema, and add up in `total` how their rows differ from it."""
     for result, drift in workers.run(description, partial(_counted, task), items):
         total.add(drift)
         yield result
-    total.report()
 
 
 def _counted(task: Callable[[Item], Result], item: Item) -> tuple[Result, Drift]:

@@ -31,6 +31,7 @@ from nearnet.outofcore.folder import (
 from nearnet.outofcore.shuffle import Runs, SortedRows, cut_up, write_runs
 from nearnet.outofcore.texts import read_texts, write_texts
 from nearnet.tables.parse.spelling import Lookup
+from nearnet.tables.schema.drift import Drift
 from nearnet.tables.schema.schema import Typed
 from nearnet.tabular.dataset import Table
 from nearnet.tabular.tasks.classification import Classification
@@ -159,12 +160,13 @@ class RowWriter:
         """Type every row, and sort them into a new folder of `scratch`."""
         folder = _new_folder(scratch)
         write = partial(self._write, source.folder, folder, workers.shard_bytes)
-        runs = run_with_drift(workers, "Reading", write, source.partitions)
+        runs = run_with_drift(workers, "Reading", write, source.partitions, drift := Drift())
         schema = self.like.schema
         size = 8 * len(schema.columns) + 16 + sum(int(one.typical) + 80 for one in schema.textual)
         part_rows = max(1, workers.shard_bytes // size)
         like = self.like if self.groups else self.like._replace(grouped_by=())
         stored = SortedRows.merge(folder, runs, part_rows, workers)
+        drift.report()
         return StoredTable(like, stored, self.times is not None, folder)
 
     def _write(self, source: Folder, folder: Path, run_bytes: int, files: list[File]) -> Runs:

@@ -34,7 +34,7 @@ from nearnet.tabular.state import TableState, row_prints
 from nearnet.tabular.text.repeats import by_text
 from nearnet.tabular.training_rows import chance_matches
 
-MOST_HELD_OUT = 20_000
+MOST_HELD_OUT, _ENOUGH_HELD_OUT = 20_000, 5000
 # Rows this few would teach the networks nothing new, so they are not trained again for them.
 _NEGLIGIBLE_SHARE = 0.025
 _FEWEST_GROUPS_HELD_OUT = 200
@@ -194,6 +194,8 @@ class RowsOnDisk:
     @property
     def _wanted(self) -> int:
         most = min(MOST_HELD_OUT, self.table.sample_rows)
+        if (negligible := int(0.98 * _NEGLIGIBLE_SHARE * len(self))) >= _ENOUGH_HELD_OUT:
+            most = min(most, negligible)  # This spares a second fit.
         if self.sample.groups is not None:
             groups = len(np.unique(self.sample.groups))
             is_counted = groups < len(self.sample.groups) / 2

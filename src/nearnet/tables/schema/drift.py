@@ -39,6 +39,7 @@ class Drift:
 
     def __init__(self) -> None:
         self.usual: Usual | None = None
+        self.named: set[str] = set()  # the columns that `report` has warned of
         self.rows = self.sampled = 0
         self.sums: dict[str, Array] = {}
         self.strange: Counter[Column] = Counter()
@@ -106,6 +107,7 @@ class Drift:
                 f"{counted(self.rows, 'row')}: {listed(words, 3)}"
             )
             if self.rows >= 10 and 2 * count > self.rows and len(column.levels) <= 100:
+                self.named.add(column.name)
                 yield message
             else:
                 notice(message)
@@ -115,6 +117,7 @@ class Drift:
         emptied &= (usual.missing**missing < 1e-4) & (self.sampled >= 3)
         if emptied.any():
             names = [usual.columns[place].name for place in np.flatnonzero(emptied)]
+            self.named.update(names)
             yield f"empty in all or most rows, unlike in training: {listed(names)}"
         shift = self.sums["power"] / np.maximum(sized, 1) - usual.power
         scaled = (sized >= 5) & (
@@ -124,6 +127,7 @@ class Drift:
         if len(places := np.flatnonzero(scaled | outside)):
             first, others = places[0], [usual.numeric[place].name for place in places[1:]]
             column = usual.numeric[first]
+            self.named.update([column.name, *others])
             yield (
                 f"column {quoted(column.name)} may be in another unit: its values are about "
                 f"{10 ** (usual.power[first] + shift[first]) * (sized[first] > 0):.4g} in size, "

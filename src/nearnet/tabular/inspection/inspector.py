@@ -1,6 +1,6 @@
 """The questions that can be put to a fitted table model, beyond its answers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 from math import floor
@@ -138,7 +138,7 @@ class Inspector:
             return np.concatenate([*counts, np.bincount(task.decide(answers), None, task.outputs)])
         return np.concatenate([*counts, profile.predictions.count(answers[:, 0])])
 
-    def shifts(self, counts: Array) -> list[str]:
+    def shifts(self, counts: Array, skipped: Collection[str] = ()) -> list[str]:
         """Say how the rows that were counted differ from training, where that matters."""
         if not counts.any():
             return []
@@ -146,7 +146,7 @@ class Inspector:
         *by_column, predicted = np.split(
             counts, np.cumsum([len(one.shares) for one in histograms], dtype=np.intp)
         )
-        return [*self._column_shifts(by_column), *self._prediction_shifts(predicted)]
+        return [*self._column_shifts(by_column, skipped), *self._prediction_shifts(predicted)]
 
     def _by_block(self, function: Callable[[Array, Array], Array], typed: Typed) -> Array:
         profile, encoding = self._profile, self.state.encoding
@@ -160,7 +160,7 @@ class Inspector:
         parts = parallel_map(apply, blocks(len(typed.numbers), size), thread_count(self.n_jobs))
         return np.concatenate([np.empty(0, np.intp), *parts])
 
-    def _column_shifts(self, counts: list[Array]) -> Iterator[str]:
+    def _column_shifts(self, counts: list[Array], skipped: Collection[str]) -> Iterator[str]:
         found = []
         for place, histogram in enumerate(self._profile.histograms):
             column, rows = self.columns[place], counts[place].sum()
@@ -169,7 +169,8 @@ class Inspector:
             )
             if column.kind == "date":  # Later dates are to be expected.
                 now[:-1] = before[:-1]
-            if shift := find_shift(now, before, *self._sizes(rows)):
+            shift = column.name not in skipped and find_shift(now, before, *self._sizes(rows))
+            if shift:
                 event = event_words(histogram, shift.event, column)
                 words = (
                     f"column {quoted(column.name)} has shifted: it is {event} in {shift.words()}"
