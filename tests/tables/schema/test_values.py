@@ -164,6 +164,11 @@ def test_columns_that_a_user_numbered_are_features():
     assert len(Schema.decide({"column 1": AGES, "column 2": AGES}).features) == 2
 
 
+def test_an_extreme_that_few_rows_share_is_not_kept():
+    (column,) = Schema.decide({"pay": [1200] * 5 + [52_000, 123_457]}, min_rows=5).columns
+    assert (column.low, column.high) == (1200, 130_000)
+
+
 def test_a_lone_word_among_numbers_still_warns():
     with pytest.warns(NearnetWarning, match='"refused"'):
         Schema.decide({"x": [*map(str, AGES), "refused"]})

@@ -104,7 +104,7 @@ def _decide_numeric(
         warnings.warn(message, NearnetWarning, stacklevel=2)
     if infinite := int(np.isinf(numbers).sum()):
         notice(f"{quoted(name)} is infinite in {counted(infinite, 'row')}, which counts as missing")
-    return summarise(column, numbers, keep)
+    return summarise(column, numbers, keep, min_rows)
 
 
 def _refuse_mixed_units(text: pl.Series) -> None:
@@ -199,7 +199,7 @@ def _as_unique_text(text: pl.Series) -> LeftOut:
 
 
 def summarise(
-    column: Column, numbers: Array, keep: bool, typed_in: bool = True
+    column: Column, numbers: Array, keep: bool, min_rows: int, typed_in: bool = True
 ) -> Column | LeftOut:
     """Record the range and the missing rate. Only `typed_in` numbers have placeholders."""
     finite = np.isfinite(numbers)
@@ -218,6 +218,11 @@ def summarise(
         return LeftOut(column.name, "empty but for one row")
     if low == high and len(present) == len(numbers) and not keep:
         return LeftOut(column.name, "the same in every row")
+    if min_rows > 1 and 1e-300 < (span := high / 2 - low / 2) < 1e300:
+        # An extreme that few rows share is somebody's own, so it is rounded outwards.
+        step = 10.0 ** np.floor(np.log10(span / 2))
+        low = low if (present == low).sum() >= min_rows else float(np.floor(low / step) * step)
+        high = high if (present == high).sum() >= min_rows else float(np.ceil(high / step) * step)
     sample = present[:: max(1, len(present) // 2000)].astype(np.float64)
     powers = np.log10(np.abs(sample[sample != 0])) if sample.any() else np.zeros(1)
     return replace(

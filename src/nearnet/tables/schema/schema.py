@@ -93,8 +93,8 @@ class Schema:
     ) -> "Schema":
         """Decide the kind and format of each column of `X`, which holds no target.
 
-        With `text=False`, free text is left out. A word among numbers is kept only if `min_rows`
-        rows have it.
+        With `text=False`, free text is left out. A word among numbers, or an exact extreme, is
+        kept only if `min_rows` rows have it.
         """
         check_formats(decimal, date_order)
         if is_wide_sparse(X):
@@ -126,7 +126,7 @@ class Schema:
             if not isinstance(table, pl.DataFrame):
                 # In a wide array, such as of pixels, 99 is a number like any other.
                 numbers, is_narrow = table[:, place].copy(), len(names) <= 100
-                return summarise(Column(name, "number"), numbers, name in kept, is_narrow)
+                return summarise(Column(name, "number"), numbers, name in kept, min_rows, is_narrow)
             return decide_column(
                 table.to_series(place),
                 keep=name in kept,
