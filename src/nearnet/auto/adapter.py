@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.state import cached
 from nearnet.base.types import Array
 from nearnet.neighbors.shards import Shards
 from nearnet.storage.model_file import load_to_predict
@@ -72,7 +72,7 @@ class Adapter:
         if is_multilabel or np.ndim(getattr(model, "classes_", [0])[0]):
             raise NearnetError("the commands need a model with one target for each row")
 
-    @cached_property
+    @cached
     def schema(self) -> Schema:
         unnamed = positions(self.model.n_features_in_)
         names = tuple(getattr(self.model, "feature_names_in_", unnamed))
@@ -190,7 +190,7 @@ class TableAdapter(Adapter):
         state: TableState = self.model.fitted_
         return state
 
-    @cached_property
+    @cached
     def schema(self) -> Schema:
         return self.state.schema
 

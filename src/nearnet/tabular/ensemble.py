@@ -1,11 +1,11 @@
 """The members of a fitted table model, and how their answers are blended into one."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from nearnet.base.state import cached
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import blocks, thread_count
 from nearnet.tables.phrases import counted
@@ -137,7 +137,7 @@ class Ensemble:
             answers = (answers + totals) / (1 + counts[:, np.newaxis])
         return blend.calibration.finish(answers)
 
-    @cached_property
+    @cached
     def _bags(self) -> list[tuple[Bag, float]]:
         shares = self.blend.network_shares
         if self.blend.averages_outputs and self.networks:

@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from nearnet.auto.holdout.suspects import Suspect, find_suspects
 from nearnet.auto.holdout.trials import Split
 from nearnet.auto.scoring import read_weights
 from nearnet.base.errors import NearnetError, notice
+from nearnet.base.state import cached
 from nearnet.base.types import Array
 from nearnet.base.workers import Workers
 from nearnet.evaluation import splits
@@ -167,7 +168,7 @@ class RowsOnDisk:
             with_shards(model, replace(shards, shards=shards.shards + more.shards))
         return suspects
 
-    @cached_property
+    @cached
     def _in_order(self) -> StoredTable:
         return self.table.sorted_by_time(self._workers)
 

@@ -26,7 +26,7 @@ OPTIONS = {
     "pipeline_class": Compiler,
 }
 
-# Every kernel defined so far, by which `nearnet compile` can tell that it has missed none.
+# Every kernel defined so far, by which to check that `nearnet compile` misses none.
 KERNELS: list[Any] = []
 
 # Casts to 64 bits. An unsigned index is quicker, since it cannot count from the end.

@@ -43,6 +43,12 @@ def machine_code(kernel: Any, argument_types: tuple[Any, ...]) -> MachineCode:
     return MachineCode(result.entry_point, address)
 
 
+def entry_point(kernel: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    """Return the version of a kernel for arguments like these, which checks no types."""
+    compiled: Callable[..., Any] = kernel.compile(tuple(map(kernel.typeof_pyval, arguments)))
+    return compiled
+
+
 def populate_array(array: Any, **parts: Any) -> None:
     """Fill in the data, shape, strides, itemsize and meminfo of an array made in LLVM IR."""
     from numba.np import arrayobj
@@ -154,6 +160,7 @@ class _Codegen(codegen.JITCPUCodegen):
         return LLVM_FEATURES
 
     def unserialize_library(self, serialized: Any) -> Any:
+        # Only kernels are cached, and Numba makes their library from this attribute.
         self._library_class = _KernelLibrary
         try:
             return super().unserialize_library(serialized)

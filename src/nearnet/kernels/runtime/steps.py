@@ -10,7 +10,9 @@ from functools import partial
 from operator import call
 from typing import Any, TypeAlias
 
-from numba.core.dispatcher import Dispatcher
+from numba.extending import is_jitted
+
+from nearnet.kernels.runtime.numba_private import entry_point
 
 Run: TypeAlias = Callable[..., object]
 
@@ -24,8 +26,8 @@ class Steps:
         self._calls: list[Callable[[], object]] = []
 
     def __call__(self, function: Any, *arguments: Any) -> None:
-        if isinstance(function, Dispatcher):
-            function = function.compile(tuple(map(function.typeof_pyval, arguments)))
+        if is_jitted(function):
+            function = entry_point(function, arguments)
         self._calls.append(partial(function, *arguments))
 
     def take(self) -> None:

@@ -4,9 +4,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
 from nearnet.kernels.runtime.cpu import REGISTER_BYTES
+from nearnet.kernels.runtime.numba_private import cgutils
 from nearnet.kernels.simd.vector_type import INT32, VectorType, as_vector, call_llvm, llvm_suffix
 
 WORD = ir.IntType(64)

@@ -5,8 +5,9 @@ from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+
+from nearnet.kernels.runtime.numba_private import cgutils
 
 INT32 = ir.IntType(32)
 

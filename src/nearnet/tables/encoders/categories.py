@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from nearnet.base.state import cached
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import kernel, unsigned
 from nearnet.tables.encoders.encoder import Encoder, GraphInputs, Tensor
@@ -73,7 +73,7 @@ class CategoryEncoder(Encoder):
         pairs = zip(self.tables, inputs.slots, strict=True)
         return [slots.graph.constant(table).take(slots) for table, slots in pairs]
 
-    @cached_property
+    @cached
     def _packed(self) -> tuple[Array, Array]:
         """All the tables end to end, and each one's shape."""
         cells = np.concatenate([table.ravel() for table in self.tables], dtype=np.float32)

@@ -1,11 +1,11 @@
 """From typed columns to the float32 features that both models take: the encoders, side by side."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
 
+from nearnet.base.state import cached
 from nearnet.base.types import Array, Data
 from nearnet.kernels.runtime.threads import blocks, parallel_map
 from nearnet.tables.encoders.categories import CategoryEncoder, Supervision
@@ -46,7 +46,7 @@ class Encoding:
         """The numeric columns whose ranks are the last features."""
         return self.ranks.columns
 
-    @cached_property
+    @cached
     def sources(self) -> Array:
         """For each feature, its column's place in `schema.numeric + categorical + textual`."""
         numeric, categorical = self._columns
@@ -60,7 +60,7 @@ class Encoding:
             ]
         )
 
-    @cached_property
+    @cached
     def layout(self) -> list[tuple[Encoder, int]]:
         """Each encoder that gives any features, with the place of its first."""
         encoders = self.numbers, self.cycles, self.categories, *self.texts, self.ranks
@@ -68,7 +68,7 @@ class Encoding:
         starts = accumulate((len(encoder.sources) for encoder in used), initial=0)
         return list(zip(used, starts, strict=False))
 
-    @cached_property
+    @cached
     def _columns(self) -> tuple[int, int]:
         return len(self.centres), len(self.categories.tables)
 

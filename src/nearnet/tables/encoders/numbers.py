@@ -1,11 +1,11 @@
 """Numbers, scaled by their median and interquartile range, with a flag where they are missing."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from nearnet.base.state import cached
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import inline, kernel, unsigned
 from nearnet.kernels.runtime.threads import blocks
@@ -55,7 +55,7 @@ class NumberEncoder(Encoder):
             return [scaled]
         return [scaled, is_known(inputs.numbers.take(self.flagged, axis=1)).op("Not")]
 
-    @cached_property
+    @cached
     def _packed(self) -> tuple[Array, Array]:
         """Copies of one type, so that a loaded model's read-only arrays compile nothing new."""
         return np.array([self.centres, self.scales], np.float64), self.flagged.astype(np.int64)

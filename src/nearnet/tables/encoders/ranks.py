@@ -1,11 +1,11 @@
 """The rank of each number among the training rows, which no outlier or skew can distort."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from nearnet.base.state import cached
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import kernel, unsigned
 from nearnet.kernels.simd.vectors import count_true, lanes_in, load
@@ -80,7 +80,7 @@ class RankEncoder(Encoder):
             found = (knots.take(further) <= values).choose(further, found)
         return [slopes.take(found) * (values - knots.take(found)) + heights.take(found)]
 
-    @cached_property
+    @cached
     def _packed(self) -> tuple[Array, Array, Array]:
         """The columns, their scaling, and the knots, heights and slopes padded to a power of 2."""
         segments = np.zeros((3, len(self.knots), 2 * _QUANTILES))

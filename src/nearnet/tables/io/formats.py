@@ -75,7 +75,7 @@ def _json_objects(lines: list[bytes], before: int) -> Iterator[object]:
 
 def read_arff(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     # scikit-learn maintains this copy of liac-arff. SciPy's reader fails on strings and accents.
-    from sklearn.externals import _arff
+    from nearnet.base.sklearn_private import arff
 
     text = "\n".join(b"".join(text_blocks(path, options.encoding)).decode().splitlines())
     formats: list[str] = []
@@ -91,8 +91,8 @@ def read_arff(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     text = head + "@data" + re.sub(r"(?m),[ \t]*$", "", "".join(data)).replace("<null>", "?")
     check_sparsity(text.count("\n") - head.count("\n"), len(formats), len(text))
     try:
-        content = _arff.loads(text)
-    except _arff.ArffException as error:
+        content = arff.loads(text)
+    except arff.ArffException as error:
         raise NearnetError(f"it cannot be read as ARFF: {error}") from None
     types = {
         name: pl.Categorical if isinstance(kind, list) else pl.String if kind == "STRING" else float

@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
 from math import isfinite, isnan, log10, nan
 from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
+from nearnet.base.state import cached
 from nearnet.base.types import Array
 from nearnet.tables.cells import Cells
 from nearnet.tables.frames import as_text, is_null, map_distinct
@@ -65,7 +65,7 @@ class Column:
     latest: float = dates.LATEST_DAY
     placeholders: bool = False
 
-    @cached_property
+    @cached
     def lookup(self) -> Lookup:
         return Lookup(self.levels)
 
@@ -109,7 +109,7 @@ class Column:
             return nan
         return dates.read_date(cell.to_timestamp() if hasattr(cell, "to_timestamp") else cell)
 
-    @cached_property
+    @cached
     def _takes_numbers_as_they_are(self) -> bool:
         return self.kind != "date" and "%" not in self.symbols
 
@@ -161,7 +161,7 @@ class Column:
             return 100 * number if not self.symbols and self.typical > 1 else number
         return number if self._takes_numbers_as_they_are else float(self._of_bare(number))
 
-    @cached_property
+    @cached
     def _signs(self) -> set[str]:
         return set(map(symbol, self.symbols))
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from nearnet.base.errors import NearnetError, notice
+from nearnet.base.state import cached
 from nearnet.base.types import Array, Data
 from nearnet.tables.cells import Cells
 from nearnet.tables.frames import as_frame, find_column, positions
@@ -165,19 +165,19 @@ class Schema:
         if summary:
             notice(f"left out {summary}")
 
-    @cached_property
+    @cached
     def features(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    @cached_property
+    @cached
     def numeric(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if column.kind in _NUMERIC_KINDS)
 
-    @cached_property
+    @cached
     def categorical(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if column.kind == "category")
 
-    @cached_property
+    @cached
     def textual(self) -> tuple[Column, ...]:
         """The columns of free text, or the one that stands for a sparse matrix."""
         return tuple(column for column in self.columns if column.kind in ("text", "sparse"))
@@ -201,17 +201,17 @@ class Schema:
     def identifiers(self) -> list[str]:
         return [one.name for one in self.left_out if one.identifier]
 
-    @cached_property
+    @cached
     def _usual(self) -> Usual:
         return Usual(self.numeric, self.categorical)
 
-    @cached_property
+    @cached
     def _takes_arrays_as_they_are(self) -> bool:
         return not self.missing_marks and all(
             column.kind == "number" and "%" not in column.symbols for column in self.columns
         )
 
-    @cached_property
+    @cached
     def _places(self) -> Array:
         return np.flatnonzero(np.isin(self.names, self.features))
 
@@ -260,12 +260,12 @@ class Schema:
                 drift.count(self._usual, strange, numbers, codes)
         return Typed(numbers, codes, texts)
 
-    @cached_property
+    @cached
     def _locator(self) -> Locator:
         used = [column.name for column in self.numeric + self.categorical + self.textual]
         return Locator(self.names, used, self.labelled)
 
-    @cached_property
+    @cached
     def _ranges(self) -> Ranges:
         return Ranges(self.numeric)
 

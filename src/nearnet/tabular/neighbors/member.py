@@ -1,11 +1,11 @@
 """The neighbours of a fitted table model: the training rows, as points of a space."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from nearnet.base.state import cached
 from nearnet.base.types import Array
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.searcher import Searcher, SingleQuery
@@ -68,7 +68,7 @@ class Rows:
         distances, rows = self._searcher(metric, n_jobs).nearest(queries, n)
         return distances, self.numbers[rows], self.targets[rows]
 
-    @cached_property
+    @cached
     def _voters(self) -> Targets:
         return Targets(self.targets, self.weights if len(self.weights) else None)
 

@@ -1,11 +1,11 @@
 """The space in which a table model seeks neighbours."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
+from nearnet.base.state import cached
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import kernel
 from nearnet.kernels.runtime.threads import blocks
@@ -51,7 +51,7 @@ class Space:
             _place(features[part], self.clipped, *self._arrays, values, points[part])
         return points
 
-    @cached_property
+    @cached
     def _arrays(self) -> list[Array]:
         arrays = self.weights, self.offsets, self.projection
         return [np.ascontiguousarray(one, np.float64) for one in arrays]

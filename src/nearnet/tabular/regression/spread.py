@@ -6,12 +6,12 @@ from it, is a conformity score, and the scores' quantiles say how far an interva
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from math import ceil, floor
 
 import numpy as np
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.state import cached
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import parallel_map
 from nearnet.tabular.dataset import Dataset
@@ -49,7 +49,7 @@ class Spread:
             logs += self._bag.outputs(_with_means(task, features, means), threads)[:, 0].clip(-5, 5)
         return np.asarray(np.exp(logs))
 
-    @cached_property
+    @cached
     def _bag(self) -> Bag:
         return Bag(self.networks)
 

@@ -21,7 +21,7 @@ from nearnet.neighbors.search.request import Request, Task
 
 def is_compiled(kernel: Any) -> bool:
     """Whether this process or an earlier one has compiled the kernel, for any types."""
-    return bool(kernel.overloads) or _is_cached(f"{kernel.__module__}.{kernel.__qualname__}")
+    return bool(kernel.signatures) or _is_cached(f"{kernel.__module__}.{kernel.__qualname__}")
 
 
 @cache
