@@ -40,6 +40,7 @@ from nearnet.tabular.training_rows import MOST_ANSWERS_WITH_TEXT, note_training_
 # A larger table has more folds, so that each network sets fewer of its rows aside.
 _ROWS_PER_FOLD = 4000
 _MOST_FOLDS = 100
+_MUCH_TEXT = 0.15  # of the variance of the sparse members' scores
 _MOST_HELD_OUT, _CELLS_HELD_OUT = 20_000, 2**21
 
 
@@ -64,7 +65,9 @@ class Whole(Protocol):
         """Return what trains the networks on all its rows."""
 
 
-def prepare(table: Table, random: np.random.Generator) -> tuple[Encoding, Dataset]:
+def prepare(
+    table: Table, random: np.random.Generator, min_rows: int = 1
+) -> tuple[Encoding, Dataset]:
     """Fit the encoding, and share the rows out among folds."""
     task, targets, weights = table.task, table.targets, _relative(table.weights)
     prints = fingerprints(*table.typed)
@@ -78,7 +81,7 @@ def prepare(table: Table, random: np.random.Generator) -> tuple[Encoding, Datase
     count = int(np.clip(min(len(units), 10 * units.max()) // _ROWS_PER_FOLD, FOLDS, _MOST_FOLDS))
     folds = assign_folds(task.strata(targets), units, random, count)
     encoding, features = fit_encoding(
-        table.schema, table.typed, task.as_matrix(targets), folds % FOLDS, weights
+        table.schema, table.typed, task.as_matrix(targets), folds % FOLDS, weights, min_rows
     )
     if table.vectors is not None:
         encoding, features = with_embeddings(encoding, features, table.typed, table.vectors)
@@ -99,16 +102,21 @@ def fit_state(
     """Fit the networks, the neighbours or both, and blend them."""
     min_rows = MIN_SHARED_ROWS if model == "mlp" else 1
     table = table.without_rare_levels(min_rows)
-    encoding, dataset = prepare(table, random)
+    encoding, dataset = prepare(table, random, min_rows)
     task, count, text = table.task, len(table.targets), None
     if whole is not None:
         count, dataset = whole.rows, whole.folded(dataset)
-    # Of text alone, the networks and neighbours would see only the sparse members' scores.
-    is_text_alone = model != "knn" and not dataset.features.shape[1]
+    has_networks, has_neighbours = model != "knn", model != "mlp"
     if table.schema.textual:
-        limit = deadline.part(0.8 if is_text_alone else 0.45)
+        is_alone = not dataset.features.shape[1]
+        limit = deadline.part(0.8 if is_alone else 0.45)
         text = fit_text(table.typed.texts, encoding, dataset, min_rows, limit, random, threads)
         encoding, dataset = text.encoding, text.dataset
+        if has_networks and text.member:
+            # Of text alone, the networks would only repeat its scores. So would the neighbours
+            # wherever the text counts for much, unless they have a text model's vectors.
+            has_networks = not is_alone
+            has_neighbours &= bool(table.vectors) or (not is_alone and text.share < _MUCH_TEXT)
     width = dataset.features.shape[1]
     kinds, folds = plan_networks(count, width, dataset.ranked, task), folds_used(dataset, count)
     for_rows, for_neighbours, for_networks, for_others = random.spawn(4)
@@ -122,7 +130,7 @@ def fit_state(
     networks: tuple[Network, ...] = ()
     others: tuple[Member, ...] = ()
     neighbours, tuning, gain = None, Tuning(), 0.0
-    if model != "mlp" and not is_text_alone:
+    if has_neighbours:
         space, k, power, votes, ks, scores = tune_neighbours(
             dataset,
             encoding,
@@ -135,14 +143,14 @@ def fit_state(
         points = _placed(table, encoding, dataset, space, threads)
         neighbours = Neighbours(space, k, power, points)
         tuning, opinions = Tuning(ks, scores), [votes]
-    if model != "knn" and not is_text_alone:
+    if has_networks:
         elsewhere = None if whole is None else whole.trainers(encoding, dataset)
         bag = train_bag(dataset, kinds, folds, deadline.part(0.9), for_networks, threads, elsewhere)
         networks, answers = calibrated(bag, unseen, threads)
         tuning = Tuning(tuning.k, tuning.k_score, *mean_curves(bag))
         opinions.insert(0, answers)
         gain = gain_from_averaging(bag, unseen) if isinstance(task, Regression) else 0.0
-    if text is not None and model != "knn":
+    if text and text.member and model != "knn":
         others, opinions = (text.member,), [*opinions, text.member.from_scores(text.scores[rows])]
     if isinstance(task, Regression) and model != "knn":
         for member, answers in fit_linear(dataset, rows, for_others):

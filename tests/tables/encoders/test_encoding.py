@@ -108,3 +108,12 @@ def test_a_wide_table_of_categories_with_many_classes_gets_few_features():
     _, encoding, features = encoded(table, np.arange(300) % 40)
     assert features.shape[1] <= 4096
     assert len(set(encoding.sources)) == 150
+
+
+def test_the_ranks_can_keep_the_extremes_of_single_rows_to_themselves():
+    values = np.arange(100.0)[:, np.newaxis] ** 2
+    schema, targets = Schema.decide(values), np.zeros((100, 1))
+    ranks = fit_encoding(schema, schema.replay(values), targets, min_rows=5)[0].ranks
+    np.testing.assert_allclose(
+        ranks.centres + ranks.scales * ranks.knots[0][[0, -1]], [4**2, 95**2]
+    )

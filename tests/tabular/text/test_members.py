@@ -20,7 +20,8 @@ def problem_of(dense, targets, classes, weights=None):
     )
     weights = np.ones(len(dense), "f4") if weights is None else weights.astype("f4")
     parts, folds = [range(1), range(1, rows.shape[1])], np.arange(len(dense)) % 5
-    return Problem(matrix, parts, targets, classes, classes == 1, folds, weights)
+    codebook = np.array([[-1], [1]], "f4")[: 2 * (classes - 1)]
+    return Problem(matrix, parts, codebook, targets, folds, weights)
 
 
 def finished(fit):

@@ -138,3 +138,15 @@ def test_a_sparse_matrix_is_learned_without_becoming_dense(tmp_path):
     assert model.explain(X[:3], 1).rows[:, 0].tolist() == [0, 1, 2]
     with pytest.raises(NearnetError, match="X has 7 features"):
         model.predict(np.ones((1, 7)))
+
+
+def test_very_many_classes_share_a_few_scores(monkeypatch):
+    monkeypatch.setattr("nearnet.tabular.text.fitting._MOST_SCORES", 10)
+    labels = np.arange(800) % 100
+    texts = [
+        f"part {label * 7919} of kind {label * 104729} lot {row}"
+        for row, label in enumerate(labels)
+    ]
+    model = TableClassifier("knn").fit(texts[:700], labels[:700])
+    assert model.encode(texts[:1]).shape == (1, 60)
+    assert model.score(texts[700:], labels[700:]) > 0.9

@@ -11,7 +11,9 @@ KINDS = (
         "RankEncoder", "tables.encoders.ranks.RankEncoder", "columns centres scales knots heights"
     ),
     Kind(
-        "NgramEncoder", "tabular.text.encoder.NgramEncoder", "vocabulary linear hidden output bias"
+        "NgramEncoder",
+        "tabular.text.encoder.NgramEncoder",
+        "vocabulary linear hidden output bias is_coded",
     ),
     Kind("Vocabulary", "tabular.text.vocabulary.Vocabulary", "column hashes weights"),
     Kind(

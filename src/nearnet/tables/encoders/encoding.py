@@ -108,6 +108,7 @@ def fit_encoding(
     targets: Array | None = None,
     folds: Array | None = None,
     weights: Array | None = None,
+    min_rows: int = 1,
 ) -> tuple[Encoding, Array]:
     """Return an encoding of all but the text columns, fitted to these rows, and their features.
 
@@ -124,7 +125,7 @@ def fit_encoding(
         supervision = Supervision(targets, folds, weights)
     categories, out_of_fold = CategoryEncoder.fit(typed.codes, schema.categorical, supervision)
     cycles = CycleEncoder.fit(typed.numbers, schema.numeric)
-    ranks = RankEncoder.fit(sample[:, : 0 if targets is None else None], numbers)
+    ranks = RankEncoder.fit(sample[:, : 0 if targets is None else None], numbers, min_rows)
     encoding = Encoding(numbers, cycles, categories, (), ranks)
     features = encoding.apply(typed)
     for place, means in out_of_fold.items():

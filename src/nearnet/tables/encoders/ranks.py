@@ -40,14 +40,19 @@ class RankEncoder(Encoder):
             raise ValueError("the knots of the ranks do not fit together")
 
     @classmethod
-    def fit(cls, sample: Array, scaling: NumberEncoder) -> Self:
-        """Rank the columns that have three or more values, unless the table is very wide."""
+    def fit(cls, sample: Array, scaling: NumberEncoder, min_rows: int) -> Self:
+        """Rank the columns that have three or more values, unless the table is very wide.
+
+        The end knots are values that `min_rows` rows reach, since an extreme may single one out.
+        """
         columns, all_knots, all_heights = [], [], []
         for place, column in enumerate(sample.T if sample.shape[1] <= _MOST_COLUMNS else ()):
             known = column[~np.isnan(column)]
             with np.errstate(over="ignore"):
                 values = (known - scaling.centres[place]) / scaling.scales[place]
             values = np.sort(values.clip(-LARGEST_FEATURE, LARGEST_FEATURE))
+            if (inner := values[min_rows - 1 : len(values) + 1 - min_rows]).size:
+                values = values.clip(inner[0], inner[-1])
             picks = np.rint(np.linspace(0, len(values) - 1, min(len(values), _QUANTILES + 1)))
             knots = np.unique(values[picks.astype(np.intp)])
             if len(knots) > 2:

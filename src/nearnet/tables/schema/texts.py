@@ -58,7 +58,7 @@ def text_column(values: pl.Series) -> Column:
     text = as_text(values).fill_null("").alias("cell")
     least = max(_FEWEST_IF_COMMON, len(text) / 100)
     common = text.value_counts().filter(pl.col("count") >= least)["cell"].sort()
-    length = max(1, text.str.len_chars().sum()) / len(text)
+    length = max(1.0, float(text.str.len_chars().cast(pl.Int64).sum())) / len(text)
     return Column(values.name, "text", levels=tuple(filter(None, common)), typical=length)
 
 

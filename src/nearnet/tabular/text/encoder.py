@@ -31,6 +31,7 @@ class NgramEncoder(Encoder):
     hidden: Array
     output: Array
     bias: Array
+    is_coded: bool  # if the scores are for the bits of very many classes' random codes
 
     def __post_init__(self) -> None:
         if (

@@ -4,8 +4,10 @@ The linear models learn from all the columns at once, and each text column has a
 own. So their weighted sum splits into one term for each column, which depends on no other.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +20,10 @@ from nearnet.tabular.dataset import Dataset
 from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.networks.network import smooth_clip
 from nearnet.tabular.text.encoder import NgramEncoder, TextMember
-from nearnet.tabular.text.network import NetworkFit
+from nearnet.tabular.text.network import NetworkFit, SparseNetwork
 from nearnet.tabular.text.problem import Problem, run_jobs
 from nearnet.tabular.text.stacking import stacking_weights
-from nearnet.tabular.text.svm import MOST_OUTPUTS, LinearFit
+from nearnet.tabular.text.svm import LinearFit
 from nearnet.tabular.text.vocabulary import fit_vocabulary, joined, tfidf_matrix
 
 _MOST_NGRAMS, _MOST_FOR_NETWORK, _MOST_WEIGHTS = 2**19, 2**17, 2**24
@@ -29,15 +31,20 @@ _MOST_NGRAMS, _MOST_FOR_NETWORK, _MOST_WEIGHTS = 2**19, 2**17, 2**24
 # columns' features, and the greatest length of all those together.
 _INTERCEPT, _DENSE_SCALE, _DENSE_LENGTH = 0.4, 0.4, 1.2
 _LOGITS_PER_FEATURE = 4.0
+_MOST_SCORES_ALWAYS, _MOST_SCORES, _MOST_CELLS, _CODE_LENGTH = 96, 1024, 2**26, 60
 
 
 class TextFit(NamedTuple):
-    """The `encoding` and `dataset` with the texts' scores, and the `member`'s out-of-fold sums."""
+    """The `encoding` and `dataset` with the texts' scores, and the `member`'s out-of-fold sums.
+
+    Very many classes have no member. `share` is the texts' part in the variance of the sums.
+    """
 
     encoding: Encoding
     dataset: Dataset
-    member: TextMember
+    member: TextMember | None
     scores: Array
+    share: float
 
 
 def fit_text(
@@ -50,61 +57,89 @@ def fit_text(
     threads: int,
 ) -> TextFit:
     """Learn from the n-grams that `min_rows` rows share. Training rows are scored out of fold."""
-    task, columns = dataset.task, range(texts.shape[1])
     before, after = np.hsplit(dataset.features, [dataset.features.shape[1] - dataset.ranked])
-    is_linear, seed = task.outputs <= MOST_OUTPUTS, int(random.integers(2**32))
-    most = min(_MOST_NGRAMS, _MOST_WEIGHTS // task.outputs) if is_linear else _MOST_FOR_NETWORK
+    dense, factors = _dense_columns(before, sum(len(one.sources) for one in encoding.texts))
+    codebook, seed = _codebook(dataset, random), int(random.integers(2**32))
+    is_coded = 2 < codebook.shape[1] < len(codebook)
+    most = min(_MOST_NGRAMS, _MOST_WEIGHTS // codebook.shape[1]) // ceil(texts.shape[1] / 2)
     with track("Learning the text", 3) as advance:
-        vocabularies, shared = zip(
-            *(fit_vocabulary(texts, one, min_rows, most, threads) for one in columns), strict=True
-        )
-        vectors = sum(len(encoder.sources) for encoder in encoding.texts)
-        dense, factors = _dense_columns(before, vectors)
-        edges = accumulate([0, dense.shape[1], *(len(one.hashes) for one in vocabularies)])
-        problem = Problem(
-            tfidf_matrix(joined(vocabularies, shared), texts, dense, threads),
-            [range(*pair) for pair in pairwise(edges)],
-            _targets(dataset),
-            task.outputs,
-            task.name == "regression",
-            dataset.folds % FOLDS,
-            np.ones(len(texts), "f4") if dataset.weights is None else dataset.weights.astype("f4"),
-        )
-        advance(1)
-        linear_fit = LinearFit(problem, seed)
-        network_fits = [
-            NetworkFit(problem, part, min(width, _MOST_FOR_NETWORK), seed)
-            for part, width in zip(problem.parts[1:], shared, strict=True)
+        found = [
+            fit_vocabulary(texts, one, min_rows, most, threads) for one in range(texts.shape[1])
         ]
-        jobs = [job for fit in (linear_fit, *network_fits) for job in fit.jobs]
-        run_jobs(jobs, deadline, threads, lambda share: advance(2 * share))
+        vocabularies, shared = zip(*found, strict=True)
+        edges = accumulate([0, dense.shape[1], *(len(one.hashes) for one in vocabularies)])
+        parts = [range(*pair) for pair in pairwise(edges)]
+        matrix = tfidf_matrix(joined(vocabularies, shared), texts, dense, threads)
+        problem = Problem(matrix, parts, codebook, *_by_row(dataset))
+        advance(1)
+        widths = () if is_coded else [min(count, _MOST_FOR_NETWORK) for count in shared]
+        linear, terms, networks = _fit_members(problem, widths, seed, deadline, threads, advance)
+    matrix.release()
 
-    (linear, terms), networks = linear_fit.results(), [fit.results() for fit in network_fits]
-    opinions = [*terms.sum(axis=1), *(held_out for _, held_out in networks)]
     unit = 1.0 if problem.is_regression else _LOGITS_PER_FEATURE
-    shares = (stacking_weights(opinions, problem, random) / unit).astype(np.float32)
+    shares = np.ones(1, np.float32)
+    if not is_coded:
+        shares = stacking_weights(terms, [own for _, own in networks], problem, random) / unit
     linear, terms = (np.einsum("s,s...->...", shares[: len(one)], one) for one in (linear, terms))
     encoders = []
-    for one, (network, held_out) in enumerate(networks):
-        share, part = shares[one - len(networks)], problem.parts[1 + one]
-        terms[1 + one] += share * held_out
-        weights = linear[part.start : part.stop if is_linear else 0].copy(), network.hidden
-        encoders.append(
-            NgramEncoder(vocabularies[one], *weights, share * network.output, share * network.bias)
-        )
-    weights, bias = (
-        linear[1 : dense.shape[1]] * factors[:, np.newaxis],
-        linear[0] * np.float32(_INTERCEPT),
-    )
-    ngrams = sum(len(one.hashes) for one in vocabularies)
-    member = TextMember(task, len(columns), weights, bias, unit, 0.0, ngrams)
-    scores = terms.sum(axis=0)
+    for place, part in enumerate(parts[1:]):
+        network = SparseNetwork.silent(problem.outputs)
+        if networks:
+            (network, held_out), share = networks[place], shares[place - len(networks)]
+            network = network._replace(output=share * network.output, bias=share * network.bias)
+            terms[1 + place] += share * held_out
+        own = linear[part.start : part.stop].copy()
+        encoders.append(NgramEncoder(vocabularies[place], own, *network, is_coded))
+    scores, member = terms.sum(axis=0), None
+    if not is_coded:
+        weights = linear[1 : dense.shape[1]] * factors[:, np.newaxis], linear[0] * _INTERCEPT
+        ngrams = parts[-1].stop - parts[0].stop
+        member = TextMember(dataset.task, len(encoders), *weights, unit, 0.0, ngrams)
+        member = _in_units_of_task(member, scores, dataset) if problem.is_regression else member
+    variances = terms[:, :: 1 + len(texts) // 5000].var(axis=1).sum(axis=1)
     return TextFit(
         replace(encoding, texts=(*encoding.texts, *encoders)),
         dataset._replace(features=np.hstack([before, *terms[1:], after])),
-        _in_units_of_task(member, scores, dataset) if problem.is_regression else member,
+        member,
         scores,
+        float(variances[1:].sum() / (variances.sum() or 1)),
     )
+
+
+def _fit_members(
+    problem: Problem,
+    widths: Sequence[int],
+    seed: int,
+    deadline: Deadline,
+    threads: int,
+    advance: Callable[[float], None],
+) -> tuple[Array, Array, list[tuple[SparseNetwork, Array]]]:
+    """Return the results of the linear models, and of a network of each of these widths."""
+    linear = LinearFit(problem, seed)
+    pairs = zip(problem.parts[1:], widths, strict=False)
+    networks = [NetworkFit(problem, part, width, seed) for part, width in pairs]
+    jobs = linear.jobs + [job for network in networks for job in network.jobs]
+    run_jobs(jobs, deadline, threads, lambda share: advance(2 * share))
+    return *linear.results(), [network.results() for network in networks]
+
+
+def _codebook(dataset: Dataset, random: np.random.Generator) -> Array:
+    """Return each class's targets for the linear models, which are 1 or -1. A number has none.
+
+    Where a score for each class would take too much memory, classes get random codes instead, as in
+    error-correcting output codes. The table's networks and neighbours then tell them apart.
+    """
+    classes = dataset.task.outputs
+    if classes > max(_MOST_SCORES_ALWAYS, min(_MOST_SCORES, _MOST_CELLS // len(dataset.targets))):
+        return random.choice(np.array([-1, 1], np.float32), (classes, _CODE_LENGTH))
+    if dataset.task.name == "regression":
+        return np.empty((0, 1), np.float32)
+    return 2 * np.eye(classes, dtype=np.float32)[:, int(classes == 2) :] - 1
+
+
+def _by_row(dataset: Dataset) -> tuple[Array, Array, Array]:
+    weights = np.ones(len(dataset.targets)) if dataset.weights is None else dataset.weights
+    return _targets(dataset), dataset.folds % FOLDS, weights.astype(np.float32)
 
 
 def _dense_columns(features: Array, vectors: int) -> tuple[Array, Array]:

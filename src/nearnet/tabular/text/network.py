@@ -41,6 +41,11 @@ class SparseNetwork(NamedTuple):
     output: Array
     bias: Array
 
+    @classmethod
+    def silent(cls, outputs: int) -> "SparseNetwork":
+        """Return a network whose outputs are all 0."""
+        return cls(padded(0, HIDDEN), padded(outputs, HIDDEN), np.zeros(outputs, np.float32))
+
     def outputs(self, matrix: SparseMatrix, part: range, rows: Array | None = None) -> Array:
         active = np.maximum(product_with(matrix, self.hidden, part, rows), 0)
         return matmul(active, self.output.T, bias=self.bias)

@@ -26,28 +26,36 @@ Job = Callable[[Deadline], None]
 class Problem(NamedTuple):
     """Sparse rows in five `folds`. Their columns fall into `parts`: dense ones, then each text's.
 
-    The `targets` are standardised numbers for a regression, which has 1 as its `classes`.
+    The `targets` are class codes, and the `codebook` has the linear models' targets for each class.
+    If it has no rows, the `targets` are standardised numbers.
     """
 
     matrix: SparseMatrix
     parts: list[range]
+    codebook: Array
     targets: Array
-    classes: int
-    is_regression: bool
     folds: Array
     weights: Array
 
     @property
+    def is_regression(self) -> bool:
+        return not len(self.codebook)
+
+    @property
+    def classes(self) -> int:
+        """A number counts as one."""
+        return len(self.codebook) or 1
+
+    @property
     def outputs(self) -> int:
         """Two classes need one output: the log odds of the second."""
-        return 1 if self.classes == 2 else self.classes
+        return int(self.codebook.shape[1])
 
     def linear_targets(self, outputs: Array) -> Array:
-        """Return a column for each of these outputs: the number, or 1 for its class and else -1."""
-        targets = self.targets[:, np.newaxis]
+        """Return a column of targets for each of these outputs."""
         if self.is_regression:
-            return targets.astype(np.float32).repeat(len(outputs), axis=1)
-        return np.where(targets == outputs + (self.classes == 2), np.float32(1), np.float32(-1))
+            return self.targets.astype(np.float32)[:, np.newaxis].repeat(len(outputs), axis=1)
+        return self.codebook.take(outputs, axis=1).take(self.targets, axis=0)
 
     def shuffled(self, rows: Array, epochs: int, random: np.random.Generator) -> Array:
         """Return the rows in a new order for each epoch. A large table needs fewer epochs."""
@@ -56,7 +64,7 @@ class Problem(NamedTuple):
 
     def steps(self, rows: Array) -> Iterator[Array]:
         """Cut rows into runs short enough for a deadline, or Ctrl-C, to be noticed."""
-        work = len(self.matrix.values) / self.matrix.rows + self.classes
+        work = len(self.matrix.values) / self.matrix.rows + self.outputs
         return (rows[part] for part in blocks(len(rows), ceil(_ENTRIES_AT_ONCE / work)))
 
 

@@ -11,13 +11,19 @@ _CELLS_STACKED = 2**17
 _STACKING_PRIOR = 3.0
 
 
-def stacking_weights(members: list[Array], problem: Problem, random: np.random.Generator) -> Array:
-    """Return the weights, none negative, whose sum of the members' scores has the least loss."""
+def stacking_weights(
+    terms: Array, others: list[Array], problem: Problem, random: np.random.Generator
+) -> Array:
+    """Return the weights, none negative, whose sum of the members' scores has the least loss.
+
+    The members are the linear models, given by their `terms`, and then the `others`.
+    """
     from scipy.optimize import minimize
 
     size = max(1500, _CELLS_STACKED // max(8, problem.outputs))
     rows = random.permutation(problem.matrix.rows)[:size]
-    scores, weights = np.stack([one[rows] for one in members]), problem.weights[rows]
+    members = [*terms[:, :, rows].sum(axis=1), *(one[rows] for one in others)]
+    scores, weights = np.stack(members), problem.weights[rows]
     sizes = np.sqrt((scores**2).mean(axis=(1, 2))) + np.float32(1e-6)
     scores /= sizes[:, np.newaxis, np.newaxis]
     truth, lines = problem.targets[rows], np.arange(len(rows))
@@ -41,4 +47,4 @@ def stacking_weights(members: list[Array], problem: Problem, random: np.random.G
 
     start, bounds = np.full(len(members), 1 / len(members)), [(0, None)] * len(members)
     found = minimize(loss, start, jac=True, bounds=bounds, options={"maxiter": 20, "ftol": 1e-5})
-    return np.asarray(found.x / sizes)
+    return np.asarray(found.x / sizes, np.float32)

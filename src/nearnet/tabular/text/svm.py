@@ -23,7 +23,7 @@ from nearnet.tabular.text.problem import LANES, Job, Problem, centred, padded, p
 
 _EPOCHS = 6
 _PRIOR_ROWS = 2.0
-_MOST_OUTPUTS_VARIED, MOST_OUTPUTS = 16, 512
+_MOST_OUTPUTS_VARIED = 16
 
 
 class Setting(NamedTuple):
@@ -41,7 +41,7 @@ class LinearFit:
 
     def __init__(self, problem: Problem, seed: int) -> None:
         self._problem, self._seed, outputs = problem, seed, problem.outputs
-        count = len(_SETTINGS) if outputs <= _MOST_OUTPUTS_VARIED else int(outputs <= MOST_OUTPUTS)
+        count = len(_SETTINGS) if outputs <= _MOST_OUTPUTS_VARIED else 1
         self._weights = np.empty((count, outputs, problem.matrix.width), np.float32)
         self._terms = np.empty((count, len(problem.parts), problem.matrix.rows, outputs), "f4")
 

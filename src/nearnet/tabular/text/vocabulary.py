@@ -34,6 +34,12 @@ class SparseMatrix(NamedTuple):
     def rows(self) -> int:
         return len(self.starts) - 1
 
+    def release(self) -> None:
+        """Free the entries of a matrix from `tfidf_matrix`, which no one may use again."""
+        self.starts[:] = 0
+        self.columns.resize(0, refcheck=False)
+        self.values.resize(0, refcheck=False)
+
 
 @dataclass(frozen=True)
 class Vocabulary:

@@ -28,6 +28,8 @@ def words_by_class(
     it and those that raise it. A word must come in two texts, and a common one counts for more.
     """
     texts, encoder = list(texts), _encoder(encoding, column)
+    if encoder.is_coded:
+        return []
     texts = texts[:: 1 + len(texts) // _TEXTS_READ]
     rows = Counter(word for text in texts for word in dict.fromkeys(_words(text.lower())))
     words = [word for word, count in rows.most_common(_MOST_CANDIDATES) if count > 1]
@@ -46,6 +48,8 @@ def telling_words(
     A word's effect is what the score loses without it. For a number, the codes are all 1.
     """
     encoder, found = _encoder(encoding, column), []
+    if encoder.is_coded:
+        return [[] for _ in texts]
     for part in blocks(len(texts), _TEXTS_AT_ONCE):
         matches = [list(_WORD.finditer(text[:_CHARACTERS_READ])) for text in texts[part]]
         pairs = [_with_and_without(match) for own in matches for match in own]
