@@ -1,4 +1,5 @@
 import gzip
+import re
 from pathlib import Path
 
 import numpy as np
@@ -160,7 +161,7 @@ def test_a_renamed_column_and_copied_ones(predict, fail, model, customers):
     expected, renamed = predict(rows).table, rows.rename({"spend": "outlay"})
     table = predict(renamed, "--rename", "outlay=spend", "--copy-columns").table
     assert table.columns[5:] == expected.columns[1:]
-    assert table["town", "joined", "Churn"].equals(rows["town", "joined", "Churn"])
+    assert table[:, :5].rows() == pl.read_csv("input.csv", infer_schema=False).rows()
     assert table[:, 5:].equals(expected[:, 1:])
     assert "OLD=NEW" in fail("predict", model, "input.csv", "--rename", "outlay", status=2)
 
@@ -182,3 +183,15 @@ def test_sets_reasons_and_notes_follow_the_probabilities(predict, model, custome
 def test_a_column_that_training_lacked_comes_back_as_typed(predict, customers, ids):
     predict(customers[-3:].with_columns(order_id=pl.Series(ids)), "-o", "out.parquet")
     assert pl.read_parquet("out.parquet")["order_id"].to_list() == ids
+
+
+def test_a_copied_column_is_never_cut_to_fit_parquet(fail, model, customers, monkeypatch):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 20_000)
+    spend = pl.Series(["20"] * 1599 + ["20.5"])
+    pl.concat([customers] * 10).with_columns(spend=spend).write_ndjson("in.jsonl")
+    Path("in.jsonl").write_text(
+        re.sub(r'"(20(.5)?)"', r"\1", Path("in.jsonl").read_text("utf-8")), "utf-8"
+    )
+    assert '"spend" changes its type' in fail(
+        "predict", model, "in.jsonl", "--copy-columns", "-o", "o.parquet"
+    )

@@ -7,7 +7,14 @@ import numpy as np
 import polars as pl
 import pytest
 
-from nearnet import KNeighborsClassifier, TableClassifier, cluster, export_onnx, load
+from nearnet import (
+    KNeighborsClassifier,
+    TableClassifier,
+    TableRegressor,
+    cluster,
+    export_onnx,
+    load,
+)
 from nearnet.auto import assessment
 from nearnet.auto.holdout import folder as on_disk
 from nearnet.base.errors import NearnetError, NearnetWarning
@@ -212,3 +219,23 @@ def test_a_scheduler_with_nothing_to_do_is_refused(client, plain):
         cluster.evaluate(client, plain, "t.csv")
     with pytest.raises(NearnetError, match='`metric=` "seuclidean" cannot work on shards'):
         cluster.sweep(client, "t", "label", metric="seuclidean")
+
+
+def test_every_file_is_read_and_answered_in_parquet_whatever_its_name(folder_of):
+    rows, names = clouds(300), ["000000_0", "a.parquet", "b.parquet.gzip"]
+    Path("t").mkdir()
+    for name, part in zip(names, rows.iter_slices(100), strict=True):
+        part.write_parquet(f"t/{name}")
+    assert cluster.train(None, "t", "x", "m.nearnet", TableRegressor("knn")).rows == 300
+    for _ in range(2):
+        cluster.predict(None, "m.nearnet", "t", "out")
+    assert [pl.read_parquet(f"out/{name}")["high"].count() for name in names] == [100] * 3
+
+
+def test_a_worker_that_cannot_see_the_files_says_so(workers, plain):
+    def without_the_mount(task, items):
+        Path("t").rename("elsewhere")
+        return workers.map(task, items)
+
+    with pytest.raises(NearnetError, match="every worker needs the same storage"):
+        cluster.predict(workers._replace(map=without_the_mount), plain, "t", "out")

@@ -144,14 +144,16 @@ def test_the_commands_take_a_scheduler(client, folder_of, tied, capsys):
         assert swept[name] == pytest.approx(getattr(curve, name).tolist(), abs=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:.*equal a training row")
 def test_a_model_of_numbers_outlives_a_worker_and_answers_as_one_machine(killing, folder_of, tied):
     table = tied.drop("label").with_columns(
         y=pl.col("a") * 1.5 + pl.col("b") ** 2 + pl.col("id") % 7
     )
-    folder_of("table", table)
-    workers = killing("_take_local_steps")
-    alone = cluster.train(None, "table", "y", "alone.nearnet")
-    shared = cluster.train(workers, "table", "y", "shared.nearnet")
+    table, test = table[:300], table[800:]
+    folder_of("table", table, [100])
+    workers = killing("_take_local_steps")._replace(shard_bytes=20_000)
+    alone = cluster.train(None, "table", "y", "alone.nearnet", test=test)
+    shared = cluster.train(workers, "table", "y", "shared.nearnet", test=test)
     assert shared.evaluation.scores == alone.evaluation.scores
     assert alone.evaluation.scores.r2 > 0.9
 

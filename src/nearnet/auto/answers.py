@@ -57,7 +57,10 @@ def predict_file(
     with `copy_columns` all. `rename` maps the table's names to the model's.
     """
     adapter, options = adapt(model, coverage), options or Options()
-    options = replace(options, text=(*options.text, *ids), predicting=True)
+    # Where the output has no types, copies can stay just as they were typed.
+    is_text = output is None or str(output).lower().removesuffix(".gz").endswith((".csv", ".tsv"))
+    as_typed = [*ids, *adapter.schema.names * (copy_columns and is_text)]
+    options = replace(options, text=(*options.text, *as_typed), predicting=True)
     outputs = adapter.outputs + 3 * explain + len(adapter.schema.columns) * bool(reasons)
     reading = Reading(adapter, options, date_order, outputs, rename or {})
     to_path = isinstance(output, str | PathLike)

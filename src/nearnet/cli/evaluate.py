@@ -66,7 +66,7 @@ def evaluate(
         say(
             "warning",
             f"the model has seen {result.seen:,} of these {counted(rows, 'row')} in training, "
-            "which makes the score optimistic",
+            "and only new rows give a score to rely on",
         )
     # Files come first, since the reader of a pipe may close it early.
     if report:

@@ -10,10 +10,6 @@ from typing import Literal
 Kind = Literal["model", "report", "plot", "graph", "answers"]
 
 _BYTES_READ = 2**20
-_ANSWER_NAME = re.compile(
-    r"confidence|low|high|probability_.*|neighbour_\d+_\w+|prediction_set|set_size|reason_\d+|notes",
-    re.DOTALL,
-)
 
 
 def is_own(path: Path, kind: Kind) -> bool:
@@ -22,13 +18,6 @@ def is_own(path: Path, kind: Kind) -> bool:
         return not path.stat().st_size or _CHECKS[kind](path)
     except Exception:  # Whatever cannot be read as one of ours is the user's.
         return False
-
-
-def are_answers(names: list[str]) -> bool:
-    """A column that the user has added after ours makes the table theirs."""
-    after = names[names.index("prediction") + 1 :] if "prediction" in names else []
-    is_like = after[:1] in (["confidence"], ["notes"]) or after[:2] == ["low", "high"]
-    return is_like and all(map(_ANSWER_NAME.fullmatch, after))
 
 
 def _has(pattern: bytes) -> Callable[[Path], bool]:
@@ -44,12 +33,14 @@ def _has(pattern: bytes) -> Callable[[Path], bool]:
 def _holds_answers(path: Path) -> bool:
     import polars as pl
 
+    from nearnet.auto.output.columns import are_answers
+
     with path.open("rb") as file:
         start = file.read(_BYTES_READ)
     if start.startswith(b"PAR1"):
         return are_answers(list(pl.read_parquet_schema(path)))
     if start.startswith(b"PK"):
-        return _is_untouched_workbook(path)
+        return are_answers(_names_if_untouched(path))
     if start.startswith(b"\x1f\x8b"):
         with gzip.open(path) as unpacked:
             start = unpacked.read(_BYTES_READ)
@@ -60,15 +51,15 @@ def _holds_answers(path: Path) -> bool:
     return any(are_answers(table.columns) for table in tables)
 
 
-def _is_untouched_workbook(path: Path) -> bool:
-    """Saving it from a spreadsheet, perhaps with work of the user's, adds a time of change."""
+def _names_if_untouched(path: Path) -> list[str]:
+    """Return a workbook's header, unless its time of change shows that it was saved again."""
     with zipfile.ZipFile(path) as archive:
         times = re.findall(rb"W3CDTF\">([^<]*)<", archive.read("docProps/core.xml"))
         sheets = re.findall(rb'<sheet name="([^"]*)"', archive.read("xl/workbook.xml"))
         with archive.open("xl/worksheets/sheet1.xml") as sheet:
             header = sheet.read(_BYTES_READ).partition(b"</row>")[0].decode()
     names = re.findall(r'"inlineStr"><is><t[^>]*>([^<]*)<', header)
-    return sheets == [b"Predictions"] and len(set(times)) == 1 and are_answers(names)
+    return names if sheets == [b"Predictions"] and len(set(times)) == 1 else []
 
 
 _CHECKS: dict[Kind, Callable[[Path], bool]] = {

@@ -1,5 +1,6 @@
 """The columns of answers for some rows."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,11 @@ from nearnet.tables.schema.schema import Typed
 from nearnet.tabular.inspection.reasons import reasons
 
 TRAINING_ROW, EMPTY_ROW = "training row", "empty row"
+
+_ANSWER_NAME = re.compile(
+    r"confidence|low|high|probability_.*|neighbour_\d+_\w+|prediction_set|set_size|reason_\d+|notes",
+    re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -119,6 +125,13 @@ class Columns:
 
 def _text(cells: Data) -> pl.Series:
     return pl.Series(cells.tolist(), dtype=pl.String).replace("", None)
+
+
+def are_answers(names: list[str]) -> bool:
+    """Tell whether a header ends in our columns, with none of the user's after them."""
+    after = names[names.index("prediction") + 1 :] if "prediction" in names else []
+    is_like = after[:1] in (["confidence"], ["notes"]) or after[:2] == ["low", "high"]
+    return is_like and all(map(_ANSWER_NAME.fullmatch, after))
 
 
 def identifiers(model: Adapter, names: Sequence[str], wanted: Iterable[str]) -> list[str]:

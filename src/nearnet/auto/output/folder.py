@@ -10,11 +10,12 @@ from pathlib import Path
 
 import polars as pl
 
+from nearnet.auto.output.columns import are_answers
 from nearnet.auto.queries import AnswerCounts, FolderQueries, Step
 from nearnet.base.errors import NearnetError
 from nearnet.base.files import scratch_beside
 from nearnet.outofcore.folder import File
-from nearnet.tables.io.writing import write_batches
+from nearnet.tables.io.writing import write_parquet
 
 Answer = Callable[[Step], tuple[pl.DataFrame, AnswerCounts]]
 
@@ -59,7 +60,7 @@ class _Writer:
                     answers = answers.slice(rows)
 
         for file, own in groupby(pieces(), lambda piece: piece[0]):
-            write_batches((frame for _, frame in own), self.path_for(file))
+            write_parquet((frame for _, frame in own), self.path_for(file))
         return total
 
 
@@ -104,6 +105,6 @@ def _holds_answers(path: Path) -> bool:
     from pyarrow import parquet
 
     try:
-        return {"prediction", "confidence"} <= set(parquet.read_schema(path).names)
+        return are_answers(parquet.read_schema(path).names)
     except (OSError, ValueError):
         return False

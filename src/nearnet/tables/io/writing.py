@@ -16,6 +16,7 @@ from nearnet.base.errors import NearnetError
 from nearnet.base.files import replacing
 from nearnet.tables.frames import distinct_names
 from nearnet.tables.io.excel.writing import workbook
+from nearnet.tables.phrases import quoted
 
 _FORMULA = r"^(\s*[=@+-].|[\t\r])"
 _NUMBER = r"^\s*[+-][\d.,]+([eE][+-]?\d+)?%?$"
@@ -51,6 +52,12 @@ def write_batches(frames: Iterable[pl.DataFrame], path: str | PathLike[str] | No
         elif not _write_text(map(_for_spreadsheet, frames), file, suffix) and name[-3:] != ".gz":
             file.close()
             _mark_as_utf8(scratch)
+
+
+def write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
+    """Like `write_batches`, whatever the file is called."""
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        _write_parquet(_one_schema(frames), file)
 
 
 def names_a_file(path: str | PathLike[str]) -> bool:
@@ -110,7 +117,14 @@ def _one_schema(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     schema = None
     for frame in frames:
         schema = schema or frame.schema
-        yield frame.cast(schema)
+        alike = frame.cast(schema, strict=False)
+        for old, new in zip(frame, alike, strict=True):
+            if old.dtype != new.dtype != pl.String and not new.cast(old.dtype).equals(old):
+                raise NearnetError(
+                    f"column {quoted(old.name)} changes its type along the table, which Parquet "
+                    "cannot hold; write .csv"
+                )
+        yield alike
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[Any] | gzip.GzipFile) -> None:
