@@ -13,6 +13,8 @@ from nearnet.tabular.text.embedding import Vectors
 # A model that holds no rows keeps nothing of a category or an n-gram that fewer rows share.
 MIN_SHARED_ROWS = 5
 
+_ROWS_COMPARED, _CELLS_COMPARED = 5000, 2**20
+
 
 class Table(NamedTuple):
     """Rows that have a target, read and ready to be split. `target` is that column's name.
@@ -79,6 +81,10 @@ class Dataset(NamedTuple):
     def take(self, rows: Array) -> "Dataset":
         by_row = (_take(values, rows) for values in self[2:])
         return Dataset(self.task, self.ranked, *by_row)  # type: ignore[arg-type]
+
+    def few(self, rows: Array) -> "Dataset":
+        """Take the first `rows`: enough to compare networks by, and few enough to be quick."""
+        return self.take(rows[: np.clip(_CELLS_COMPARED // self.task.outputs, 100, _ROWS_COMPARED)])
 
     def error(self, answers: Array) -> float:
         """Return the mean squared error of answers for these rows: for classes, the Brier score."""

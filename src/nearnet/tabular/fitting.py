@@ -121,7 +121,7 @@ def fit_state(
     kinds, folds = plan_networks(count, width, dataset.ranked, task), folds_used(dataset, count)
     for_rows, for_neighbours, for_networks, for_others = random.spawn(4)
     rows = np.flatnonzero(dataset.folds < len(folds))
-    most = min(_MOST_HELD_OUT, max(500, _CELLS_HELD_OUT // task.outputs))
+    most = min(_MOST_HELD_OUT, max(200, _CELLS_HELD_OUT // task.outputs))
     rows = np.sort(for_rows.permutation(rows)[:most])
     unseen = dataset.take(rows)
 

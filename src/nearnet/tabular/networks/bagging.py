@@ -21,7 +21,6 @@ from nearnet.tabular.networks.network import Network, smooth_clip
 from nearnet.tabular.networks.plans import Plan
 from nearnet.tabular.networks.training import TrainedNetwork, train_network
 
-_ROWS_COMPARED = 5000
 _LEAST_SHARE = 0.2  # for a pilot to be kept
 _MIX_PRIOR = 30.0  # how many rows' worth of belief there is in an equal mix
 
@@ -68,11 +67,9 @@ def train_bag(
         if len(kinds) == 1:
             return train_all([(fold, kinds[0]) for fold in folds])
         pilots = train_all([(0, kind) for kind in kinds])
-        rows = np.flatnonzero(dataset.folds == 0)[:_ROWS_COMPARED]
-        outputs = [
-            Bag([pilot.checkpoint]).outputs(dataset.features[rows], threads) for pilot in pilots
-        ]
-        shares = _best_mix(outputs, dataset.take(rows))
+        unseen = dataset.few(np.flatnonzero(dataset.folds == 0))
+        outputs = [Bag([pilot.checkpoint]).outputs(unseen.features, threads) for pilot in pilots]
+        shares = _best_mix(outputs, unseen)
         # The rest go one at a time to the kind that is furthest short of its share.
         counts = (shares >= _LEAST_SHARE).astype(int)
         jobs, total = [], counts.sum() + len(folds) - 1
@@ -131,9 +128,9 @@ def calibrated(
 def gain_from_averaging(members: Sequence[TrainedNetwork], unseen: Dataset) -> float:
     """Return by what share the pilots' mean errs less than the best of them alone."""
     pilots = [member.checkpoint for member in members if member.fold == 0]
-    if not len(rows := np.flatnonzero(unseen.folds == 0)[:_ROWS_COMPARED]):
+    if not len(rows := np.flatnonzero(unseen.folds == 0)):
         return 0.0
-    unseen, task = unseen.take(rows), unseen.task
+    unseen, task = unseen.few(rows), unseen.task
     outputs = [Bag([pilot]).outputs(unseen.features) for pilot in pilots]
     *alone, together = (
         unseen.error(task.from_outputs(one)) for one in (*outputs, np.mean(outputs, 0))

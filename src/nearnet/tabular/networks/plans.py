@@ -36,6 +36,10 @@ class Plan:
     scale_rate: float = 2.0
     scale_decay: float = 0.0
 
+    def weights(self, width: int, ranked: int, outputs: int) -> int:
+        """Count the weights, which is also the multiply-adds for one row."""
+        return sum(a * b for a, b in pairwise((width + ranked * self.bins, *self.hidden, outputs)))
+
 
 def plan_networks(rows: int, width: int, ranked: int, task: Task) -> list[Plan]:
     """Return the kinds to try. All have the same batch size and epochs."""
@@ -53,8 +57,8 @@ def plan_networks(rows: int, width: int, ranked: int, task: Task) -> list[Plan]:
     if task.name == "regression" and rows < 30_000:
         # A number has finer detail to learn than a class.
         epochs *= float(np.clip(min(rows / 50, 8000 / rows), 2, 10))
-    sizes = width + ranked * bins // 2, *hidden, task.outputs
-    epochs = max(2, min(epochs, _MOST_WORK / (rows * sum(a * b for a, b in pairwise(sizes)))))
+    weights = Plan(hidden, bins // 2, batch, epochs).weights(width, ranked, task.outputs)
+    epochs = max(2, min(epochs, _MOST_WORK / (rows * weights)))
     dropout = 0.15 if width > 300 else 0.0
     kinds = [Plan(hidden, bins, batch, epochs, dropout, smoothing=0.05)]
     if task.outputs <= _MOST_REGULARISED_OUTPUTS:

@@ -25,8 +25,7 @@ from nearnet.tabular.networks.scaled import ScaledLinear
 
 CHECKS = 15  # of the held-out rows
 
-_ROWS_PER_ROUND = 2**14
-_ROWS_CHECKED = 5000
+_ROWS_PER_ROUND, _WORK_PER_ROUND = 2**14, 2e9  # the work in multiply-adds of the forward pass
 _FINISH = 0.15  # of the epochs, again on all rows
 _WARM_UP = 0.1  # of the steps
 
@@ -103,9 +102,8 @@ class BestCheckpoint:
     def __init__(
         self, model: nn.Model, dataset: Dataset, fold: int, random: np.random.Generator
     ) -> None:
-        checked = random.permutation(np.flatnonzero(dataset.folds == fold))[:_ROWS_CHECKED]
         self.model, self.fold = model, fold
-        self._unseen = dataset.take(checked)
+        self._unseen = dataset.few(random.permutation(np.flatnonzero(dataset.folds == fold)))
         self._clipped, self._loss = smooth_clip(self._unseen.features), copy(model.loss)
         self._curves: list[tuple[float, ...]] = []
         self._error, self._weights = np.inf, model.weights
@@ -144,7 +142,10 @@ def train_network(
     )
     rows = random.permutation(np.flatnonzero(dataset.folds != fold))
     # A round is an epoch, or as much of one as leaves the clock and the checks their turn.
-    size = ceil(len(rows) / ceil(len(rows) / _ROWS_PER_ROUND))
+    most = _WORK_PER_ROUND / plan.weights(
+        dataset.features.shape[1], dataset.ranked, dataset.task.outputs
+    )
+    size = ceil(len(rows) / ceil(len(rows) / np.clip(most, 2 * plan.batch, _ROWS_PER_ROUND)))
     steps = ceil(size / plan.batch)
     planned = rounds = max(1, round(plan.epochs * len(rows) / size))
     model, batch = new_model(dataset, plan, rounds * steps, seed), ceil(size / steps)
