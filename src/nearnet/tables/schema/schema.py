@@ -52,10 +52,6 @@ class Typed(NamedTuple):
     codes: Array
     texts: Array
 
-    @classmethod
-    def without_text(cls, numbers: Array, codes: Array) -> "Typed":
-        return cls(numbers, codes, np.empty((len(numbers), 0), object))
-
     def take(self, rows: Array | slice) -> "Typed":
         return Typed(self.numbers[rows], self.codes[rows], self.texts[rows])
 

@@ -23,7 +23,7 @@ from nearnet.tabular.text.problem import LANES, Job, Problem, centred, padded, p
 
 _EPOCHS = 6
 _PRIOR_ROWS = 2.0
-_MOST_OUTPUTS_VARIED = 16
+_MOST_OUTPUTS_VARIED, _MOST_WORK_VARIED = 16, 2**27  # the work is entries times outputs
 
 
 class Setting(NamedTuple):
@@ -34,6 +34,15 @@ class Setting(NamedTuple):
 
 
 _SETTINGS = Setting(0.7, 0.0), Setting(0.5, 1.0), Setting(0.04, 0.7)
+_FOR_MUCH_WORK = Setting(0.2, 0.5)
+
+
+def _settings_for(problem: Problem) -> tuple[Setting, ...]:
+    """Try several, where that costs little. For one output they all fit in one pass."""
+    if problem.outputs > _MOST_OUTPUTS_VARIED:
+        return _SETTINGS[:1]
+    is_large = len(problem.matrix.values) * problem.outputs > _MOST_WORK_VARIED
+    return (_FOR_MUCH_WORK,) if is_large and problem.outputs > 1 else _SETTINGS
 
 
 class LinearFit:
@@ -41,7 +50,8 @@ class LinearFit:
 
     def __init__(self, problem: Problem, seed: int) -> None:
         self._problem, self._seed, outputs = problem, seed, problem.outputs
-        count = len(_SETTINGS) if outputs <= _MOST_OUTPUTS_VARIED else 1
+        self._settings = np.array(_settings_for(problem), np.float32)
+        count = len(self._settings)
         self._weights = np.empty((count, outputs, problem.matrix.width), np.float32)
         self._terms = np.empty((count, len(problem.parts), problem.matrix.rows, outputs), "f4")
 
@@ -62,7 +72,7 @@ class LinearFit:
         settings, outputs = np.array(models).T
         of_lane = np.minimum(np.arange(LANES) // FOLDS, len(models) - 1)
         random = np.random.default_rng([self._seed, *models[0]])
-        chosen = np.array(_SETTINGS, np.float32)[settings[of_lane]]
+        chosen = self._settings[settings[of_lane]]
         state = _solve(problem, chosen, outputs[of_lane], deadline, random)
         averaging = np.eye(len(models), dtype=np.float32).repeat(FOLDS, axis=0) / FOLDS
         self._weights[settings, outputs] = matmul(state[:, : len(averaging)], averaging).T
