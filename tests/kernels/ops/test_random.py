@@ -15,9 +15,9 @@ def test_every_order_is_equally_likely():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("chance", [0.1, 0.5, 0.9])
-def test_masks_have_the_chance_asked_for_and_independent_columns(dtype, chance):
-    mask = random_mask(np.random.default_rng(0), np.empty((10_000, 37), dtype), chance, 2.0)
+@pytest.mark.parametrize("probability", [0.1, 0.5, 0.9])
+def test_masks_have_the_share_asked_for_and_independent_columns(dtype, probability):
+    mask = random_mask(np.random.default_rng(0), np.empty((10_000, 37), dtype), probability, 2.0)
     assert set(np.unique(mask)) == {0, 2}
-    np.testing.assert_allclose(mask.mean(axis=0) / 2, chance, atol=0.02)
+    np.testing.assert_allclose(mask.mean(axis=0) / 2, probability, atol=0.02)
     np.testing.assert_allclose(np.corrcoef(mask.T), np.eye(37), atol=0.05)
