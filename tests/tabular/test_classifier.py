@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from nearnet import TableClassifier
+from nearnet import TableClassifier, load, save
 from nearnet.base.errors import NearnetError
 from nearnet.tabular import deadline
 
@@ -101,6 +101,49 @@ def test_balanced_weights_and_a_threshold_find_a_rare_class():
         predicted = TableClassifier(**options).fit(X[:1500], y[:1500]).predict(X[1500:])
         assert predicted[y[1500:]].mean() > 0.7
         assert predicted[~y[1500:]].mean() < 0.3
+
+
+def rare(rows, seed=0):
+    random = np.random.default_rng(seed)
+    y = random.random(rows) < 0.1
+    return random.normal(size=(rows, 2)) + y[:, np.newaxis], y
+
+
+def test_class_weights_move_the_decision_and_not_the_probabilities():
+    X, y = rare(300)
+    plain, weighted = (TableClassifier("knn", class_weight=w).fit(X, y) for w in (None, {True: 9}))
+    new = rare(500, seed=1)[0]
+    probabilities = plain.predict_proba(new)
+    assert (weighted.predict_proba(new) == probabilities).all()
+    assert (weighted.predict(new) == (probabilities[:, 1] > 0.1)).all()
+
+
+def test_a_parameter_set_after_the_fit_changes_no_answer(tmp_path):
+    X, y = rare(100)
+    model = TableClassifier("knn").fit(X, y)
+    before = model.predict(X + 0.5)
+    save(model.set_params(class_weight={True: 99}, threshold=0.01), tmp_path / "m.nearnet")
+    for one in model, pickle.loads(pickle.dumps(model)), load(tmp_path / "m.nearnet"):
+        assert (one.predict(X + 0.5) == before).all()
+
+
+@pytest.mark.parametrize("kind", ["knn", "mlp"])
+def test_row_weights_give_the_probabilities_of_the_weighted_population(kind):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(600, 2)), np.arange(600) % 2 == random.integers(2, size=600)
+    model = TableClassifier(kind).fit(X, y, sample_weight=np.where(y, 0.4, 0.1))
+    assert model.predict_proba(X + 0.1)[:, 1].mean() == pytest.approx(0.8, abs=0.04)
+
+
+def test_a_table_of_counts_gives_their_shares():
+    table = {"dose": ["low", "low", "high", "high"]}
+    model = TableClassifier().fit(table, ["ill", "well"] * 2, sample_weight=[90, 210, 20, 180])
+    np.testing.assert_allclose(model.predict_proba(table)[::2, 0], [0.3, 0.1], atol=0.02)
+
+
+def test_weights_in_the_place_of_groups_are_refused():
+    with pytest.raises(NearnetError, match="sample_weight="):
+        TableClassifier().fit(*rare(30), np.linspace(0.5, 2, 30))
 
 
 def test_cosine_is_chosen_for_embeddings_whose_length_means_nothing():
