@@ -142,7 +142,7 @@ class Model:
         return infer(self.layers, X, self.weights.dtype, threads)
 
     def predict(self, X: Data, threads: int = 1) -> Array:
-        """Return classes or numbers, as the loss says. Without its word, the largest logit wins."""
+        """Return classes or numbers, by the loss's `predict`, or else the largest logit's class."""
         return infer(self.layers, X, self.weights.dtype, threads, self._decide)
 
     def predict_proba(self, X: Data, threads: int = 1) -> Array:
@@ -170,10 +170,8 @@ class Model:
         return X if is_checked else check_finite(X)
 
     def _lay_out(self, dtype: DTypeLike) -> None:
-        self.weights, self._attached = (
-            lay_out(self.parameters, self.optimizer, dtype),
-            self.optimizer,
-        )
+        self.weights = lay_out(self.parameters, self.optimizer, dtype)
+        self._attached = self.optimizer
 
     def _decide(self, outputs: Array) -> Array:
         if np.isnan(outputs).any():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import neural_network
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import mean_absolute_error
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -78,3 +79,13 @@ def test_targets_that_do_not_suit_the_model_are_refused():
         MLPRegressor("poisson").fit(X, Y - 1)
     with pytest.raises(NearnetError, match="3 outputs"):
         MLPRegressor().partial_fit(X, Y).partial_fit(X, Y[:, 0])
+
+
+def test_early_stopping_goes_back_from_a_divergence():
+    model = MLPRegressor(solver="sgd", learning_rate_init=1, early_stopping=True, random_state=0)
+    with pytest.warns(ConvergenceWarning, match="diverged.*best weights"):
+        model.fit(X[:50], Y[:50], X_val=X[50:], y_val=Y[50:])
+    assert np.isnan(model.validation_scores_[-1])
+    assert model.score(X[50:], Y[50:]) == pytest.approx(np.nanmax(model.validation_scores_))
+    model.set_params(early_stopping=False, learning_rate_init=1e-6).partial_fit(X, Y)
+    assert np.isfinite(model.loss_)

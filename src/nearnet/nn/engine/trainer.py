@@ -208,7 +208,7 @@ class Trainer:
         optimizer, dtype, steps = self.model.optimizer, self.model.weights.dtype, self._capacity
         if parameters_of(self.model.layers) != self.model.parameters:
             raise NearnetError("the layers have other parameters than before: make a new Model")
-        self._batches = np.empty((steps, self.batch_size), np.int64)
+        self._batches = np.zeros((steps, self.batch_size), np.int64)
         self._shares, self._losses = np.empty((2, steps, self.batch_size), dtype)
         self._settings = np.empty((steps, *optimizer.plan(np.empty(0)).shape[1:]))
         self._penalties = np.empty((steps, optimizer.penalty_count))

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nearnet.base.progress import track
 from nearnet.base.types import Array
-from nearnet.nn.engine.trainer import Trainer
+from nearnet.nn.engine.trainer import DivergenceError, Trainer
 from nearnet.nn.mlp.dataset import Dataset
 from nearnet.nn.mlp.fields import PerceptronFields
 from nearnet.nn.model import Model
@@ -55,10 +55,24 @@ class StochasticSolver:
                 )
         except KeyboardInterrupt:
             warnings.warn("Training interrupted by user.", stacklevel=2)
+        except DivergenceError as error:
+            if self.best_weights is None:
+                raise
+            self._abandon_epoch(error)
         finally:
             self.state["steps"] = model.optimizer.steps
             if self.best_weights is not None:
                 model.weights[:] = self.best_weights
+
+    def _abandon_epoch(self, error: DivergenceError) -> None:
+        """Early stopping has earlier weights to go back to, so a divergence only ends the run."""
+        for curve in self.mlp.loss_curve_, self.losses, self.scores:
+            curve.append(np.nan)
+        self.mlp.n_iter_ += 1
+        self.model.optimizer.state[:], self.model.optimizer.steps = 0, 0
+        warnings.warn(
+            f"{error} The best weights so far are kept.", ConvergenceWarning, stacklevel=3
+        )
 
     def _trainer(
         self, dataset: Dataset, rows: Array | None, threads: int, incremental: bool
