@@ -23,7 +23,9 @@ STEPS = [
 
 
 @pytest.mark.parametrize("output", [None, "pandas"])
-@pytest.mark.parametrize("steps", STEPS, ids=str)
+@pytest.mark.parametrize(
+    "steps", STEPS, ids=lambda steps: "+".join(type(step).__name__ for step in steps)
+)
 def test_a_pipeline_comes_back_whole(reopened, steps, output):
     model = make_pipeline(*steps, KNeighborsClassifier(weights="distance"))
     model.set_output(transform=output).fit(FRAME[:40], CODES[:40])
