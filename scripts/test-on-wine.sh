@@ -26,6 +26,8 @@ fi
 # Drive Z: is the root of this machine.
 export WINEPATH="Z:$python;Z:$python/Library/bin" PYTHONPATH="Z:$PWD/src"
 export NEARNET_CACHE_DIR="Z:$home/kernels" PYTHONPYCACHEPREFIX="Z:$home/bytecode"
+# OpenBLAS's threads wait by yielding, which under Wine is so slow that a busy machine stalls.
+export OPENBLAS_NUM_THREADS=1
 unset PYTHONDONTWRITEBYTECODE
 # Python under Wine cannot start unless its standard streams are pipes or a terminal.
 : | wine "$python/python.exe" -m pytest -p no:cacheprovider "$@" 2>&1 | cat

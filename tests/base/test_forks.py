@@ -1,7 +1,4 @@
-import os
 import sys
-import threading
-from functools import cached_property
 
 import polars as pl
 import pytest
@@ -9,7 +6,6 @@ import pytest
 from nearnet import TableClassifier, read_table
 from nearnet.base.errors import NearnetError
 from nearnet.base.forks import require_polars
-from nearnet.tables.encoders.encoding import Encoding
 from tests.base.forking import succeeds_in_a_child
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
@@ -28,19 +24,3 @@ def test_a_child_is_told_that_polars_would_hang():
     pl.LazyFrame({"a": [1, 2]}).select(pl.col("a") * 2).collect()
     assert succeeds_in_a_child(check)
     require_polars("count")
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_child_can_work_out_a_property_that_another_thread_was_working_out(monkeypatch):
-    started, finish = threading.Event(), threading.Event()
-    slow = cached_property(lambda self: started.set() or (self.wait and finish.wait()))
-    slow.__set_name__(Encoding, "slow")
-    monkeypatch.setattr(Encoding, "slow", slow, raising=False)
-    parents, childs = (object.__new__(Encoding) for _ in range(2))
-    vars(parents)["wait"], vars(childs)["wait"] = True, False
-    threading.Thread(target=lambda: parents.slow).start()
-    started.wait()
-    try:
-        assert succeeds_in_a_child(lambda: childs.slow)
-    finally:
-        finish.set()

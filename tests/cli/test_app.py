@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -61,7 +60,7 @@ def test_answering_needs_no_scikit_learn(model, new):
     assert b"sklearn" not in done.stdout.split()
 
 
-@pytest.mark.skipif(not Path("/dev/full").exists(), reason="it needs a device that is always full")
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs a device that is always full")
 @pytest.mark.parametrize(("redirect", "cause"), [(">&-", "is closed"), (">/dev/full", "is full")])
 def test_standard_output_that_cannot_be_written_gives_one_line(redirect, cause):
     command = ["sh", "-c", f'"$0" -m nearnet --version {redirect}', sys.executable]

@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -14,7 +15,8 @@ def folder(run, tmp_path, model, data, new):
     """Copies of the inputs, and a function that returns what each file now holds."""
     for source, name in ((model, "m.nearnet"), (data, "d.csv"), (new, "n.csv")):
         shutil.copy(source, name)
-    Path("link.csv").symlink_to("d.csv")
+    # On Windows only administrators may make symbolic links.
+    (os.link if os.name == "nt" else os.symlink)("d.csv", "link.csv")
     Path("twin.csv").hardlink_to("d.csv")
     Path("old.csv").write_text("last month's answers")
     Path("cut.csv").write_text(new.read_text()[:-20])

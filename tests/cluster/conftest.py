@@ -52,7 +52,7 @@ def killing(workers, tmp_path):
             marker.touch(exist_ok=False)
         except FileExistsError:
             return result
-        return os.kill(os.getpid(), signal.SIGKILL)
+        return os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
 
     def make(name):
         def map_with_a_death(task, items):

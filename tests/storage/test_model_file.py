@@ -1,3 +1,4 @@
+import os
 import pickle
 from copy import deepcopy
 
@@ -122,6 +123,7 @@ def test_layers_train_on_as_if_never_saved(reopened, trained):
     np.testing.assert_array_equal(back.weights, model.weights, strict=True)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Windows cannot replace a mapped file")
 def test_mapped_rows_stay_in_the_file_even_when_it_is_replaced(reopened):
     mapped = reopened(model := KNeighborsClassifier().fit(X, CODES), mmap=True)
     assert isinstance(mapped.rows_.base.base, np.memmap)

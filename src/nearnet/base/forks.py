@@ -1,11 +1,9 @@
-"""What a forked child inherits from threads that it does not have, and would wait on for ever."""
+"""Noticing a forked child in which Polars would wait for ever for its parent's threads."""
 
 import os
 import re
 import sys
-import threading
 from contextlib import suppress
-from functools import cached_property
 from glob import glob
 from pathlib import Path
 
@@ -38,16 +36,5 @@ def _look_for_polars() -> None:
                     _polars_process = os.getpid()
 
 
-def _unlock_properties() -> None:
-    """Before Python 3.12, each `cached_property` has one lock for all the objects of its class."""
-    modules = [module for name, module in sys.modules.items() if name.startswith("nearnet.")]
-    classes = {one for module in modules for one in vars(module).values() if isinstance(one, type)}
-    for member in (member for cls in classes for member in vars(cls).values()):
-        if type(member) is cached_property:
-            vars(member)["lock"] = threading.RLock()
-
-
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_look_for_polars)
-    if sys.version_info < (3, 12):
-        os.register_at_fork(after_in_child=_unlock_properties)

@@ -1,11 +1,11 @@
 """The sparse members' view of one text column, as an encoder, and their part in the blend."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from nearnet.base.errors import NearnetError
+from nearnet.base.state import cached
 from nearnet.base.types import Array
 from nearnet.kernels.ops.matmul import matmul
 from nearnet.tables.encoders.encoder import Encoder, GraphInputs, Tensor
@@ -61,7 +61,7 @@ class NgramEncoder(Encoder):
     def to_onnx(self, inputs: GraphInputs) -> list[Tensor]:
         raise NearnetError("cannot export n-grams: ONNX has no operator that hashes them")
 
-    @cached_property
+    @cached
     def _packed(self) -> tuple[Array, SparseNetwork]:
         linear, hidden = padded(*self.linear.shape), padded(*self.hidden.shape)
         linear[:, : len(self.bias)], hidden[:] = self.linear, self.hidden

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from math import copysign, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
+from nearnet.base.state import cached
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import inline, kernel, signed, unsigned
 from nearnet.kernels.runtime.threads import blocks, parallel_map
@@ -69,7 +69,7 @@ class Vocabulary:
         width = dense.shape[1] + len(self.hashes)
         return SparseMatrix(starts, columns[: starts[-1]], values[: starts[-1]], width)
 
-    @cached_property
+    @cached
     def _table(self) -> tuple[Array, Array]:
         """A hash table whose rows hold a hash and its place plus 1, and then the weights."""
         table = np.zeros((2 ** (3 * len(self.hashes)).bit_length(), 2), np.uint32)
