@@ -22,15 +22,17 @@ from nearnet.tabular.text.problem import (
     centred,
     first_entry_from,
     padded,
+    prefetch_row,
     product_with,
 )
 from nearnet.tabular.text.vocabulary import SparseMatrix
 
 HIDDEN = 32
 
-_EPOCHS = 6
+_EPOCHS, _FEW_CLASSES = 6, 16  # More classes take twice the epochs to tell apart.
 _INPUT_RATE, _OUTPUT_RATE = 0.3, 0.02
 _FIRST_WEIGHT = 0.002  # so that every unit starts active
+_NEGLIGIBLE_ERROR = 0.005  # of a probability; such a row takes no step
 _LARGEST_ERROR = 1.0  # of a number, as in the Huber loss
 
 
@@ -97,7 +99,8 @@ class NetworkFit:
             # A heavy row comes more often, since one long step would throw the weights off.
             reached = np.cumsum(weights) * (len(rows) / weights.sum())
             rows = rows[np.searchsorted(reached[:-1], np.arange(len(rows)) + random.random())]
-        order, allowed, done = problem.shuffled(rows, _EPOCHS, random), deadline.left, 0
+        epochs = _EPOCHS * (1 + (problem.classes > _FEW_CLASSES))
+        order, allowed, done = problem.shuffled(rows, epochs, random), deadline.left, 0
         given = (*matrix[:3], self._part.start, self._part.stop, problem.targets.astype("f4"))
         scratch = np.empty(np.diff(matrix.starts).max() + 1, "u8"), np.empty_like(network.bias)
         for some in problem.steps(order):
@@ -130,6 +133,7 @@ def _steps(
 ) -> None:
     zeros, key = splat(np.float32(0), HIDDEN), unsigned(seed)
     for step, row in enumerate(rows):
+        prefetch_row(starts, columns, values, rows, step)
         # Dropout: a random bit for each entry says whether it is kept, at twice its value.
         count, end = 0, first_entry_from(stop, starts, columns, row)
         for run in range(first_entry_from(first, starts, columns, row), end, 32):
@@ -159,6 +163,8 @@ def _steps(
                 mass += errors[place]
             for place in range(len(bias)):
                 errors[place] = errors[place] / mass - (place == targets[row])
+            if errors[int(targets[row])] > -_NEGLIGIBLE_ERROR:
+                continue
 
         grad, rate = zeros, np.float32(-_OUTPUT_RATE * rates[step])
         for place in range(len(bias)):

@@ -10,7 +10,7 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import inline, kernel, unsigned
 from nearnet.kernels.runtime.memory import aligned_empty
 from nearnet.kernels.runtime.threads import blocks, parallel_map
-from nearnet.kernels.simd.vectors import fma, load, splat, store
+from nearnet.kernels.simd.vectors import fma, load, prefetch, splat, store
 from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.text.vocabulary import SparseMatrix
 
@@ -59,7 +59,7 @@ class Problem(NamedTuple):
 
     def shuffled(self, rows: Array, epochs: int, random: np.random.Generator) -> Array:
         """Return the rows in a new order for each epoch. A large table needs fewer epochs."""
-        epochs = ceil(epochs * min(1, _ROWS_FOR_ALL_EPOCHS / self.matrix.rows) ** 0.25)
+        epochs = ceil(epochs * min(1, _ROWS_FOR_ALL_EPOCHS / self.matrix.rows) ** 0.3)
         return np.concatenate([random.permutation(rows) for _ in range(epochs)])
 
     def steps(self, rows: Array) -> Iterator[Array]:
@@ -110,6 +110,15 @@ def product_with(
     if len(weights):
         _multiply(*matrix[:3], rows, part.start, part.stop, weights, out)
     return out
+
+
+@inline
+def prefetch_row(starts: Array, columns: Array, values: Array, rows: Array, step: int) -> None:
+    """Start fetching the row after this step's, since rows come in a random order."""
+    row = rows[min(step + 1, len(rows) - 1)]
+    for entry in range(starts[row], min(starts[row + 1], starts[row] + 512), LANES):
+        prefetch(columns, entry)
+        prefetch(values, entry)
 
 
 @inline

@@ -19,11 +19,19 @@ from nearnet.kernels.runtime.jit import inline, kernel, unsigned
 from nearnet.kernels.runtime.threads import blocks
 from nearnet.kernels.simd import vectors as v
 from nearnet.tabular.deadline import Deadline
-from nearnet.tabular.text.problem import LANES, Job, Problem, centred, padded, product_with
+from nearnet.tabular.text.problem import (
+    LANES,
+    Job,
+    Problem,
+    centred,
+    padded,
+    prefetch_row,
+    product_with,
+)
 
 _EPOCHS = 6
 _PRIOR_ROWS = 2.0
-_MOST_OUTPUTS_VARIED, _MOST_WORK_VARIED = 16, 2**27  # the work is entries times outputs
+_MOST_OUTPUTS_VARIED, _MOST_WORK_VARIED = 16, 2**26  # the work is entries times outputs
 
 
 class Setting(NamedTuple):
@@ -33,7 +41,7 @@ class Setting(NamedTuple):
     relevance: float
 
 
-_SETTINGS = Setting(0.7, 0.0), Setting(0.5, 1.0), Setting(0.04, 0.7)
+_SETTINGS = Setting(1.2, 0.0), Setting(0.8, 1.0), Setting(0.06, 0.7)
 _FOR_MUCH_WORK = Setting(0.2, 0.5)
 
 
@@ -175,7 +183,8 @@ def _descend(
     state: Array,
 ) -> None:
     """Move each row's dual variable to its best value, and the weights along with it."""
-    for row in rows:
+    for step, row in enumerate(rows):
+        prefetch_row(starts, columns, values, rows, step)
         entries = range(unsigned(starts[row]), unsigned(starts[row + 1]))
         score = length = v.splat(np.float32(0), LANES)
         for entry in entries:
@@ -192,5 +201,5 @@ def _descend(
         if v.largest(v.absolute(change)) > 0:
             for entry in entries:
                 column = columns[entry]
-                step = values[entry] * v.load(state, (column, LANES), LANES)
-                v.store(state, (column, 0), v.fma(step, change, v.load(state, (column, 0), LANES)))
+                part = values[entry] * v.load(state, (column, LANES), LANES)
+                v.store(state, (column, 0), v.fma(part, change, v.load(state, (column, 0), LANES)))
