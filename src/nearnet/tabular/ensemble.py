@@ -10,6 +10,7 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import blocks, thread_count
 from nearnet.tables.phrases import counted
 from nearnet.tabular.neighbors.member import Neighbours
+from nearnet.tabular.neighbors.voter import Voter
 from nearnet.tabular.networks.inference import Bag
 from nearnet.tabular.networks.network import Network
 from nearnet.tabular.regression.spread import Spread
@@ -119,23 +120,25 @@ class Ensemble:
         self, features: Array, within: Array, n_jobs: int | None, leave_out: bool
     ) -> Array:
         """The neighbours get the features uncut, lest a far row seem to equal the outermost one."""
-        task, blend, near, threads = self.task, self.blend, self.neighbours, thread_count(n_jobs)
-        mixed = np.zeros((len(features), task.outputs))
+        task, blend = self.task, self.blend
+        threads = thread_count(n_jobs) if len(features) > 1 else 1
+        mixed, duplicates = np.zeros((len(features), task.outputs)), None
         for bag, share in self._bags:
             mixed += share * task.from_outputs(bag.outputs(within, threads))
-        for member, share in zip(self.others, blend.other_shares, strict=True):
-            mixed += share * member.answers(within, threads)
-        if near is None:
-            return blend.calibration.finish(blend.calibration.apply(mixed))
-        neighbors, k = (near.count_others if leave_out else near.count)(features, n_jobs)
-        mixed += blend.neighbour_share * task.vote(neighbors, k, near.power)
+        for place, member in enumerate(self.others):
+            mixed += blend.other_shares[place] * member.answers(within, threads)
+        if self._voter is not None:
+            votes, duplicates = self._voter.vote(features, n_jobs, leave_out)
+            mixed += blend.neighbour_share * votes
         answers = blend.calibration.apply(mixed)
-        if blend.duplicate_weight and not neighbors.distances[neighbors.starts[:-1]].all():
-            totals, counts = (
-                blend.duplicate_weight * one for one in task.duplicate_totals(neighbors)
-            )
-            answers = (answers + totals) / (1 + counts[:, np.newaxis])
+        if duplicates is not None:
+            totals, weights = (blend.duplicate_weight * one for one in duplicates)
+            answers = (answers + totals) / (1 + weights[:, np.newaxis])
         return blend.calibration.finish(answers)
+
+    @cached
+    def _voter(self) -> Voter | None:
+        return self.neighbours and Voter(self.task, self.neighbours)
 
     @cached
     def _bags(self) -> list[tuple[Bag, float]]:
@@ -145,7 +148,7 @@ class Ensemble:
         return [(Bag([one]), share) for one, share in zip(self.networks, shares, strict=True)]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_bags"}
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def describe(self) -> str:
         """Name the members, with the share of the blend that each has."""

@@ -136,6 +136,7 @@ def fit_state(
             encoding,
             rows,
             k=k,
+            is_alone=model == "knn",
             deadline=deadline.part(0.8 if model == "knn" else 0.25),
             random=for_neighbours,
             threads=threads,

@@ -106,7 +106,8 @@ class TableState:
         return neighbours.nearest(self.encoding.apply(typed, threads), n, n_jobs)
 
     def answers(self, typed: Typed, n_jobs: int | None = None) -> Array:
-        return self.ensemble.answers(self.encoding.apply(typed, thread_count(n_jobs)), n_jobs)
+        threads = thread_count(n_jobs) if len(typed.numbers) > 1 else 1
+        return self.ensemble.answers(self.encoding.apply(typed, threads), n_jobs)
 
     def held_out_answers(self, typed: Typed, n_jobs: int | None = None) -> tuple[Array, Array]:
         """Like `answers`, but none rests on the row's own target. Also mark the training rows.

@@ -8,9 +8,9 @@ import numpy as np
 from nearnet.base.state import cached
 from nearnet.base.types import Array
 from nearnet.neighbors.search.metrics import Metric
-from nearnet.neighbors.search.searcher import Searcher, SingleQuery
+from nearnet.neighbors.search.searcher import Searcher
 from nearnet.neighbors.shards import Shards
-from nearnet.neighbors.vote.counts import NeighborCounts, tally
+from nearnet.neighbors.vote.counts import NeighborCounts
 from nearnet.neighbors.vote.targets import Targets
 from nearnet.tables.phrases import counted
 from nearnet.tabular.neighbors.space import Space
@@ -42,37 +42,20 @@ class Rows:
     def count(
         self, queries: Array, k: int, metric: Metric, n_jobs: int | None = None
     ) -> NeighborCounts:
-        searcher = self._searcher(metric, n_jobs)
-        counts = self._count_one(queries, k, searcher) if len(queries) == 1 else None
-        return self._voters.count(searcher, queries, k) if counts is None else counts
-
-    def _count_one(self, query: Array, k: int, searcher: Searcher) -> NeighborCounts | None:
-        """Borrow a search that is planned for one query, or plan another if all are in use."""
-        idle: list[SingleQuery] = vars(self).setdefault("_idle", {}).setdefault((searcher, k), [])
-        try:
-            search: SingleQuery | None = idle.pop()
-        except IndexError:
-            search = searcher.single_query(k)
-        if search is None:
-            return None
-        counts = None
-        if search.find(query):
-            counts = tally(search.found, self._voters.row_counts(search.duplicates), k)
-        idle.append(search)
-        return counts
+        return self.voters.count(self.searcher(metric, n_jobs), queries, k)
 
     def nearest(
         self, queries: Array, n: int, metric: Metric, n_jobs: int | None = None
     ) -> tuple[Array, Array, Array]:
         """Return the distances, numbers and targets of each query's `n` nearest rows."""
-        distances, rows = self._searcher(metric, n_jobs).nearest(queries, n)
+        distances, rows = self.searcher(metric, n_jobs).nearest(queries, n)
         return distances, self.numbers[rows], self.targets[rows]
 
     @cached
-    def _voters(self) -> Targets:
+    def voters(self) -> Targets:
         return Targets(self.targets, self.weights if len(self.weights) else None)
 
-    def _searcher(self, metric: Metric, n_jobs: int | None) -> Searcher:
+    def searcher(self, metric: Metric, n_jobs: int | None) -> Searcher:
         searchers: dict[object, Searcher] = vars(self).setdefault("_searchers", {})
         if (key := (metric.name, n_jobs)) not in searchers:
             searchers[key] = Searcher(self.points, metric, n_jobs)
@@ -80,7 +63,11 @@ class Rows:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave what is cached out of pickles and copies."""
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("voters", "_searchers")
+        }
 
 
 @dataclass(frozen=True)
@@ -95,16 +82,6 @@ class Neighbours:
     def __post_init__(self) -> None:
         if self.rows.width != self.space.width or self.k < 1 or self.power < 0:
             raise ValueError("the neighbours' rows, space and vote do not fit together")
-
-    def count(self, features: Array, n_jobs: int | None = None) -> tuple[NeighborCounts, int]:
-        """Return the nearest rows, counted by distance and target, and how many are to vote."""
-        metric = Metric(self.space.metric)
-        return self.rows.count(self.space.place(features), self.k, metric, n_jobs), self.k
-
-    def count_others(self, features: Array, n_jobs: int | None) -> tuple[NeighborCounts, int]:
-        """Like `count`, but without the rows at distance 0, unless there are no others."""
-        metric = Metric(self.space.metric)
-        return count_others(self.rows, self.space.place(features), self.k, metric, n_jobs)
 
     def nearest(self, features: Array, n: int, n_jobs: int | None) -> tuple[Array, Array, Array]:
         return self.rows.nearest(self.space.place(features), n, Metric(self.space.metric), n_jobs)

@@ -20,6 +20,8 @@ from nearnet.tabular.neighbors.space import Space
 KS = 1, 2, 3, 5, 8, 12, 18, 27, 40, 64
 POWERS = 1.0, 3.0, 6.0
 
+# More neighbours would cost time, and only average out noise that a blend averages out anyway.
+_MOST_IN_A_BLEND = 27
 _ROWS_TRIED = 1500
 _MOST_ROWS = 100_000  # to search among while tuning
 # A learned space is tried with half the rows that it will have, so it starts this much ahead.
@@ -43,6 +45,7 @@ def tune_neighbours(
     rows: Array,
     *,
     k: int | None,
+    is_alone: bool,
     deadline: Deadline,
     random: np.random.Generator,
     threads: int,
@@ -61,7 +64,8 @@ def tune_neighbours(
         votes = np.tile(task.prior(dataset.targets, dataset.weights), (len(rows), 1))
         space = candidates(distinct, encoding, deadline, random, threads)[0].space
         return Choice(space, k or 1, 1.0, votes, np.empty(0), np.empty(0))
-    ks = [min(-(-k // times), available)] if k else [one for one in KS if one <= available]
+    most = available if is_alone else min(available, _MOST_IN_A_BLEND)
+    ks = [min(-(-k // times), available)] if k else [one for one in KS if one <= most]
     largest = min(available, max(KS[-1], ks[-1]))
     tried = np.sort(random.permutation(len(asked))[:_ROWS_TRIED])
     unseen = distinct.take(tried)

@@ -56,7 +56,7 @@ def plan_networks(rows: int, width: int, ranked: int, task: Task) -> list[Plan]:
     epochs = 45.0 if rows < 200 else 30.0 if rows < 10_000 else 24.0
     if task.name == "regression" and rows < 30_000:
         # A number has finer detail to learn than a class.
-        epochs *= float(np.clip(min(rows / 50, 8000 / rows), 2, 10))
+        epochs *= float(np.clip(min(rows / 50, 8000 / rows), 2, 10 if width <= 100 else 3))
     weights = Plan(hidden, bins // 2, batch, epochs).weights(width, ranked, task.outputs)
     epochs = max(2, min(epochs, _MOST_WORK / (rows * weights)))
     dropout = 0.15 if width > 300 else 0.0

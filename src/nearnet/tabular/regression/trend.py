@@ -50,7 +50,7 @@ class Trend:
 def fit_trend(dataset: Dataset, columns: Array, features: Array, means: Array) -> Trend:
     """Fit a line to the model's `means` on each side of the median of some numeric `columns`.
 
-    Only a column whose two slopes have the same sign has a trend.
+    A column has a trend if its two slopes are alike or, for a main cause, have the same sign.
     """
     width = features.shape[1]
     high = np.full(width, LARGEST_FEATURE, np.float32)
@@ -72,6 +72,7 @@ def fit_trend(dataset: Dataset, columns: Array, features: Array, means: Array) -
         # Beyond the end of a long tail lie outliers, unless that column all but is the target.
         is_short = np.maximum(-low, high)[columns] <= _LONG_TAIL
         is_main = abs(upper) * features[::step, columns].std(axis=0) > means.std() / 2
-        agree = (is_short | is_main) & (np.sign(lower) == np.sign(upper))
+        ratios = np.divide(upper, lower, out=np.zeros(len(lower)), where=lower != 0)
+        agree = np.where(is_main, ratios > 0, is_short & (ratios > 1 / 2) & (ratios < 2))
         below[columns], above[columns] = lower * agree, upper * agree
     return Trend(low, high, below, above)

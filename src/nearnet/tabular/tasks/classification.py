@@ -9,9 +9,10 @@ import numpy as np
 from nearnet import nn
 from nearnet.base.types import Array
 from nearnet.evaluation.scores import log_losses, probability_of
+from nearnet.kernels.runtime.steps import Run, at_once
 from nearnet.neighbors.shards import Shards
 from nearnet.neighbors.vote.counts import NeighborCounts
-from nearnet.neighbors.vote.voting import vote, winners
+from nearnet.neighbors.vote.voting import winners
 from nearnet.nn.losses import Loss
 from nearnet.tables.encoders.categories import class_targets
 from nearnet.tabular.neighbors.member import Rows
@@ -67,8 +68,12 @@ class Classification(Task):
     def similarities(self, targets: Array, others: Array) -> Array:
         return np.asarray(targets[:, np.newaxis] == others)
 
-    def vote(self, neighbors: NeighborCounts, k: int, power: float) -> Array:
-        return vote(neighbors, k, power, np.ones(self.outputs))
+    def vote(self, neighbors: NeighborCounts, k: int, power: float, run: Run = at_once) -> Array:
+        votes = np.empty((len(neighbors.starts) - 1, self.outputs))
+        run(votes.fill, 0)
+        out = votes, np.arange(len(votes), dtype=np.int32)
+        winners(neighbors, np.array([k]), power, np.ones(self.outputs), out, run)
+        return votes
 
     def scores_by_k(
         self, neighbors: NeighborCounts, targets: Array, ks: Array, power: float

@@ -8,8 +8,9 @@ import numpy as np
 
 from nearnet import nn
 from nearnet.base.types import Array
+from nearnet.kernels.runtime.steps import Run, at_once
 from nearnet.neighbors.shards import Shards
-from nearnet.neighbors.vote.averaging import average, averages
+from nearnet.neighbors.vote.averaging import averages
 from nearnet.neighbors.vote.counts import NeighborCounts
 from nearnet.nn.losses import Loss
 from nearnet.tables.schema.columns import Column
@@ -110,8 +111,8 @@ class Regression(Task):
         gaps = abs(one[:, np.newaxis] - other)
         return np.asarray(np.exp(gaps * np.float32(-8.0 / len(others)), out=gaps))
 
-    def vote(self, neighbors: NeighborCounts, k: int, power: float) -> Array:
-        return average(neighbors, k, power)
+    def vote(self, neighbors: NeighborCounts, k: int, power: float, run: Run = at_once) -> Array:
+        return averages(neighbors, np.array([k]), power, run)[:, 0]
 
     def scores_by_k(
         self, neighbors: NeighborCounts, targets: Array, ks: Array, power: float

@@ -12,6 +12,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from nearnet.base.types import Array
+from nearnet.kernels.runtime.steps import Run, at_once
 from nearnet.neighbors.shards import Shards
 from nearnet.neighbors.vote.counts import NeighborCounts
 from nearnet.nn.losses import Loss
@@ -54,7 +55,7 @@ class Task(ABC):
         """Return how well each of the `targets` agrees with each of the `others`, from 0 to 1."""
 
     @abstractmethod
-    def vote(self, neighbors: NeighborCounts, k: int, power: float) -> Array:
+    def vote(self, neighbors: NeighborCounts, k: int, power: float, run: Run = at_once) -> Array:
         """Return the answers of the k nearest rows, each weighted by distance ** -`power`."""
 
     @abstractmethod
