@@ -76,3 +76,22 @@ def test_a_fit_to_ordered_rows_is_not_fooled_by_those_next_to_each():
     by_owner = np.argsort(OWNER)
     X = (OWN_TRAIT.T + NOISE["x0"][:, np.newaxis] / 100)[by_owner]
     assert TableClassifier("knn").fit(X, OWN_LABEL[by_owner]).fitted_.tuning.k_score[0] < 0.7
+
+
+def test_a_number_that_marks_near_duplicates_groups_them_and_stays_a_feature():
+    owner = np.arange(600) % 200
+    traits = {name: noise[owner] + noise / 99 for name, noise in NOISE.items()}
+    codes = RANDOM.integers(10**5, 10**6, 200)[owner]
+    table = read(traits | {"ref": codes}, LEANING[owner])
+    assert (table.grouped_by, table.schema.features[-1]) == (("ref",), "ref")
+    assert read(traits | {"ref": codes}, codes > 500_000).groups is None
+    assert (
+        read({name: noise[owner] for name, noise in NOISE.items()}, LEANING[owner]).groups is None
+    )
+
+
+@pytest.mark.parametrize(("name", "is_time"), [("Age", False), ("step", True), ("x9", True)])
+def test_a_table_that_is_sorted_by_a_feature_has_no_order_unless_that_may_be_time(name, is_time):
+    by_owner = np.argsort(OWNER)
+    table = read(NOISE | {name: 80 - OWNER[by_owner]}, LEANING[by_owner])
+    assert (table.times is not None) == is_time
