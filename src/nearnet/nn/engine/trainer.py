@@ -27,8 +27,8 @@ from nearnet.nn.engine.updates import Optimizer
 from nearnet.nn.parameters import Parameter, parameters_of
 
 # Work is counted in multiply-adds. One replay is short enough for Ctrl-C to be felt at once.
-_WORK_PER_REPLAY = 1e10
-_ROWS_PER_REPLAY, _STEPS_PER_REPLAY = 2**17, 2**12
+_WORK_PER_REPLAY = 4e9
+_ROWS_PER_REPLAY, _STEPS_PER_REPLAY, _PENALTIES_PER_REPLAY = 2**17, 2**12, 2**20
 # With less than this to do in a step, a thread would spend its time handing results over.
 _WORK_PER_THREAD = 5e5
 _WORK_TO_WAKE_THREADS = 1e7
@@ -118,6 +118,7 @@ class Trainer:
 
         self._work = work = step_work(model.weights.size, self.batch_size)
         steps = min(_WORK_PER_REPLAY / work, _ROWS_PER_REPLAY / self.batch_size, _STEPS_PER_REPLAY)
+        steps = min(steps, _PENALTIES_PER_REPLAY / max(1, model.optimizer.penalty_count))
         self._capacity = max(1, int(steps))
         # So many epochs take about one replay, and are as quick to run as any more at once.
         self.epochs_at_once = max(1, self._capacity // self.steps_per_epoch)
