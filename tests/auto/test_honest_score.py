@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 import nearnet
 from nearnet import NearnetError, TableClassifier, TableRegressor
 from nearnet.auto.holdout.trials import LAST_ROWS, SHUFFLED_ROWS
+from nearnet.outofcore import folder
 
 KNN = TableClassifier("knn")
 
@@ -152,3 +153,31 @@ def test_weights_count_in_the_fit_and_in_the_scores(train):
     assert result.model.schema_.dropped == {"w": "weighs the rows"}
     with pytest.raises(NearnetError, match='weights in "w" must be numbers of 0 or more'):
         train(table.with_columns(-pl.col("w")), weight="w")
+
+
+@pytest.mark.parametrize("is_ordered", [False, True])
+def test_a_sample_of_a_large_folder_shows_its_groups_and_its_order(
+    tmp_path, monkeypatch, is_ordered
+):
+    monkeypatch.setattr(folder, "_SAMPLE_ROWS", (400, 400))
+    monkeypatch.setattr(folder, "_FEWEST_DISTINCT", 10)
+    table = visits(1000, 4, shuffled=not is_ordered)
+    (tmp_path / "table").mkdir()
+    table.drop(["CustomerId"] * is_ordered).write_parquet(tmp_path / "table/0.parquet")
+    result = nearnet.train(
+        tmp_path / "table", "y", TableClassifier("knn", k=1), output=tmp_path / "m"
+    )
+    assert (result.rows, result.method == LAST_ROWS) == (4000, is_ordered)
+    assert result.evaluation.scores.accuracy < 0.65
+
+
+def test_a_column_that_names_the_rows_groups_them_if_it_repeats():
+    table = churn().with_columns(who=pl.int_range(600) % 200 * 1.5)
+    assert 'with each "who" kept whole' in nearnet.train(table, "y", KNN, id="who").method
+
+
+def test_the_model_must_suit_the_task():
+    with pytest.raises(NearnetError, match="a TableClassifier is for classification"):
+        nearnet.train(churn(), "y", KNN, task="regression")
+    with pytest.raises(NearnetError, match="not a KNeighborsClassifier"):
+        nearnet.train(churn(), "y", nearnet.KNeighborsClassifier())

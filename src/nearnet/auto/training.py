@@ -99,9 +99,7 @@ def train(
     """
     if test is not None and time is not None:
         raise NearnetError("`test=` and `time=` both say which rows to score on; give only one")
-    if model is not None:
-        check_parameters(model)
-        task = "classification" if isinstance(model, TableClassifier) else "regression"
+    task = task if model is None else _task_of(model, task)
     deadline, n_jobs = Deadline.after(model and model.time_limit), model and model.n_jobs
     given = {"group": group, "time": time, "id": id, "weight": weight}
     table = open_training_table(
@@ -133,11 +131,22 @@ def train(
         else:
             evaluation = replace(evaluation, model=model, id_column=roles.id)
         model.fitted_ = replace(model.fitted_, score=_summary(len(rows), method, evaluation.scores))
-        if predictions is not None:
-            _write_predictions(model, table, held_out, predictions)
         if output is not None:
             save_with_shards(model, output)
+    if predictions is not None:
+        _write_predictions(model, table, held_out, predictions)
     return TrainingResult(model, len(rows), method, evaluation, others, suspects, leaks)
+
+
+def _task_of(model: TableEstimator, asked: str | None) -> str:
+    name = type(model).__name__
+    if not isinstance(model, TableEstimator):
+        raise NearnetError(f"`model=` must be a TableClassifier or a TableRegressor, not a {name}")
+    check_parameters(model)
+    task = "classification" if isinstance(model, TableClassifier) else "regression"
+    if asked not in (None, task):
+        raise NearnetError(f"a {name} is for {task}, but `task=` asks for {asked}")
+    return task
 
 
 def estimator_for(task: str, **parameters: Any) -> TableEstimator:

@@ -131,7 +131,7 @@ class RowsOnDisk:
         return positions + 1
 
     def cells(self, positions: Array) -> None:
-        return None
+        """The input is not kept."""
 
     def fit(self, model: TableEstimator, rows: Stretch, deadline: Deadline) -> None:
         """Fit the usual recipe to a sample, but with all `rows` in the networks and the shards."""
@@ -189,7 +189,7 @@ class RowsOnDisk:
         if splits.too_few_distinct(self.duplicates):
             return False
         if not (is_enough := len(self._held_out()[1]) >= self._wanted / 10):
-            notice("a few rows have too many duplicates to keep together: the score is for such")
+            notice("a few rows have too many duplicates to keep together, so those are split")
         return is_enough
 
     @property

@@ -15,7 +15,7 @@ from nearnet.tables.phrases import quoted
 from nearnet.tables.schema.schema import Schema
 from nearnet.tabular.dataset import Table
 from nearnet.tabular.estimator import TableEstimator
-from nearnet.tabular.grouping import GROUPS_THE_ROWS
+from nearnet.tabular.grouping import GROUPS_THE_ROWS, with_groups, with_order
 
 
 class Roles(NamedTuple):
@@ -36,6 +36,15 @@ class Roles(NamedTuple):
         groups = None if self.group is None else frame[self.group]
         weights = None if self.weight is None else read_weights(self.weight, frame)
         table = model.read(frame.drop(target), frame[target], groups, weights)
+        if self.id is not None and table.groups is None and model.find_groups:
+            named = [
+                replace(one, identifier=one.identifier or one.name == self.id)
+                for one in table.schema.left_out
+            ]
+            table = table._replace(schema=replace(table.schema, left_out=tuple(named)), times=None)
+            table = with_order(
+                with_groups(table, frame.drop(target), model.keep, model.categorical)
+            )
         left_out = (
             replace(one, reason=self.reasons.get(one.name, one.reason))
             for one in table.schema.left_out
