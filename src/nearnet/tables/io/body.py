@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 import polars as pl
@@ -21,7 +21,7 @@ _TOTAL = (
     r"(sub[ -]?|sous-|grand |overall )?total[es]?|totaal|(zwischen)?summe|sum|somme|suma|gesamt\w*"
 )
 _SUBTOTAL = rf"(?i)^(\S+ ){{0,3}}({_TOTAL})\W*( \S+){{0,3}}$"
-_HINT = "(?i)tota|sum|somme|gesamt"  # much quicker to rule out
+_HINTS = ["tota", "sum", "somme", "gesamt"]  # much quicker to rule out
 _SAYS_SUBTOTAL = re.compile(r"(?i)(.* )?(sub.?|sous-|zwischen)(total|summe)\W*($|[:(])")
 _SUMMARY = re.compile(
     rf"(?i)(({_TOTAL})( g[eé]n[eé]ral| \(.*\))?|average|mean|median|minimum|maximum|count)\W*"
@@ -115,16 +115,18 @@ def _is_subtotal(frame: pl.DataFrame) -> Array:
     """Mark the rows that say "Subtotal", or add up those above and say "North total" or nothing."""
     texts = [column for column in frame[:, :50] if column.dtype == pl.String]
     found = np.zeros(frame.height, bool)
-    for column in (one for one in texts[:3] if one.str.contains(_HINT).any()):
+    hints = pl.all().str.contains_any(_HINTS, ascii_case_insensitive=True).any()
+    hinted = pl.DataFrame(texts[:3]).select(hints).row(0) if texts else ()
+    for column in compress(texts, hinted):
         runs = _runs(frame, rows := column.str.contains(_SUBTOTAL).arg_true().to_list())
         found[rows] |= 2 * sum(_has_sums(run, 2 if rows[1:] else 3) for run in runs) > len(runs)
     worded = [one for one in texts if not all(map(is_value, _filled(one.head(5))))]
     if worded and all(column.has_nulls() for column in worded):
         rows = np.flatnonzero(_is_empty(pl.DataFrame(worded)) & ~_is_empty(frame)).tolist()
         # With no word to go by, every number must be a sum, in every run but a grand total's.
-        runs = [run for run in _runs(frame, rows) if run.height > 1] or [frame.head(1)]
+        runs = [run for run in _runs(frame, rows) if run.height > 1]
         sums = (_adds_up(one, 3) for run in runs for one in run if one[-1] is not None)
-        found[rows] |= len(runs) + 1 >= len(rows[:5]) and all(sums)
+        found[rows] |= len(runs) >= max(1, len(rows[:5]) - 1) and all(sums)
     return found
 
 

@@ -11,7 +11,7 @@ from nearnet.tables.frames import distinct_names, name_key, positions
 from nearnet.tables.io.options import Options
 from nearnet.tables.limits import check_shape
 from nearnet.tables.parse.dates import is_date
-from nearnet.tables.parse.numerals import is_blank, read_number
+from nearnet.tables.parse.numerals import is_blank, plain_number, read_number
 from nearnet.tables.phrases import counted, listed, quoted
 
 HEAD_ROWS = 200
@@ -112,7 +112,9 @@ class _Grid:
 
 
 def is_value(cell: str) -> bool:
-    return not isnan(read_number(cell)) or is_date(cell)
+    if not re.search(r"\d", cell):
+        return False
+    return not isnan(plain_number(cell)) or not isnan(read_number(cell)) or is_date(cell)
 
 
 def _filled(row: Row) -> int:
