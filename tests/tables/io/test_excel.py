@@ -67,7 +67,7 @@ def test_numbers_typed_as_text_keep_their_own_marks(workbook):
 
 
 @pytest.mark.parametrize("stray", ["x", None])
-@pytest.mark.parametrize("cell", ["FY1048576", "XFD20000", "A50000", "F9"])
+@pytest.mark.parametrize("cell", ["FY1048576", "XFD20000", "A50000", "XFD2", "F9"])
 def test_a_stray_cell_or_far_formatting_is_ignored(tmp_path, cell, stray):
     with xlsxwriter.Workbook(tmp_path / "far.xlsx") as book:
         sheet = book.add_worksheet()

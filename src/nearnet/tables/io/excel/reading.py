@@ -1,5 +1,6 @@
 """Workbooks: .xlsx, .xlsm, .xlsb, .xls and .ods."""
 
+import logging
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -22,10 +23,14 @@ from nearnet.tables.phrases import listed, quoted
 if TYPE_CHECKING:
     from fastexcel import ExcelReader, ExcelSheet
 
+_SILENCE = logging.NullHandler()
+
 
 def read_excel(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     import fastexcel
 
+    # With no handler, Python would print the library's remark on each empty column.
+    logging.getLogger("fastexcel").addHandler(_SILENCE)
     content, notes = open_workbook(path)
     book = fastexcel.read_excel(content)
     sheet, grid = _choose_sheet(book, options)
@@ -144,6 +149,8 @@ def _with_durations(book: "ExcelReader", sheet: str, grid: pl.DataFrame) -> pl.D
         return grid
     columns, spans = grid.get_columns(), _load(book, sheet, "duration").to_polars()
     for place, (cells, span) in enumerate(zip(early, spans, strict=True)):
+        if not cells.any():
+            continue
         seconds = (span.dt.total_milliseconds() / 1000).round().cast(pl.Int64)
         is_span = (cells & seconds.is_not_null()).fill_null(False)
         # Only its format tells 48 hours from 2 January 1900.

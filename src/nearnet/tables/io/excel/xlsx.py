@@ -17,6 +17,7 @@ from nearnet.tables.phrases import listed
 _CELL = re.compile(rb'<(?:x:)?c r="([A-Za-z]+)(\d+)"[^>]*(?<!/)>.*?</(?:x:)?c>', re.DOTALL)
 _NEWER_ERROR = re.compile(rb"(?<=v>)#(SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON)!(?=<)")
 _MOST_STRAYS = 20
+_MANY_COLUMNS = 500  # each takes time, even if it is empty
 
 
 class SheetNotes(NamedTuple):
@@ -77,12 +78,16 @@ def _without_strays(xml: bytes) -> bytes:
     last = re.match(rb'row r="(\d+)', xml[max(0, xml.rfind(b'row r="')) :][:20])
     wide = set(re.findall(rb'c r="([A-Z]{2,})\d', xml))
     most = max(FREE_SHEET_CELLS, len(xml))
-    extent = int(last[1] if last else 1_048_576) * max(map(_number, wide), default=26)
+
+    def is_modest(rows: float, columns: float) -> bool:
+        return rows * columns <= most and columns <= _MANY_COLUMNS
+
+    extent = int(last[1] if last else 1_048_576), max(map(_number, wide), default=26)
     # Looking at every cell of a large sheet would take as long as loading it.
-    if len(xml) > 2**18 and extent <= most:
+    if len(xml) > 2**18 and is_modest(*extent):
         return xml
     places = np.array([(int(cell[2]), _number(cell[1])) for cell in _CELL.finditer(xml)], float)
-    if not len(places) or places.max(axis=0).prod() <= most:
+    if not len(places) or is_modest(*places.max(axis=0)):
         return xml
     usual = np.sort(places, axis=0)[max(len(places) // 2, len(places) - 1 - _MOST_STRAYS)]
     rows, columns = usual + 2 * _MOST_STRAYS
@@ -97,7 +102,8 @@ def _without_strays(xml: bytes) -> bytes:
         return b""
 
     xml = _CELL.sub(unless_far, xml)
-    notice(f"ignored the cells far from the table, at {listed(strays, 3)}")
+    if strays:
+        notice(f"ignored the cells far from the table, at {listed(strays, 3)}")
     return xml
 
 
