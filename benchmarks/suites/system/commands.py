@@ -84,17 +84,28 @@ def labelled_table(rows: int) -> pl.DataFrame:
 
 
 def _commands(folder: Path, rows: int) -> Iterator[Comparison]:
-    data, model, theirs, out = (folder / name for name in ("d.csv", "m", "m.joblib", "out.csv"))
-    labelled_table(rows).write_csv(data)
-    for command, peer in {
-        ("train", data, "-o", model): (PEER_TRAIN, data, theirs),
-        ("predict", model, data, "-o", out): (PEER_PREDICT, theirs, data, out),
-        ("evaluate", model, data): (PEER_EVALUATE, theirs, data),
-        ("sweep", data): (PEER_SWEEP, data),
-        ("export", model, "-o", folder / "m.onnx", "--include-rows"): None,
-    }.items():
+    """Answers are for new rows, since most training rows' are stored in the model."""
+    data, new, amounts, model, regressor, theirs, out = (
+        folder / name for name in ("d.csv", "new.csv", "r.csv", "m", "r", "m.joblib", "out.csv")
+    )
+    table = labelled_table(2 * rows)
+    table[:rows].write_csv(data)
+    table[rows:].write_csv(new)
+    table[:rows].with_columns(label=pl.nth(0) * pl.nth(1) + pl.nth(2)).write_csv(amounts)
+    cases: dict[str, tuple[tuple[object, ...], tuple[object, ...] | None]] = {
+        "train": (("train", data, "-o", model), (PEER_TRAIN, data, theirs)),
+        "predict": (("predict", model, new, "-o", out), (PEER_PREDICT, theirs, new, folder / "p")),
+        "predict --reasons 3": (("predict", model, new, "-o", out, "--reasons", 3), None),
+        "evaluate": (("evaluate", model, new), (PEER_EVALUATE, theirs, new)),
+        "sweep": (("sweep", data), (PEER_SWEEP, data)),
+        "info": (("info", model), None),
+        "export": (("export", model, "-o", folder / "m.onnx", "--include-rows"), None),
+        "train, regression": (("train", amounts, "-t", "label", "-o", regressor), None),
+        "predict, regression": (("predict", regressor, new, "-o", out), None),
+    }
+    for name, (command, peer) in cases.items():
         if rows < 10_000:
             python("-m", "nearnet", *command)  # compiles what is new
         ours = _seconds("-m", "nearnet", *command, budget=0.8)
         peers = {"scikit-learn": _seconds("-c", *peer, budget=0.8)} if peer else {}
-        yield Comparison(command[0], ours, peers)
+        yield Comparison(name, ours, peers)
