@@ -100,17 +100,22 @@ def as_series(values: Data) -> pl.Series:
     if array.dtype.kind in "biuf":
         return pl.Series(array.astype(array.dtype.newbyteorder("="), copy=False))
     if array.dtype.kind in "SU":
-        return pl.Series(array.astype(str, copy=False).tolist(), dtype=pl.String)
+        return _of_strings(array.astype(str, copy=False).tolist())
     cells = array.tolist()
     # pyarrow would import pandas, which takes longer than a small job.
     if set(map(type, cells)) == {str}:
-        return pl.Series(cells, dtype=pl.String)
+        return _of_strings(cells)
     try:
         return _from_arrow(_arrow(cells))
     except (ValueError, TypeError, OverflowError, NotImplementedError):
-        return pl.Series(
-            [None if is_null(one) else _spelled(one) for one in cells], dtype=pl.String
-        )
+        return _of_strings([None if is_null(one) else _spelled(one) for one in cells])
+
+
+def _of_strings(cells: Sequence[str | None]) -> pl.Series:
+    try:
+        return pl.Series(cells, dtype=pl.String)
+    except UnicodeEncodeError:  # half of an emoji, where a text was cut short
+        return _of_strings([cell and cell.encode(errors="replace").decode() for cell in cells])
 
 
 def _spelled(cell: object) -> str:

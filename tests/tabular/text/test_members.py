@@ -16,7 +16,7 @@ from nearnet.tabular.text.words import words_by_class
 def problem_of(dense, targets, classes, weights=None):
     rows = sparse.csr_array(dense.astype(np.float32))
     matrix = SparseMatrix(
-        rows.indptr.astype(np.int64), rows.indices.astype("u4"), rows.data, rows.shape[1]
+        rows.indptr.astype(np.int64), rows.indices.astype("u4"), rows.data, None, rows.shape[1]
     )
     weights = np.ones(len(dense), "f4") if weights is None else weights.astype("f4")
     parts, folds = [range(1), range(1, rows.shape[1])], np.arange(len(dense)) % 5

@@ -148,5 +148,30 @@ def test_very_many_classes_share_a_few_scores(monkeypatch):
         for row, label in enumerate(labels)
     ]
     model = TableClassifier("knn").fit(texts[:700], labels[:700])
-    assert model.encode(texts[:1]).shape == (1, 60)
+    assert model.encode(texts[:1]).shape == (1, 61)
     assert model.score(texts[700:], labels[700:]) > 0.9
+
+
+def test_a_text_of_unknown_words_is_novel(of_texts, tickets):
+    texts = tickets(50, seed=1)[0]
+    assert of_texts.novelty(texts).mean() < 0.7
+    assert of_texts.novelty(["请给我退款", f"{texts[0]} wo bleibt mein Geld"]).min() > 0.95
+
+
+def test_a_series_keeps_its_name_and_its_index_makes_no_difference(tickets):
+    texts, teams = tickets(40)
+    series = pd.Series(texts, [f"ticket {row}" for row in range(40)], name="body")
+    model = TableClassifier().fit(series, teams)
+    expected = model.predict({"body": texts})
+    assert (model.predict(series) == expected).all()
+    assert model.predict(series.to_frame().iloc[3]) == expected[3]
+    assert (len(model.predict([])), len(model.predict([None, None]))) == (0, 2)
+    assert len(TableClassifier().fit(["cut \ud83d", *texts[1:]], teams).predict(texts)) == 40
+
+
+def test_where_the_text_says_little_the_neighbours_vote_and_explain_by_every_column(tickets):
+    table = pl.DataFrame({"x": np.random.default_rng(0).normal(size=150), "body": tickets(150)[0]})
+    model = TableClassifier().fit(table, table["x"] > 0)
+    assert "neighbour" in model.describe()
+    turned = table[:20].with_columns(pl.lit(2.0).alias("x"))
+    assert model.explain(turned, 3).labels[:, 1:].mean() > 0.9

@@ -11,7 +11,7 @@ from nearnet.base.errors import NearnetError, notice
 from nearnet.base.state import cached
 from nearnet.base.types import Array, Data
 from nearnet.tables.cells import Cells
-from nearnet.tables.frames import as_frame, find_column, positions
+from nearnet.tables.frames import as_frame, find_column, is_null, is_one_row, positions
 from nearnet.tables.limits import check_shape
 from nearnet.tables.parse.numerals import table_mark
 from nearnet.tables.parse.spelling import MISSING, UNSEEN
@@ -32,7 +32,7 @@ from nearnet.tables.schema.locating import Locator
 from nearnet.tables.schema.replaying import Ranges, find_strange, read_columns, without_marks
 from nearnet.tables.schema.retyping import blank_marks, check_formats
 from nearnet.tables.schema.sparse import is_wide_sparse, read_sparse, sparse_column
-from nearnet.tables.schema.texts import is_list_of_texts, read_texts
+from nearnet.tables.schema.texts import is_column_of_texts, read_texts
 
 __all__ = ["MISSING", "UNSEEN", "Column", "LeftOut", "Schema", "Typed"]
 
@@ -94,9 +94,14 @@ class Schema:
         """
         check_formats(decimal, date_order)
         if is_wide_sparse(X):
+            if any(map(_is_given, (drop, categorical, text))):
+                raise NearnetError(
+                    "no column of a wide sparse matrix can be named; slice it instead"
+                )
             return cls(("X",), (sparse_column(X),), ())
-        if is_list_of_texts(X):
-            X, text = {"text": X}, "text"
+        if is_column_of_texts(X) and not all(map(is_null, X)):
+            text = name if isinstance(name := getattr(X, "name", ""), str) and name else "text"
+            X = {text: X}
         marks = (missing,) if isinstance(missing, str) else tuple(map(str, missing))
         is_plain = _is_number_array(X) and not (categorical or marks) and not _is_given(text)
         table = _as_floats(X) if is_plain else blank_marks(as_frame(X), marks)
@@ -108,7 +113,7 @@ class Schema:
                 f"Found 0 {what}(s) (shape={table.shape}) while a minimum of 1 is required."
             )
         dropped, kept, categories = (_find(names, given) for given in (drop, keep, categorical))
-        texts = _find(names, () if text is False else text)
+        texts = _find(names, () if isinstance(text, bool) else text)
         if both := texts & categories:
             raise NearnetError(f"{listed(sorted(both))} cannot be both text and categories")
         indexes = saved_indexes(names) - kept - categories - texts
@@ -220,8 +225,11 @@ class Schema:
         if self.textual and self.textual[0].kind == "sparse":
             texts = read_sparse(X, self.textual[0])
             return Typed(np.empty((len(texts), 0)), np.empty((len(texts), 0), np.int32), texts)
-        if self.columns == self.textual[:1] and (isinstance(X, str) or is_list_of_texts(X)):
-            X = {self.columns[0].name: [X] if isinstance(X, str) else X}
+        if self.columns == self.textual[:1]:
+            # One row of a pandas frame is a column of strings too.
+            name = self.columns[0].name
+            if isinstance(X, str) or (is_column_of_texts(X) and not (is_one_row(X) and name in X)):
+                X = {name: [X] if isinstance(X, str) else X}
         if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] != len(self.names):
             raise NearnetError(
                 f"X has {X.shape[1]} features, but nearnet is expecting {len(self.names)} "
@@ -272,7 +280,7 @@ def _find(names: Sequence[str], given: Names) -> set[str]:
 
 
 def _is_given(names: Names | Literal[False]) -> bool:
-    return names is not False and names is not None and len(list(names)) > 0
+    return not isinstance(names, bool | None) and len(list(names)) > 0
 
 
 def _is_number_array(X: Data) -> bool:

@@ -7,7 +7,7 @@ import polars as pl
 
 from nearnet.base.types import Data
 from nearnet.tables.cells import Cells
-from nearnet.tables.frames import as_text, is_null, is_one_row
+from nearnet.tables.frames import as_text, is_null
 from nearnet.tables.parse.spelling import is_missing
 from nearnet.tables.schema.columns import Column
 
@@ -37,12 +37,11 @@ _GIVEN_NAME = re.compile(
 )
 
 
-def is_list_of_texts(X: Data) -> bool:
+def is_column_of_texts(X: Data) -> bool:
     """Tell whether this is one column of strings, such as a list, in place of a table."""
-    is_column = isinstance(X, list | tuple | pl.Series) or getattr(X, "ndim", 0) == 1
-    if not is_column or is_one_row(X):
+    if not (isinstance(X, list | tuple | pl.Series) or getattr(X, "ndim", 0) == 1):
         return False
-    return isinstance(next((cell for cell in X if not is_null(cell)), None), str)
+    return isinstance(next((cell for cell in X if not is_null(cell)), ""), str)
 
 
 def read_texts(cells: Cells) -> list[str]:

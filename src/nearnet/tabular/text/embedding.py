@@ -1,7 +1,7 @@
 """A pretrained encoder's vectors as features, with each distinct training text embedded once."""
 
 from dataclasses import dataclass, replace
-from weakref import WeakSet
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -31,15 +31,15 @@ class Vectors:
                 advance(part.stop - part.start)
 
             parallel_map(add, blocks(len(distinct), _TEXTS_AT_ONCE), threads)
-        _alive.add(self)
+        _alive[id(self)] = self
 
 
-_alive: WeakSet[Vectors] = WeakSet()
+_alive: WeakValueDictionary[int, Vectors] = WeakValueDictionary()
 
 
 def _vector(model: TextModel, text: str) -> Array:
-    for known in list(_alive):
-        if text in known.by_text and known.model == model:
+    for reference in _alive.valuerefs():  # a copy, so other threads may add to it
+        if (known := reference()) and text in known.by_text and known.model == model:
             return known.by_text[text]
     return model.open()(text)
 

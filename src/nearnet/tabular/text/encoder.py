@@ -23,7 +23,8 @@ class NgramEncoder(Encoder):
     """Gives a text a score for each class, or one score for two classes or for a number.
 
     For a text's TF-IDF x, the scores are `x @ linear + relu(x @ hidden) @ output.T + bias`. Either
-    matrix may lack rows for the rarer n-grams, which then count for nothing in it.
+    matrix may lack rows for the rarer n-grams, which then count for nothing in it. One more feature
+    follows the scores: the share of the text's tokens that are unknown, which shows novelty.
     """
 
     vocabulary: Vocabulary
@@ -43,20 +44,24 @@ class NgramEncoder(Encoder):
 
     @property
     def sources(self) -> Array:
-        return np.full(len(self.bias), self.vocabulary.column)
+        return np.full(len(self.bias) + 1, self.vocabulary.column)
 
     def write(self, typed: Typed, features: Array, start: int) -> None:
         texts = typed.texts[:, self.vocabulary.column]
-        features[:, start : start + len(self.bias)] = self.scores(texts)
+        features[:, start : start + len(self.bias) + 1] = self._features(texts)
 
     def scores(self, texts: Array) -> Array:
+        return self._features(texts)[:, :-1]
+
+    def _features(self, texts: Array) -> Array:
         (linear, network), cells = self._packed, texts[:, np.newaxis]
-        scores = np.empty((len(texts), len(self.bias)), np.float32)
+        out = np.empty((len(texts), len(self.bias) + 1), np.float32)
         for part in runs_of_rows(cells):
-            matrix = self.vocabulary.rows_of(cells[part], scores[part, :0])
-            scores[part] = network.outputs(matrix, range(matrix.width))
-            scores[part] += product_with(matrix, linear, range(matrix.width))[:, : len(self.bias)]
-        return scores
+            matrix = self.vocabulary.rows_of(cells[part], out[part, :0])
+            terms = product_with(matrix, linear, range(matrix.width))[:, : len(self.bias)]
+            out[part, :-1] = terms + network.outputs(matrix, range(matrix.width))
+            out[part, -1:] = matrix.unfamiliar
+        return out
 
     def to_onnx(self, inputs: GraphInputs) -> list[Tensor]:
         raise NearnetError("cannot export n-grams: ONNX has no operator that hashes them")
@@ -93,8 +98,8 @@ class TextMember:
 
     def answers(self, features: Array, threads: int) -> Array:
         start, width = self.weights.shape
-        own = features[:, start : start + self.columns * width].reshape(-1, self.columns, width)
-        scores = own.sum(axis=1) + self.bias
+        own = features[:, start : start + self.columns * (width + 1)]
+        scores = own.reshape(-1, self.columns, width + 1)[:, :, :width].sum(axis=1) + self.bias
         if start:
             scores += matmul(smooth_clip(features[:, :start]), self.weights)
         return self.from_scores(scores)

@@ -77,7 +77,7 @@ def fit_text(
     matrix.release()
 
     unit = 1.0 if problem.is_regression else _LOGITS_PER_FEATURE
-    shares = np.ones(1, np.float32)
+    shares: Array = np.ones(1, np.float32)
     if not is_coded:
         shares = stacking_weights(terms, [own for _, own in networks], problem, random) / unit
     linear, terms = (np.einsum("s,s...->...", shares[: len(one)], one) for one in (linear, terms))
@@ -97,9 +97,10 @@ def fit_text(
         member = TextMember(dataset.task, len(encoders), *weights, unit, 0.0, ngrams)
         member = _in_units_of_task(member, scores, dataset) if problem.is_regression else member
     variances = terms[:, :: 1 + len(texts) // 5000].var(axis=1).sum(axis=1)
+    own = [one for pair in zip(terms[1:], matrix.unfamiliar.T, strict=True) for one in pair]
     return TextFit(
         replace(encoding, texts=(*encoding.texts, *encoders)),
-        dataset._replace(features=np.hstack([before, *terms[1:], after])),
+        dataset._replace(features=np.column_stack([before, *own, after])),
         member,
         scores,
         float(variances[1:].sum() / (variances.sum() or 1)),

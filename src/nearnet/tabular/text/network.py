@@ -71,7 +71,7 @@ class NetworkFit:
         The folds' networks start alike and stay close, so the mean of their weights is as good.
         """
         networks = (self._networks[fold] for fold in range(FOLDS))
-        hidden, output, bias = (sum(parts) / FOLDS for parts in zip(*networks, strict=True))
+        hidden, output, bias = (np.mean(parts, axis=0) for parts in zip(*networks, strict=True))
         output, bias, held_out = (
             one[..., 1:] - one[..., :1] if self._problem.classes == 2 else centred(one)
             for one in (output.T, bias, self._held_out)

@@ -81,24 +81,18 @@ class TrainingTexts:
         The distance is the cosine distance of the TF-IDF. If the model has `neighbours` too, the
         rows' points in their space go beside it, so that the other columns count as well.
         """
-        rows = None if neighbours is None else neighbours.rows
-        is_joined = isinstance(rows, Rows) and np.array_equal(rows.numbers, self.numbers)
-        points = rows.points if is_joined else np.empty((len(self), 0), np.float32)
+        known, asked = np.empty((len(self), 0)), np.empty((len(typed.texts), 0))
+        if neighbours and isinstance(neighbours.rows, Rows) and len(neighbours.rows) == len(self):
+            known = neighbours.rows.points
+            asked = neighbours.space.place(encoding.apply(typed, threads))
         if "_index" not in vars(self):
-            vocabulary, centre = self._vocabulary(encoding), points.mean(axis=0)
-            factor = _POINT_LENGTH / (np.sqrt(points.var(axis=0).sum()) or 1)
-            known = _rows(vocabulary, self.cells, (points - centre) * factor, threads)
-            vars(self)["_index"] = (
-                vocabulary,
-                centre,
-                factor,
-                Searcher(known, Metric("cosine"), threads),
-            )
+            vocabulary, centre = self._vocabulary(encoding), known.mean(axis=0)
+            factor = _POINT_LENGTH / (np.sqrt(known.var(axis=0).sum()) or 1)
+            rows = _rows(vocabulary, self.cells, (known - centre) * factor, threads)
+            searcher = Searcher(rows, Metric("cosine"), threads)
+            vars(self)["_index"] = vocabulary, centre, factor, searcher
         vocabulary, centre, factor, searcher = vars(self)["_index"]
-        placed = np.empty((len(typed.texts), 0), np.float32)
-        if neighbours is not None and is_joined:
-            placed = neighbours.space.place(encoding.apply(typed, threads))
-        queries = _rows(vocabulary, typed.texts, (placed - centre) * factor, threads)
+        queries = _rows(vocabulary, typed.texts, (asked - centre) * factor, threads)
         distances, found = searcher.nearest(queries, n)
         return distances, self.numbers[found], self.targets[found]
 
@@ -114,5 +108,5 @@ class TrainingTexts:
 
 
 def _rows(vocabulary: Vocabulary, cells: Array, points: Array, threads: int) -> Any:
-    starts, columns, values, width = tfidf_matrix(vocabulary, cells, points, threads)
+    starts, columns, values, _, width = tfidf_matrix(vocabulary, cells, points, threads)
     return sparse.csr_array((values, columns, starts), (len(cells), max(1, width)))

@@ -65,7 +65,7 @@ class LinearFit:
 
     @property
     def jobs(self) -> list[Job]:
-        models = list(product(*map(range, self._weights.shape[:2])))
+        models = list(product(range(len(self._settings)), range(self._problem.outputs)))
         return [partial(self._fit, models[part]) for part in blocks(len(models), LANES // FOLDS)]
 
     def results(self) -> tuple[Array, Array]:

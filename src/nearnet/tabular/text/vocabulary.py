@@ -23,11 +23,15 @@ _CHARACTERS_AT_ONCE, _CHARACTERS_SAMPLED = 2**15, 2**23
 
 
 class SparseMatrix(NamedTuple):
-    """Compressed sparse rows. A row's columns are distinct, and in no order."""
+    """Compressed sparse rows. A row's columns are distinct, and in no order.
+
+    `unfamiliar` has, for each row and text, the share of its tokens that no other text had.
+    """
 
     starts: Array
     columns: Array
     values: Array
+    unfamiliar: Array
     width: int
 
     @property
@@ -64,10 +68,10 @@ class Vocabulary:
         found, dense = count_ngrams(cells, self.column), np.ascontiguousarray(dense, np.float32)
         most = len(found.hashes) + dense.size + 1
         starts, columns = np.zeros(len(cells) + 1, np.int64), np.empty(most, np.uint32)
-        values = np.empty(most, np.float32)
-        _weigh(*found, dense, *self._table, starts, columns, values)
+        values, unfamiliar = np.empty(most, np.float32), np.empty(cells.shape, np.float32)
+        _weigh(*found, dense, *self._table, starts, columns, values, unfamiliar)
         width = dense.shape[1] + len(self.hashes)
-        return SparseMatrix(starts, columns[: starts[-1]], values[: starts[-1]], width)
+        return SparseMatrix(starts, columns[: starts[-1]], values[: starts[-1]], unfamiliar, width)
 
     @cached
     def _table(self) -> tuple[Array, Array]:
@@ -124,12 +128,15 @@ def joined(vocabularies: Sequence[Vocabulary], shared: Sequence[int] | None = No
 def tfidf_matrix(vocabulary: Vocabulary, cells: Array, dense: Array, threads: int) -> SparseMatrix:
     """Do what `rows_of` does for any number of rows, with little memory beyond the result's."""
     whole, parts = vocabulary.rows_of(cells[:0], dense[:0]), runs_of_rows(cells)
-    whole = SparseMatrix(*(array.copy() for array in whole[:3]), whole.width)
+    starts, columns, values = (array.copy() for array in whole[:3])
+    whole = SparseMatrix(starts, columns, values, np.empty(cells.shape, np.float32), whole.width)
     for some in blocks(len(parts), 32 * threads):
         pieces = parallel_map(
             lambda part: vocabulary.rows_of(cells[part], dense[part]), parts[some], threads
         )
         _extend(whole, pieces)
+        for part, piece in zip(parts[some], pieces, strict=True):
+            whole.unfamiliar[part] = piece.unfamiliar
     return whole
 
 
@@ -185,27 +192,32 @@ def _weigh(
     starts: Array,
     columns: Array,
     values: Array,
+    unfamiliar: Array,
 ) -> None:
-    end, width = 0, dense.shape[1]
-    cells = (len(cell_starts) - 1) // max(1, len(dense))
+    end, width, cells = 0, dense.shape[1], unfamiliar.shape[1]
     for row in range(len(dense)):
         for column in range(width):
             columns[end], values[end] = column, dense[row, column]
             end += dense[row, column] != 0
         for cell in range(row * cells, (row + 1) * cells):
             first, split, of_tokens, of_characters = end, end, 1.0, 1.0
+            words = familiar = 0
             for entry in range(unsigned(cell_starts[cell]), unsigned(cell_starts[cell + 1])):
                 place = signed(table[_slot_of(hashes[entry], table), 1]) - 1
+                is_word = hashes[entry] & KIND_BITS == WORD
+                words += is_word
                 if place < 0:
                     continue
                 value = copysign(weights[place] * sqrt(abs(counts[entry])), counts[entry])
                 columns[end], values[end] = width + place, value
                 end += 1
+                familiar += is_word & (weights[place] > 0)
                 square = value * value * (weights[place] > 0)
                 if hashes[entry] & KIND_BITS == CHARACTERS:
                     of_characters += square
                 else:  # These come first.
                     of_tokens, split = of_tokens + square, end
+            unfamiliar[row, cell - row * cells] = (words - familiar) / max(1, words)
             _scale(values[first:split], 1 / sqrt(of_tokens))
             _scale(values[split:end], 1 / sqrt(of_characters))
         starts[row + 1] = end
