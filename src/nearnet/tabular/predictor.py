@@ -130,7 +130,8 @@ class ClassPredictor(TablePredictor):
         A row may get several classes, or none, where the model cannot tell.
         """
         state = self._state
-        return Inspector(state).sets(self._answers(state, X), coverage)
+        typed = state.schema.replay(X)
+        return Inspector(state).sets(typed, state.answers(typed, self.n_jobs), coverage)
 
     @property
     def classes_(self) -> Array:

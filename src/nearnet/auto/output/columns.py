@@ -81,7 +81,7 @@ class Columns:
                 for part, values in zip(parts, nearest, strict=True):
                     columns[f"neighbour_{place + 1}_{part}"] = as_series(values[:, place])
         if self.has_sets:
-            columns |= self._sets(answered)
+            columns |= self._sets(typed, answered)
         if self.reasons:
             inspector = model.inspector_for("reasons")
             words = reasons(inspector, frame, typed, answered.answers, self.reasons)
@@ -89,9 +89,10 @@ class Columns:
                 columns[f"reason_{place + 1}"] = _text(column)
         return columns
 
-    def _sets(self, answered: Answered) -> dict[str, pl.Series]:
+    def _sets(self, typed: Typed, answered: Answered) -> dict[str, pl.Series]:
         """List each row's possible classes, the likeliest first."""
-        members = self.model.inspector_for("coverage").sets(answered.answers, self.model.coverage)
+        inspector = self.model.inspector_for("coverage")
+        members = inspector.sets(typed, answered.answers, self.model.coverage)
         rows, codes = np.nonzero(members)
         codes = codes[np.lexsort((-answered.answers[rows, codes], rows))]
         labels = as_series(self.model.classes).cast(pl.String).gather(codes).alias("label")

@@ -6,7 +6,7 @@ KINDS = (
     Kind(
         "Profile",
         "tabular.inspection.profile.Profile",
-        "rows units histograms text_features novelty predictions true_probabilities",
+        "rows units histograms text_features novelty predictions true_scores",
     ),
     Kind("Histogram", "tabular.inspection.histograms.Histogram", "knots shares"),
     Kind("Novelty", "tabular.inspection.novelty.Novelty", "columns features mixture held_out"),

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
-from math import floor
-from numbers import Real
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -15,6 +13,7 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import blocks, parallel_map, thread_count
 from nearnet.tables.phrases import listed, quoted
 from nearnet.tables.schema.schema import Column, Typed
+from nearnet.tabular.inspection.conformal import conformal_sets
 from nearnet.tabular.inspection.histograms import RARE_BIN, columns_of
 from nearnet.tabular.inspection.novelty import NEIGHBOURS, doubt
 from nearnet.tabular.inspection.profile import Profile
@@ -72,17 +71,9 @@ class Inspector:
         features = self.state.encoding.apply(typed, threads)
         return surrogate.base[outputs], surrogate.contributions(features, outputs, answers, threads)
 
-    def sets(self, probabilities: Array, coverage: float) -> Array:
-        """Return each row's conformal set of classes, as booleans.
-
-        A class is in the set if its probability is at least what the true class got in all but
-        `1 - coverage` of the held-out rows.
-        """
-        if not (isinstance(coverage, Real) and 0 < coverage < 1):
-            raise NearnetError(f"`coverage=` must lie between 0 and 1, such as 0.9, not {coverage}")
-        true = self._profile.true_probabilities
-        misses = floor((len(true) + 1) * (1 - coverage) + 1e-9)
-        return np.asarray(probabilities >= (true[min(misses, len(true)) - 1] if misses else 0))
+    def sets(self, typed: Typed, probabilities: Array, coverage: float) -> Array:
+        """Return each row's conformal set of classes, as booleans."""
+        return conformal_sets(self._profile.true_scores, typed, probabilities, coverage)
 
     def novelty(self, typed: Typed) -> Array:
         """Return the share of held-out rows that were less unusual than each row."""

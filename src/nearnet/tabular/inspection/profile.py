@@ -5,17 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.evaluation.scores import probability_of
 from nearnet.tables.encoders.encoding import Encoding
 from nearnet.tables.schema.schema import UNSEEN, Schema
 from nearnet.tabular.dataset import Dataset, Table
+from nearnet.tabular.inspection.conformal import true_scores
 from nearnet.tabular.inspection.histograms import Histogram, columns_of
 from nearnet.tabular.inspection.mixture import Mixture
 from nearnet.tabular.inspection.novelty import NEIGHBOURS, Novelty, doubt, tamed
 from nearnet.tabular.neighbors.member import Neighbours
 
-_MOST_ROWS, _MOST_CELLS = 20_000, 2**22  # for the histograms
-_MIXTURE_ROWS, _NOVELTY_ROWS, _CALIBRATION_ROWS = 4000, 1500, 2000
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 2000, 20_000, 2**22  # for the histograms
+_MIXTURE_ROWS, _NOVELTY_ROWS = 4000, 1500
 _MOST_RELATIVES = 200
 _TEXT_GROUPS, _TEXTS_PER_GROUP = 200, 5
 
@@ -28,8 +28,8 @@ class Profile:
     `text_features`: the mean features of groups of like texts.
 
     The rest comes from held-out answers. `predictions` describes the predicted numbers, the second
-    of two classes' probabilities, or the predicted classes. `true_probabilities` are those that the
-    true classes got, in ascending order.
+    of two classes' probabilities, or the predicted classes. `true_scores` calibrate the conformal
+    sets.
     """
 
     rows: int
@@ -38,7 +38,7 @@ class Profile:
     text_features: tuple[Array, ...]
     novelty: Novelty
     predictions: Histogram
-    true_probabilities: Array
+    true_scores: Array
 
     def matches(self, schema: Schema, encoding: Encoding) -> bool:
         numeric, tabular = len(schema.numeric), len(self.histograms)
@@ -66,7 +66,7 @@ def fit_profile(
 ) -> Profile:
     """Summarise a table, given the `answers` that its rows `held_out` got while unseen."""
     schema, task = table.schema, dataset.task
-    most = int(np.clip(_MOST_CELLS // len(schema.columns), _CALIBRATION_ROWS, _MOST_ROWS))
+    most = int(np.clip(_MOST_CELLS // len(schema.columns), _FEWEST_ROWS, _MOST_ROWS))
     rows = random.choice(len(table.targets), min(most, len(table.targets)), replace=False)
     cells, numeric = columns_of(table.typed.take(rows)), len(schema.numeric)
     histograms = [Histogram.of_numbers(column) for column in cells[:numeric]] + [
@@ -90,9 +90,7 @@ def fit_profile(
 
     true = np.empty(0)
     if task.name == "classification":
-        true = np.sort(probability_of(table.targets[held_out], answers))
-        step = -(-len(true) // _CALIBRATION_ROWS)
-        true = true[step - 1 :: step]
+        true = true_scores(table.typed.take(held_out), table.targets[held_out], answers)
     if task.outputs <= 2:
         predictions = Histogram.of_numbers(answers[:, task.outputs - 1])
     else:
