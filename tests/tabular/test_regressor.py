@@ -82,7 +82,16 @@ def test_bounded_and_mostly_zero_targets_stay_within_their_bounds():
     claims = (random.random(300) < 0.1 + 0.2 * (X[:, 0] > 0)) * random.exponential(900, 300)
     model = TableRegressor().fit(X, claims)
     assert model.predict(far).min() >= 0
+    assert not model.predict_interval(X)[:, 0].any()
     assert model.predict(X).mean() == pytest.approx(claims.mean(), rel=0.15)
+
+
+def test_one_mistyped_target_does_not_spoil_the_other_answers(notices):
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    y = 10 + X[:, 0]
+    model = TableRegressor("knn").fit(X[:150], np.where(np.arange(150) == 5, 1e6, y[:150]))
+    assert np.median(abs(model.predict(X[150:]) - y[150:])) < 0.3
+    assert "far beyond all other values in 1 row" in notices()
 
 
 def test_a_saved_model_answers_alike_and_a_row_alike_alone(model, tmp_path):

@@ -28,6 +28,7 @@ from nearnet.tabular.networks.network import Network
 from nearnet.tabular.networks.plans import plan_networks
 from nearnet.tabular.regression.linear import fit_linear
 from nearnet.tabular.regression.spread import fit_spread
+from nearnet.tabular.regression.totals import with_fair_total
 from nearnet.tabular.regression.trend import fit_trend
 from nearnet.tabular.state import TableState, Tuning, row_prints
 from nearnet.tabular.tasks.regression import Regression
@@ -167,6 +168,8 @@ def fit_state(
         spread, sizes = fit_spread(unseen, means, gain, deadline, for_others, threads)
         answers = np.column_stack([means, sizes])
     ensemble = Ensemble(task, networks, neighbours, others, blend, trend, spread)
+    if isinstance(task, Regression) and task.link == "log":
+        ensemble = with_fair_total(ensemble, unseen, threads)
     answered = (
         _with_other_rows(ensemble, dataset, rows, answers, threads) if text else (rows, answers)
     )

@@ -7,8 +7,11 @@ from sklearn.metrics import r2_score
 from nearnet.base.types import Array, Data
 from nearnet.tables.schema.targets import read_amounts
 from nearnet.tabular.dataset import Table
+from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.estimator import TableEstimator
+from nearnet.tabular.fitting import HeldOut, Whole
 from nearnet.tabular.predictor import NumberPredictor
+from nearnet.tabular.regression.totals import with_wild_targets_capped
 from nearnet.tabular.tasks.regression import Regression
 
 
@@ -51,6 +54,9 @@ class TableRegressor(RegressorMixin, TableEstimator, NumberPredictor):
     def task_for(self, table: Table) -> Regression:
         assert isinstance(table.task, Regression)
         return table.task.fitted_to(table.targets, table.weights)
+
+    def fit_table(self, table: Table, deadline: Deadline, whole: Whole | None = None) -> HeldOut:
+        return super().fit_table(with_wild_targets_capped(table), deadline, whole)
 
     def score(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
         """Return R² on the rows that have a number, read as the training targets were."""

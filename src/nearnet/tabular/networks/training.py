@@ -114,7 +114,7 @@ class BestCheckpoint:
         unseen_loss = self._loss.forward(outputs, targets, unseen.weights)
         score = unseen.mean(task.row_scores(unseen.targets, task.from_outputs(outputs)))
         self._curves.append((epochs, loss, unseen_loss, score))
-        if (error := unseen.error(task.from_outputs(outputs, is_calibrated=False))) <= self._error:
+        if (error := unseen.mean(task.checkpoint_errors(unseen.targets, outputs))) <= self._error:
             self._error, self._weights = error, self.model.weights.copy()
 
     def restore(self) -> TrainedNetwork:

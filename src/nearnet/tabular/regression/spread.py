@@ -24,6 +24,7 @@ from nearnet.tabular.tasks.regression import Regression
 
 _FEWEST_TO_LEARN = 100  # rows
 _MOST_SCORES = 4000
+_OFTEN_LOWEST, _FAR_BELOW = 0.1, -1e6
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,12 @@ def fit_spread(
             sizes[halves == half] *= np.exp(
                 Bag([network]).outputs(ratios.features[halves == half])[:, 0].clip(-5, 5)
             )
-    return Spread(knots, log_sizes, networks, _sorted_scores(errors / sizes, unseen.weights)), sizes
+    scores = _sorted_scores(errors / sizes, unseen.weights)
+    if (unseen.targets[means >= np.quantile(means, 0.8)] == task.low).mean() > _OFTEN_LOWEST:
+        # Even the highest predictions often turn out to be the least value, such as no claim. So
+        # every interval starts there, and with the scores as an upper half, all misses lie above.
+        scores = np.concatenate([np.full(len(scores), min(_FAR_BELOW, scores[0])), scores])
+    return Spread(knots, log_sizes, networks, scores), sizes
 
 
 def _with_means(task: Regression, features: Array, means: Array) -> Array:

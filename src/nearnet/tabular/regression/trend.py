@@ -70,8 +70,11 @@ def fit_trend(dataset: Dataset, columns: Array, features: Array, means: Array) -
         slopes = np.linalg.solve(products, x.T @ means[::step])
         lower, upper = slopes[columns], slopes[-len(columns) :]
         # Beyond the end of a long tail lie outliers, unless that column all but is the target.
+        unit = abs(means).max() or 1.0  # so that no square overflows
         is_short = np.maximum(-low, high)[columns] <= _LONG_TAIL
-        is_main = abs(upper) * features[::step, columns].std(axis=0) > means.std() / 2
+        is_main = (
+            abs(upper) * features[::step, columns].std(axis=0) > np.std(means / unit) * unit / 2
+        )
         ratios = np.divide(upper, lower, out=np.zeros(len(lower)), where=lower != 0)
         agree = np.where(is_main, ratios > 0, is_short & (ratios > 1 / 2) & (ratios < 2))
         below[columns], above[columns] = lower * agree, upper * agree

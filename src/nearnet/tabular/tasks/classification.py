@@ -95,9 +95,12 @@ class Classification(Task):
     def network_targets(self, targets: Array) -> Array:
         return targets
 
-    def from_outputs(self, outputs: Array, is_calibrated: bool = True) -> Array:
+    def from_outputs(self, outputs: Array) -> Array:
+        return nn.softmax(outputs)
+
+    def checkpoint_errors(self, targets: Array, outputs: Array) -> Array:
         # The factor roughly undoes the label smoothing, as the temperature will.
-        return nn.softmax(outputs if is_calibrated else 1.2 * outputs)
+        return self.squared_errors(targets, nn.softmax(1.2 * outputs))
 
     def fit_output_scale(self, outputs: Array, targets: Array, weights: Array | None) -> float:
         return class_calibration.fit_inverse_temperature(outputs, targets, weights)

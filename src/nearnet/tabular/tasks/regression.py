@@ -132,11 +132,18 @@ class Regression(Task):
     def network_targets(self, targets: Array) -> Array:
         return targets / self.mean if self.link == "log" else self.standardised(targets)
 
-    def from_outputs(self, outputs: Array, is_calibrated: bool = True) -> Array:
+    def from_outputs(self, outputs: Array) -> Array:
         outputs = outputs.astype(np.float64)
         if self.link == "log":
             return np.asarray(self.mean * np.exp(outputs.clip(-LARGEST_LOG, LARGEST_LOG)))
         return self.mean + self.deviation * outputs
+
+    def checkpoint_errors(self, targets: Array, outputs: Array) -> Array:
+        if self.link == "identity":
+            return self.squared_errors(targets, self.from_outputs(outputs))
+        # The Tweedie deviance, since a few large targets would decide the squared error.
+        roots = np.sqrt(self.from_outputs(outputs)[:, 0] / self.mean)
+        return np.asarray((roots - np.sqrt(targets / self.mean)) ** 2 / roots)
 
     def fit_output_scale(self, outputs: Array, targets: Array, weights: Array | None) -> float:
         return 1.0
@@ -144,9 +151,13 @@ class Regression(Task):
     def fit_blend(
         self, members: Sequence[Array], targets: Array, weights: Array | None, prior: Array
     ) -> tuple[Array, Affine]:
-        """Minimise the squared error, with shares that are not negative and add up to 1."""
+        """Minimise the squared error, with shares that are not negative and add up to 1.
+
+        The `prior` is one more member, so that a target which is mostly noise is shrunk to it.
+        """
         from scipy.optimize import nnls
 
+        members = [*members, np.broadcast_to(prior, members[0].shape)]
         errors = (np.hstack(members) - targets[:, np.newaxis]) / self.deviation
         weights = np.ones(len(targets)) if weights is None else weights
         # A few wild rows must not decide the shares, so each counts as at most a large usual one.
@@ -159,11 +170,13 @@ class Regression(Task):
         shares = nnls(matrix, np.append(np.zeros(len(matrix) - 1), 1e4))[0]
         shares /= shares.sum()
         excess = float(np.average(errors @ shares, weights=weights)) * self.deviation
+        shares, constant = shares[:-1] + 1e-9, float(shares[-1] * prior[0])
         if self.link == "identity":
-            return shares, Affine(1.0, -excess)
-        # An offset would swamp the small targets. The prior is worth one row.
+            return shares, Affine(1.0, constant - excess)
+        # A correction by an offset would swamp the small targets. The prior is worth one row.
         mean = np.average(targets, weights=weights) + self.mean / len(targets)
-        return shares, Affine(float(np.clip(mean / max(mean + excess, mean / 2), 0.5, 2)), 0.0)
+        factor = float(np.clip(mean / max(mean + excess, mean / 2), 0.5, 2))
+        return shares, Affine(factor, factor * constant)
 
     def prior(self, targets: Array, weights: Array | None) -> Array:
         return np.array([self.mean])

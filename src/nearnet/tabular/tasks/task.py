@@ -77,8 +77,12 @@ class Task(ABC):
         """Return the targets as that loss takes them."""
 
     @abstractmethod
-    def from_outputs(self, outputs: Array, is_calibrated: bool = True) -> Array:
-        """Turn a network's outputs into answers, before or after `fit_output_scale`."""
+    def from_outputs(self, outputs: Array) -> Array:
+        """Turn a network's outputs into answers."""
+
+    @abstractmethod
+    def checkpoint_errors(self, targets: Array, outputs: Array) -> Array:
+        """Return each row's error for a network's outputs, by which a checkpoint is kept."""
 
     @abstractmethod
     def fit_output_scale(self, outputs: Array, targets: Array, weights: Array | None) -> float:
