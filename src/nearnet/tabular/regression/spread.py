@@ -95,15 +95,8 @@ def fit_spread(
             folds=halves,
         )
         clipped, seeds = smooth_clip(ratios.features), random.integers(2**32, size=2)
-        plan = Plan(
-            (32,),
-            0,
-            int(np.clip(len(means) // 32, 16, 128)),
-            15,
-            rate=0.1,
-            decay=0.1,
-            scale_decay=0.4,
-        )
+        batch = int(np.clip(len(means) // 32, 16, 128))
+        plan = Plan((32, 32), 0, batch, epochs=25, rate=0.1, decay=0.1, scale_decay=0.4)
 
         def train(half: int) -> Network:
             options = {"deadline": deadline.part(0.5), "threads": 1, "advance": lambda _: None}
