@@ -130,12 +130,14 @@ def test_beyond_the_range_of_squares_the_index_agrees_with_the_scan(magnitude):
 
 @pytest.mark.parametrize("isa", [isa for isa in available_instruction_sets() if isa != ISA])
 def test_other_instruction_sets_match_the_oracle(isa):
-    # Between them, these use every kernel whose code depends on the instruction set.
-    test = f"{__file__}::test_euclidean_filters_match_the_oracle"
-    tests = [f"{test}[euclidean-{way}]" for way in ("float", "projected")]
+    # Between them, these test every routine whose code depends on the instruction set.
     folder = Path(__file__).parent
-    tests.append(f"{folder}/filter/test_panels.py::test_products_are_exact_and_errors_are_bounds")
-    tests.append(f"{folder.parents[1]}/kernels/simd/test_lanes.py")
+    tests = [
+        f"{folder}/filter/test_panels.py::test_products_are_exact_and_errors_are_bounds",
+        f"{folder}/filter/test_pca.py::test_projections_are_products",
+        f"{folder}/test_top_k.py",
+        f"{folder.parents[1]}/kernels/simd/test_lanes.py",
+    ]
     command = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *tests]
     result = subprocess.run(command, env=os.environ | {"NEARNET_ISA": isa}, capture_output=True)
     assert result.returncode == 0, result.stdout.decode()

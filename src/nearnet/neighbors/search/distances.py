@@ -1,8 +1,8 @@
-"""The one routine behind every distance that nearnet reports.
+"""The exact distances that nearnet reports.
 
-It works in float64 with no fused operations. Column j goes to running total j % 8, and the eight
-are folded in a fixed order, so every instruction set gives the same bits. Adding a zero changes
-nothing, so sparse rows give those bits too.
+They are summed in float64 with no fused operations. Column j goes to running total j % 8, and the
+eight are folded in a fixed order, so every instruction set gives the same bits. Adding a zero
+changes nothing, so sparse rows give those bits too.
 """
 
 from typing import Any, NamedTuple

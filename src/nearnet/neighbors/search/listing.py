@@ -156,5 +156,5 @@ def _sort_by_number(rows: Array, distances: Array, buckets: Array, scratch: Foun
             places = v.where(some > scratch.rows[other], places + 1, places)
         v.store(scratch.rows, len(rows), places)
         for i in range(unsigned(start), unsigned(end)):
-            place = np.uint32(scratch.rows[i + unsigned(len(rows) - start)])
+            place = unsigned(scratch.rows[i + unsigned(len(rows) - start)])
             rows[place], distances[place] = scratch.rows[i], scratch.distances[i]

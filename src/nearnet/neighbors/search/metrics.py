@@ -27,7 +27,7 @@ from nearnet.neighbors.search.norms import (
 
 _NOTHING = np.empty(0)
 _RESCALING = 2.0**640
-_VIEWS = {"e": np.uint16, "?": np.uint8}
+_VIEWS: dict[str, Any] = {"e": np.uint16, "?": np.uint8}
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 _ALIASES |= {"infinity": "chebyshev", "p": "minkowski"}
 _NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", np.inf: "chebyshev"}

@@ -41,7 +41,8 @@ class Norm(NamedTuple):
     @method
     def estimate(self, totals: Vector, gaps: Vector) -> Vector:
         """Take in one more column, in float32, where speed counts for more than the last digit."""
-        return self.join(totals, self.term(gaps))
+        # Multiplying by p, which is 1, moves the sum to the processor's idle multipliers.
+        return v.fma(self.term(gaps), self.p, totals)
 
     @method
     def overlap(self, left: Vector, right: Vector) -> Vector:
@@ -80,6 +81,9 @@ class Chebyshev(Norm):
 
     def fold(self, totals: Vector) -> float:
         return np.float64(v.largest(totals))
+
+    def estimate(self, totals: Vector, gaps: Vector) -> Vector:
+        return self.join(totals, self.term(gaps))
 
 
 class Hamming(Norm):

@@ -27,7 +27,7 @@ _FEW_QUERIES = 4
 # Building the index costs about as much as the flat filter of so many queries, plus a fixed part.
 INDEX_QUERIES, _INDEX_SIZE = 300, 60_000_000
 # A search costs at least as much as that of so many queries, since the rows must come from memory.
-FEWEST_QUERIES = 48
+_FEWEST_QUERIES = 48
 # An index would double the memory of wide rows of bytes, so those over this size get none.
 _LARGEST_INDEXED_BYTES = 2**25
 
@@ -61,7 +61,7 @@ class Planner:
         if settled := self.settled(count):
             return settled
         size = count * self._query_size
-        self._spent += max(count, FEWEST_QUERIES) * self._query_size
+        self._spent += max(count, _FEWEST_QUERIES) * self._query_size
         is_time = self._may_index and self._spent > INDEX_QUERIES * self._query_size + _INDEX_SIZE
         wants_scan = not is_time and (count <= _FEW_QUERIES or size <= _SMALL_SIZE)
         if self._stays_uncompiled(size, wants_scan):

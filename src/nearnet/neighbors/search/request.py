@@ -1,6 +1,6 @@
 """What every method of search is asked, and how it answers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -59,6 +59,6 @@ class Method(Protocol):
 class Plan(NamedTuple):
     """Kernel calls that search for whatever query is in a fixed array, and where they answer."""
 
-    calls: list[tuple[Callable[..., Any], ...]]  # each is a kernel, followed by its arguments
+    calls: list[tuple[Any, ...]]  # each is a kernel, followed by its arguments
     found: Found  # not yet sorted; empty if the query needs another method
     duplicates: Duplicates

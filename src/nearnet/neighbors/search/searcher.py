@@ -20,7 +20,7 @@ from nearnet.neighbors.search.duplicates import Duplicates, group_by
 from nearnet.neighbors.search.filter.index import Index
 from nearnet.neighbors.search.listing import join_found, list_nearest, list_within
 from nearnet.neighbors.search.metrics import Metric, stored_dtype
-from nearnet.neighbors.search.planner import FEWEST_QUERIES, INDEX_QUERIES, Planner
+from nearnet.neighbors.search.planner import INDEX_QUERIES, Planner
 from nearnet.neighbors.search.ranking import (
     Found,
     Limit,
@@ -34,6 +34,8 @@ Consumer: TypeAlias = Callable[[Neighborhoods], None]
 
 _ONLY_QUERY, _ONLY_PLACE = np.zeros(1, np.int32), np.zeros(1, np.int64)
 
+# Passing over a masked row costs at least as much as it would for so many queries.
+_FEWEST_QUERIES = 12
 # Narrower booleans have so many duplicates that the index, which meets each once, is quicker.
 _FEWEST_PACKED_COLUMNS = 24
 
@@ -178,7 +180,7 @@ class Searcher:
     def _choose(self, count: int) -> Method:
         """Pass over masked rows until that has cost as much as setting the allowed ones apart."""
         if self._subset is None and self._should_set_apart():
-            self._spent_on_masked += max(count, FEWEST_QUERIES)
+            self._spent_on_masked += max(count, _FEWEST_QUERIES)
             masked = self.row_count - self.allowed_count
             if self._spent_on_masked * masked > INDEX_QUERIES * self.allowed_count:
                 self._subset = _Subset(self, np.flatnonzero(self._mask.allowed).astype(np.int32))

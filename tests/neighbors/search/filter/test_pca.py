@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nearnet.neighbors.search.filter.pca import choose_axes, leading_axes
+from nearnet.neighbors.search.filter.pca import _product, choose_axes, leading_axes
 from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.searcher import Searcher
 from tests.neighbors import oracle
@@ -12,6 +12,14 @@ from tests.neighbors.search.problems import SHAPES, make_rows
 def test_axes_stretch_no_distance(shape):
     sample = make_rows(np.random.default_rng(0), shape, 100, 50).astype(np.float32)
     assert np.linalg.norm(leading_axes(sample, 32).astype(np.float64), 2) < 1
+
+
+@pytest.mark.parametrize(("rows", "axes"), [(1, 16), (7, 37), (64, 128)])
+def test_projections_are_products(rows, axes):
+    left, right = (
+        np.random.default_rng(0).random(shape, np.float32) for shape in ((rows, 50), (50, axes))
+    )
+    np.testing.assert_allclose(_product(left, right), left @ right, rtol=1e-5)
 
 
 def test_noise_has_no_axes_worth_using():

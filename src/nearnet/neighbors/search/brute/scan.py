@@ -14,7 +14,7 @@ from nearnet.kernels.runtime.jit import kernel, method, signed, unsigned
 from nearnet.kernels.runtime.threads import blocks, parallel_map
 from nearnet.kernels.simd import vectors as v
 from nearnet.neighbors.search.duplicates import NO_DUPLICATES
-from nearnet.neighbors.search.listing import join_found
+from nearnet.neighbors.search.listing import join_found, take_queries
 from nearnet.neighbors.search.ranking import TIE, Found, Neighborhoods
 from nearnet.neighbors.search.request import Request, Task
 from nearnet.neighbors.search.top_k import TopK, finish, first_bits, push, reset
@@ -49,10 +49,16 @@ class Scan:
 
     def in_parts(self, size: int, search: Callable[[slice], Found], request: Request) -> Found:
         """Search `size` rows at a time, on several threads, and join what is found."""
-        parts = parallel_map(search, blocks(self.row_count, size), request.threads)
-        if len(parts) == 1:
-            return parts[0]
+        # Each part keeps its own k nearest, which must be few of its rows.
+        size = max(size, request.limit.k * LONGEST_RUN)
+        if size >= self.row_count:
+            return search(slice(0, self.row_count))
         places = np.arange(len(request.numbers))
+        parts = parallel_map(
+            lambda rows: take_queries(search(rows), places),  # The copy has no room to spare.
+            blocks(self.row_count, size),
+            request.threads,
+        )
         return join_found([(places, part) for part in parts], len(places))
 
 
@@ -127,8 +133,7 @@ class Shortlist(NamedTuple):
 
     def fill(self, source: Any, rows: slice) -> Found:
         fill_shortlist(self, source, rows.start, rows.stop)
-        starts, numbers, distances = self.found
-        return Found(starts, numbers[: starts[-1]].copy(), distances[: starts[-1]].copy())
+        return self.found
 
     @method
     def set_cutoff(self, query: int, total: float) -> None:

@@ -37,11 +37,11 @@ class SparseScan(Scan):
     def search(self, queries: Data, request: Request) -> Found:
         points = as_points(_canonical(queries), self.formula)
         norm, sizes = self.formula.norm, self._sizes(points)
-        share, slack = self.formula.tie_allowance()
+        share, amount = self.formula.tie_allowance()
         largest = self.formula.total_at(request.limit.radius)
         # Rounding errs by a share of the two sizes. By the triangle inequality, a row's size is
         # at most 2 ** p times the sum of the query's size and their total.
-        magnitudes = sizes
+        magnitudes, slacks = sizes, np.full(len(sizes), amount)
         if isinstance(norm, InnerProduct):
             with np.errstate(over="ignore", invalid="ignore"):
                 magnitudes = abs(_canonical(queries)).sum(axis=1) * self.largest_value
@@ -56,8 +56,8 @@ class SparseScan(Scan):
             _estimate(self.inverted, self.sizes, points, sizes, self.formula, totals)
             terms = self.longest + int(np.diff(points.starts).max()) + 8
             share += terms * 2 ** (2 * norm.p - 47)
-            slack += share * magnitudes + 1e-300
-        found = shortlist_matrix(totals, request, largest, share, slack)
+            slacks += share * magnitudes + 1e-300
+        found = shortlist_matrix(totals, request, largest, share, slacks)
         _measure(self.rows, points, self.formula, found, True)
         return found
 

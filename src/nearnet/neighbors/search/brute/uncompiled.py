@@ -70,7 +70,7 @@ class UncompiledScan:
         if not self.formula.cosine:
             return np.sqrt(totals) if self.formula.norm.p == 2 else totals
         distances = np.where(totals / 2 >= SMALLEST_COSINE_DISTANCE, totals / 2, 0)
-        return np.where(queries.any(axis=0)[:, None] & rows.any(axis=0), distances, 1)
+        return np.where(np.outer(queries.any(axis=0), rows.any(axis=0)), distances, 1)
 
     def _totals(self, left: Array, right: Array) -> Array:
         term = np.square if self.formula.norm.p == 2 else np.abs

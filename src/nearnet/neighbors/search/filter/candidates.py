@@ -44,7 +44,13 @@ class Candidates(NamedTuple):
     scratch: Array  # the lower and the upper bounds of one leaf, and a line to spare
 
     @classmethod
-    def allocate(cls, settings: tuple[Any, ...], slots: int, capacity: int, k: int) -> "Candidates":
+    def allocate(
+        cls,
+        settings: tuple[Tolerance, float, Array, Array, bool],
+        slots: int,
+        capacity: int,
+        k: int,
+    ) -> "Candidates":
         return cls(
             *settings,
             np.empty((slots, 2)),
@@ -78,7 +84,7 @@ class Visit(NamedTuple):
     filled: int  # a bit for each of the leaf's places that holds a row
     first: int  # the number of the query in slot 0
     slots: Array
-    is_mutual: bool  # whether the rows are queries too, each in the slot of its position
+    is_mutual: bool | np.bool_  # whether the rows are queries too, each in the slot of its position
 
 
 @subroutine
@@ -148,7 +154,7 @@ def offer_leaf(
 
 
 @subroutine
-def offer_row(candidates: Candidates, slot: int, position: int, lower: float, upper: float) -> None:
+def offer_row(candidates: Candidates, slot: Any, position: int, lower: float, upper: float) -> None:
     if upper < candidates.uppers.values[slot, 0]:
         push(candidates.uppers, slot, upper)
         _set_cutoffs(candidates, slot, np.float64(candidates.uppers.values[slot, 0]))

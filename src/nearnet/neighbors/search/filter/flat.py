@@ -4,6 +4,8 @@ It costs little to set up and little memory. So it suits small tables, a few que
 rows, rows that must stay compact, and the queries that a coarser filter has given up.
 """
 
+from itertools import chain
+from math import ceil
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -49,6 +51,8 @@ MOST_CANDIDATES = 2**21
 _FEWEST_COLUMNS = {np.int8: 64, np.int16: 17}
 # Making the leaves costs about as much as measuring every distance for so many queries.
 _FEWEST_QUERIES = 64
+# So many bytes of leaves are made at a time, and stay in the cache.
+_BYTES_AT_ONCE = 3 * 2**18
 
 
 class Queries(NamedTuple):
@@ -94,7 +98,7 @@ class FlatFilter(NamedTuple):
 
     def most_pairs(self) -> int:
         """Roughly the pairs that are filtered in a tenth of a second."""
-        cost = {np.int8: 1, np.int16: 2}.get(self.dtype, 6)
+        cost = 6 if self.dtype is np.float32 else np.dtype(self.dtype).itemsize
         cost *= 8 if isinstance(self.scan.formula.norm, Minkowski) else 1
         return 2**34 // (self.scaler.width + 16) // cost
 
@@ -166,16 +170,11 @@ class FlatFilter(NamedTuple):
         size = max(1, min(MOST_CANDIDATES // capacity, in_time, 2**20 // self.scaler.width, 2048))
         if rows * self.scaler.width >= 2**21 and count < size * threads:
             # Making the leaves is much of the work, so threads share out the rows.
-            parts = blocks(count, -(-count // -(-count // size)))
-            return [
-                (
-                    batch
-                    for part in parts
-                    for batch in self._task(request.part(part), capacity, threads)
-                )
-            ]
+            parts = blocks(count, ceil(count / ceil(count / size)))
+            steps = (self._task(request.part(part), capacity, threads) for part in parts)
+            return [chain.from_iterable(steps)]
         if count * (rows * self.scaler.width + 2**12 * request.limit.k) >= 2**24:
-            size = -(-count // (threads * -(-count // (size * threads))))
+            size = ceil(count / (threads * ceil(count / (size * threads))))
         return [self._task(request.part(part), capacity, 1) for part in blocks(count, size)]
 
     def _task(self, request: Request, capacity: int, threads: int) -> Task:
@@ -192,7 +191,8 @@ class FlatFilter(NamedTuple):
 
     def _search(self, request: Request, rows: Array, capacity: int) -> tuple[Found, Array, Array]:
         """Search some rows; return what is found, which queries were given up, and the margins."""
-        count, size = len(request.numbers), LEAF_ROWS * max(1, 2**14 // self.scaler.width)
+        count, row_bytes = len(request.numbers), self.scaler.width * np.dtype(self.dtype).itemsize
+        size = LEAF_ROWS * max(1, _BYTES_AT_ONCE // row_bytes // LEAF_ROWS)
         leaves = self.new_leaves(-(-min(size, len(rows)) // LEAF_ROWS))
         queries = self.prepared(request, leaves)
         candidates = self.new_candidates(request, rows, count, capacity)

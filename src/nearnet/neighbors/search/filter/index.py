@@ -1,5 +1,7 @@
 """The filter with an index: a tree, whose leaves hold the rows in the form quickest to filter."""
 
+from typing import Any
+
 import numpy as np
 
 from nearnet.base.types import Array
@@ -124,11 +126,12 @@ class Index:
             np.count_nonzero(own <= np.sort(own)[:_TRIAL_K].max(initial=-np.inf))
             for own in np.split(distances[: starts[count]], starts[1:count])
         ]
+        axis_count, columns = self.flat.scaler.axes.shape[1], self.flat.scaler.width
+        work = whole_visits + (visits * relative_cost(columns, axis_count, 0) if axis_count else 0)
         # Measuring a needless candidate costs about as much as visiting a leaf and a half.
-        if np.sort(sizes - tied)[3 * count // 4] > 40 + whole_visits / count / 1.5:
+        if np.sort(sizes - tied)[3 * count // 4] > 40 + work / count / 1.5:
             return True
         self.visited_share = visits / count / len(self.tree.rows)
-        columns, axis_count = self.flat.scaler.axes.shape
         # These scattered queries get past the projection more often than a real group would.
         if axis_count and relative_cost(columns, axis_count, 0.8 * whole_visits / visits) > 1:
             self.leaves = self.leaves.without_projection()
@@ -171,8 +174,8 @@ class Index:
         parts = blocks(count, min(self._block_rows, 2**13))
         homes = np.concatenate(parallel_map(locate, parts, request.threads))
         order = np.sort(homes[:, 0].astype(np.int64) << 32 | np.arange(count)) & 0xFFFFFFFF
-        parts = [order[part] for part in blocks(count, size)]
-        return [self._task(request.part(part), capacity, homes.take(part, 0)) for part in parts]
+        shares = [order[part] for part in blocks(count, size)]
+        return [self._task(request.part(some), capacity, homes.take(some, 0)) for some in shares]
 
     def _task_size(self, count: int, k: int, capacity: int, threads: int) -> int:
         """Cut the queries into equal tasks, enough to balance and each worth a thread's while."""
@@ -230,7 +233,7 @@ class Index:
         k, queries = request.limit.k, self.flat.new_queries(exact, self.leaves)
         capacity = self.flat.capacity(k, _SPARE_CANDIDATES)
         walk, candidates, out = self._allocate(request, queries, capacity)
-        calls = [
+        calls: list[tuple[Any, ...]] = [
             (prepare, self.flat.scaler, self.leaves, queries),
             (find_homes, self.cuts, walk.points, k, walk.homes),
             (traverse, self.tree, self.leaves, queries.encoded, walk, candidates, 0, out),

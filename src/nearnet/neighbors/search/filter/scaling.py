@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.runtime.jit import inline, kernel, method, subroutine
+from nearnet.kernels.runtime.jit import inline, kernel, method, signed, subroutine
 from nearnet.kernels.simd import vectors as v
 from nearnet.neighbors.search.distances import (
     LANES,
@@ -134,7 +134,15 @@ class Scaler(NamedTuple):
         padded[:, :width] = centre, gains * scale
         far_square = 4 * float(squares[len(squares) * 31 // 32])
         return cls(
-            *padded, extra_column, width, tolerance, scale**norm.p, longest, far_square, needs_exact
+            padded[0],
+            padded[1],
+            extra_column,
+            width,
+            tolerance,
+            scale**norm.p,
+            longest,
+            far_square,
+            needs_exact,
         )
 
     def keeping_axes(self, count: int) -> "Scaler":
@@ -183,7 +191,7 @@ def scale_rows(scaler: Scaler, rows: Dense, numbers: Array, out: Scaled) -> None
         upcoming = numbers[min(i + ahead, len(numbers) - 1)]
         extra = scaler.extra_column[row] if len(scaler.extra_column) else 0.0
         factor = factor_of(rows.factors, row)
-        _scale_row(scaler, rows.values, np.int64(row), np.int64(upcoming), factor, extra, out, i)
+        _scale_row(scaler, rows.values, signed(row), signed(upcoming), factor, extra, out, i)
     _derive(scaler, out)
 
 

@@ -76,7 +76,8 @@ def _nest_boxes(cuts: Cuts, boxes: Array) -> tuple[Array, Array, int, int]:
     """From the leaves up, make a node of each largest subtree that holds at most FANOUT nodes."""
     parents = np.append(0, np.flatnonzero(cuts.children).repeat(2))
     first_leaves, first_node = np.arange(len(boxes)), 0
-    children, nested = [], []
+    children: list[Array] = []
+    nested = []
     while len(boxes) > 1 or not children:
         ranges = np.searchsorted(first_leaves, cuts.leaves)
         fits = ranges[:, 1] - ranges[:, 0] <= FANOUT
@@ -204,7 +205,7 @@ def find_homes(cuts: Cuts, points: Array, k: int, homes: Array) -> None:
                 node = np.uint32(homes[query, 0])
                 is_upper = points[query, np.uint32(cuts.columns[node])] >= cuts.values[node]
                 child = np.uint32(cuts.children[node] + (is_upper & (cuts.children[node] > 0)))
-                moves = child > 0
+                moves = bool(child > 0)
                 if fewest_leaves > 1:
                     moves &= cuts.leaves[child, 1] - cuts.leaves[child, 0] >= fewest_leaves
                 homes[query, 0] = child if moves else node
