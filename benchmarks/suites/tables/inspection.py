@@ -149,6 +149,7 @@ def _sets() -> None:
         covered[name] = {p: (model.predict_set(X, p) & truth).any(1).mean() for p in (0.9, 0.95)}
     frame = pd.DataFrame(covered).T
     print(f"\n### The share of new rows that their sets cover\n\n{frame.describe().round(3)}")
+    print(f"The mean distance from the coverage asked:\n{(frame - frame.columns).abs().mean()}")
 
 
 def _novelty() -> None:
