@@ -124,6 +124,14 @@ def test_layers_train_on_as_if_never_saved(reopened, trained):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows cannot replace a mapped file")
+def test_an_optimizer_that_has_not_trained_yet_is_saved(reopened):
+    X, y = np.eye(4), np.arange(4) % 2
+    model = nn.Model([nn.Linear(4, 2)], random_state=0)
+    model.fit(X, y, 2)
+    model.optimizer = nn.SGD(0.1, momentum=0.9)
+    assert reopened(model).fit(X, y, 3).loss == model.fit(X, y, 3).loss
+
+
 def test_mapped_rows_stay_in_the_file_even_when_it_is_replaced(reopened):
     mapped = reopened(model := KNeighborsClassifier().fit(X, CODES), mmap=True)
     assert isinstance(mapped.rows_.base.base, np.memmap)

@@ -11,7 +11,13 @@ from nearnet.base.inputs import check_row_weights
 from nearnet.base.types import Array, Data
 from nearnet.kernels.runtime.threads import thread_count
 from nearnet.nn.engine.buffers import lay_out, take_ownership
-from nearnet.nn.engine.inference import are_replayable, as_rows, check_finite, infer, naming
+from nearnet.nn.engine.inference import (
+    are_replayable,
+    as_rows,
+    check_finite,
+    infer,
+    with_layer_name,
+)
 from nearnet.nn.engine.loss_kernels import softmax
 from nearnet.nn.engine.trainer import Trainer, check_divergence
 from nearnet.nn.engine.updates import Optimizer
@@ -73,7 +79,7 @@ class Model:
             for layer in self.layers:
                 x = layer.forward(x)
         except ValueError as error:
-            raise naming(layer, self.layers, error) from error.__cause__
+            raise with_layer_name(layer, self.layers, error) from error.__cause__
         return np.asarray(x)
 
     def backward(self, grad: Array) -> None:
@@ -84,7 +90,7 @@ class Model:
                 if layer.is_first:
                     return
         except ValueError as error:
-            raise naming(layer, self.layers, error) from error.__cause__
+            raise with_layer_name(layer, self.layers, error) from error.__cause__
 
     def step(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Update the weights once from this batch, and return its loss before the update."""
@@ -111,7 +117,7 @@ class Model:
         verbose: bool | None = None,
         n_jobs: int | None = None,
     ) -> History:
-        """Train on from the present weights, on all rows at once or in shuffled batches.
+        """Train from the present weights, on all rows at once or in shuffled batches.
 
         Every `log_every` epochs, and after the last, the history gets an entry and a line is
         printed. Without `log_every`, the history gets about ten entries and nothing is printed.
@@ -159,15 +165,19 @@ class Model:
 
     def prepare(self, X: Data, is_checked: bool = False) -> Data:
         """Get ready to train: check the rows, and return them in the model's float type."""
-        if self.optimizer is not self._attached:
-            take_ownership(self, [self.optimizer])
-            self._lay_out(self.weights.dtype)
+        self._attach_optimizer()
         if not self._is_typed:
             X, self._is_typed = as_rows(X, self.layers, None, is_checked), True
             if X.dtype != self.weights.dtype:
                 self._lay_out(X.dtype)
         X = as_rows(X, self.layers, self.weights.dtype, is_checked)
         return X if is_checked else check_finite(X)
+
+    def _attach_optimizer(self) -> None:
+        """Give its state to an optimizer that has been assigned since the last training."""
+        if self.optimizer is not self._attached:
+            take_ownership(self, [self.optimizer])
+            self._lay_out(self.weights.dtype)
 
     def _lay_out(self, dtype: DTypeLike) -> None:
         self.weights = lay_out(self.parameters, self.optimizer, dtype)
@@ -181,7 +191,7 @@ class Model:
         return np.asarray(getattr(self.loss, "predict", CrossEntropy().predict)(outputs))
 
     def _labels(self, y: Array) -> Array | None:
-        """Return the labels that `y` stands for, or None if it holds amounts."""
+        """Return the labels that `y` stands for, or None if it holds numbers to predict."""
         if isinstance(self.loss, CrossEntropy) and y.ndim == 2:
             return np.asarray(y.argmax(axis=1))
         is_whole = y.dtype.kind != "f" or (y == y.round()).all()

@@ -141,6 +141,7 @@ class SavedModel:
 
     @classmethod
     def of(cls, model: nn.Model) -> Self:
+        model._attach_optimizer()
         optimizer, memories = model.optimizer, _memories(model)
         return cls(
             [Part.of(layer, f"layers.{n}", memories) for n, layer in enumerate(model.layers)],
