@@ -1,4 +1,4 @@
 """Input checks, labels, errors and progress, shared by both models."""
 
-# It must be watching before any fork, whichever part of nearnet is in use.
+# Its hook must be registered before any fork, whichever part of nearnet is in use.
 from nearnet.base import forks as forks

@@ -43,10 +43,10 @@ def replacing(path: str | PathLike[str]) -> Iterator[Path]:
 
 @contextmanager
 def scratch_beside(path: str | PathLike[str], private: bool = False) -> Iterator[Path]:
-    """Give a hidden folder, `.NAME.*.partial`, in which to prepare `path`. It goes after the block.
+    """Give a hidden folder, `.NAME.*.partial`, in which to prepare `path`.
 
-    One that a killed process left for the same path goes first. Unless the folder is `private`,
-    workers that run as other users may be let into it.
+    It is deleted after the block, as is any that a killed process left for the same path. Unless it
+    is `private`, it has the usual permissions, for workers that run as other users.
     """
     target = Path(path).resolve()
     prefix = f".{target.name[:50]}."
@@ -58,11 +58,11 @@ def scratch_beside(path: str | PathLike[str], private: bool = False) -> Iterator
         reason = error.strerror if target.parent.is_dir() else "its folder does not exist"
         raise NearnetError(f"cannot write {path}: {reason}") from error
     try:
-        # Within another scratch folder there is no need, and there may be thousands of files.
+        # An enclosing scratch folder is deleted whole, and may hold thousands of files to list.
         if not any(folder.suffix == ".partial" for folder in target.parents):
             _remove_abandoned(target.parent, prefix)
         with (scratch / _LOCK_FILE).open("wb", buffering=0) as lock:
-            # The content shows that the lock was taken. Some file systems have no locks.
+            # Some file systems have no locks. The file then stays empty, and never looks abandoned.
             with suppress(OSError):
                 _lock(lock)
                 lock.write(b"locked")

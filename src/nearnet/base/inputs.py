@@ -38,12 +38,7 @@ def check_rows(
     from sklearn.utils.validation import validate_data
 
     return validate_data(
-        estimator,
-        X,
-        reset=reset,
-        accept_sparse="csr",
-        dtype=list(dtypes),
-        ensure_all_finite=finite,
+        estimator, X, reset=reset, accept_sparse="csr", dtype=list(dtypes), ensure_all_finite=finite
     )
 
 
@@ -93,7 +88,7 @@ def check_row_weights(sample_weight: Data, n_rows: int) -> Array:
 
 
 def _unwrap(estimator: Any, X: Data, dtypes: Sequence[type]) -> Data:
-    """Pass a CSR matrix or a short data frame that is just like the fitted one; else give None."""
+    """Return the rows of a CSR matrix or short data frame that needs no conversion, or None."""
     names = getattr(estimator, "feature_names_in_", None)
     if names is None:
         is_csr = hasattr(X, "indptr") and X.format == "csr"

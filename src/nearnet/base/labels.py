@@ -103,7 +103,7 @@ def weigh_classes(
     """Return a float64 weight for each class, given how many rows each has.
 
     A mapping may name other labels too, if it names every class: a fold may lack a rare one.
-    `find` gives the codes of its keys.
+    `find` gives the class code of each of the mapping's keys.
 
     >>> weigh_classes("balanced", np.array(["a", "b"]), np.array([3, 1])).round(2)
     array([0.67, 2.  ])

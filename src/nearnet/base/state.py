@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 Estimator = TypeVar("Estimator")
 Value = TypeVar("Value")
 
-# A lock for each estimator that is being changed, by its id. It goes when its last user does.
+# A lock for each estimator that is being changed, by its id. It is dropped once nobody holds it.
 _locks: "WeakValueDictionary[int, threading.RLock]" = WeakValueDictionary()
 _guard = threading.Lock()
 

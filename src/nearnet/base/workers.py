@@ -17,7 +17,7 @@ Map: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 class Workers(NamedTuple):
     """`map` runs `slots` tasks at once, and each may work on `shard_bytes` of rows.
 
-    The two figures decide how work is cut up, and never what comes of it.
+    The two figures decide how work is cut up, and never change a result.
     """
 
     map: Map = map

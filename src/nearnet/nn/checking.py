@@ -12,7 +12,7 @@ from nearnet.base.types import Array
 from nearnet.nn.model import Model
 from nearnet.nn.parameters import is_layer, parameters_of, parts_of
 
-_NUDGE = 1e-6
+_STEP = 1e-6
 _MOST_ENTRIES = 200
 
 
@@ -57,14 +57,14 @@ def check_gradients(
         grad = loss.backward()
         for layer in reversed(layers):
             grad = layer.backward(grad)
-    claims = {name: (parameter.value, parameter.grad) for name, parameter in named.items()}
+    gradients = {name: (parameter.value, parameter.grad) for name, parameter in named.items()}
     worst = 0.0
-    for name, (values, claimed) in {**claims, "the input": (x, np.array(grad))}.items():
-        if claimed.shape != values.shape:
-            raise AssertionError(f"the gradient for {name} is {claimed.shape}, not {values.shape}")
+    for name, (values, analytic) in {**gradients, "the input": (x, np.array(grad))}.items():
+        if analytic.shape != values.shape:
+            raise AssertionError(f"the gradient for {name} is {analytic.shape}, not {values.shape}")
         entries = random.permutation(values.size)[:_MOST_ENTRIES]
         slopes = np.array([_slope(objective, values, entry) for entry in entries])
-        error = np.abs(claimed.flat[entries] - slopes).max() / max(np.abs(slopes).max(), 1e-3)
+        error = np.abs(analytic.flat[entries] - slopes).max() / max(np.abs(slopes).max(), 1e-3)
         if not error <= tolerance:
             raise AssertionError(f"the gradient for {name} is wrong: relative error {error:.2g}")
         worst = max(worst, float(error))
@@ -73,12 +73,12 @@ def check_gradients(
 
 def _slope(objective: Callable[[], float], values: Array, entry: int) -> float:
     original = values.flat[entry]
-    values.flat[entry] = original + _NUDGE
+    values.flat[entry] = original + _STEP
     above = objective()
-    values.flat[entry] = original - _NUDGE
+    values.flat[entry] = original - _STEP
     below = objective()
     values.flat[entry] = original
-    return (above - below) / (2 * _NUDGE)
+    return (above - below) / (2 * _STEP)
 
 
 class _Projection:

@@ -1,7 +1,7 @@
 """Losses. `forward(outputs, targets)` gives the mean over rows, and `backward()` its gradient.
 
 Each `rule` is written for one output, and gives that output's part of the row's loss, and the
-gradient. Classes are scored from logits, not from rounded probabilities, so none is too large.
+gradient. Classes are scored from logits, so no probability is rounded to 0 or clipped.
 """
 
 from collections.abc import Sequence
@@ -210,7 +210,7 @@ class Poisson(Loss):
         return loss, grad
 
     def targets(self, values: ArrayLike, shape: tuple[int, ...], dtype: Any) -> Array:
-        """Beside the targets stands the least that `mean - target * output` can be for each."""
+        """Append for each target the least that `mean - target * output` can be."""
         counts = super().targets(values, shape, dtype)
         if counts.min() < 0:
             raise NearnetError("the Poisson loss needs targets that are not negative")

@@ -1,4 +1,4 @@
-"""What the built-in layers are written with. Each function does as NumPy's of that name would.
+"""What the built-in layers are written with. Each function acts like its NumPy namesake.
 
 A rule under `@elementwise` is written for one number, and compiled for whole arrays. It is really
 given SIMD vectors, so it chooses with `where` and not with `if`.

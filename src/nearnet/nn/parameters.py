@@ -54,7 +54,7 @@ class Parameter:
         self.grad[...] = new
 
     def move_to(self, value: Array, grad: Array) -> None:
-        """Live in these arrays from now on."""
+        """Copy the value into `value`, and use these two arrays from now on."""
         value[...] = self.value
         self._value, self._grad = value, grad
 

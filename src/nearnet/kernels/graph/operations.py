@@ -17,10 +17,8 @@ from numba import from_dtype, types
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.cpu import REGISTER_BYTES
 from nearnet.kernels.runtime.jit import kernel
-from nearnet.kernels.runtime.memory import aligned_empty
+from nearnet.kernels.runtime.memory import CACHE_LINE, aligned_empty
 from nearnet.kernels.runtime.numba_private import MachineCode, machine_code
-
-CACHE_LINE = 64
 
 _dtype_of = attrgetter("dtype")
 
@@ -36,7 +34,8 @@ _traced: ContextVar[list[Call] | None] = ContextVar("traced", default=None)
 class Operation:
     """A kernel over rows. It is compiled once for each float type, whatever the arrays' strides.
 
-    The arguments named in `whole` serve every row, and are never cut. Shapes are not checked.
+    A captured graph may cut the arguments into blocks of rows, except those named in `whole`, which
+    every row needs. Shapes are not checked.
     """
 
     def __init__(self, function: Callable[..., None], whole: Sequence[str] = ()) -> None:
@@ -82,7 +81,7 @@ def tracing() -> Iterator[list[Call]]:
 
 
 def new_array(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Make room for an operation's result. Laying it out with care pays only in a replay."""
+    """Allocate an operation's result. Aligning and padding it pays only if it is replayed."""
     if _traced.get() is None:
         return np.empty(shape, dtype)
     (rows, columns), line = shape, CACHE_LINE // dtype.itemsize

@@ -13,7 +13,7 @@ _TRIAL, _LONGEST = 0.002, 0.1
 
 
 class Pacer:
-    """Runs steps in stretches, which grow for as long as the same way keeps winning."""
+    """Times a stretch of steps on one thread and on several. The quicker way gets longer ones."""
 
     def __init__(self) -> None:
         self._last_cost, self._alone_cost, self._alone_runs = 1.0, 1.0, 0

@@ -9,6 +9,7 @@ from numba import types
 from nearnet.base.types import Array
 from nearnet.kernels.runtime.jit import kernel, signed
 from nearnet.kernels.runtime.numba_private import cgutils
+from nearnet.kernels.simd.registers import WORD
 from nearnet.kernels.simd.vector_type import INT32, call_llvm, element_pointer, primitive
 
 # Room for the address and the arguments of any operation.
@@ -16,9 +17,8 @@ WORDS = 72
 # Each counter has a pair of cache lines to itself.
 COUNTER_SPACING = 16
 
-_PATIENT_LOOKS, _EAGER_LOOKS = 100, 300
+_SPINS_BEFORE_STEALING, _SPINS_BEFORE_YIELDING = 100, 300
 
-_WORD = ir.IntType(64)
 _FLUSH_SUBNORMALS = 0x8040
 
 
@@ -33,10 +33,10 @@ def run_steps(
     thread: int,
     threads: int,
 ) -> None:
-    """Take part in running the steps.
+    """Take part in running the steps, by work stealing.
 
     A thread may join late or lose its core, since each does any task that it finds unclaimed. A
-    task's counter holds the last step for which it was claimed; the final counter, the tasks done.
+    task's counter holds the last step for which it was claimed. The final one counts tasks done.
     """
     mode = flush_subnormals()
     done, goal, patience = len(counters) - 1, signed(0), signed(0)
@@ -46,53 +46,54 @@ def run_steps(
         first, end = first_tasks[stage], first_tasks[stage + threads]
         own, own_end = first_tasks[stage + thread], first_tasks[stage + thread + 1]
         goal += end - first
-        attempt = looks = finished = signed(0)
-        is_helping = False
+        attempt = spins = finished = signed(0)
+        has_stolen = False
         while True:
             # Its own tasks first, whose data is in its cache; then the others', from the far end.
             # Even a look at those costs their owner a cache miss, so it first waits a little.
             is_own = own + attempt < own_end
-            if is_own or (looks >= patience and attempt < end - first):
+            if is_own or (spins >= patience and attempt < end - first):
                 task = own + attempt if is_own else own_end - 1 - attempt
                 task += end - first if task < first else 0
                 attempt += 1
                 place = task, 0
-                if _read(counters, place) <= step and _raise_to(counters, place, step + 1) <= step:
+                is_free = _atomic_load(counters, place) <= step
+                if is_free and _atomic_max(counters, place, step + 1) <= step:
                     for call in range(first_calls[task], first_calls[task + 1]):
                         _run(calls, (call, 0, 0), step)
                     finished += 1
-                    is_helping |= not is_own
+                    has_stolen |= not is_own
                 continue
             if finished:
-                _add(counters, (done, 0), finished)
+                _atomic_add(counters, (done, 0), finished)
                 finished = 0
-            if _read(counters, (done, 0)) >= goal:
+            if _atomic_load(counters, (done, 0)) >= goal:
                 break
-            looks += 1
+            spins += 1
             # On a busy machine, the thread that is awaited may need this very core.
-            if looks < _EAGER_LOOKS:
+            if spins < _SPINS_BEFORE_YIELDING:
                 _pause()
             else:
-                _give_way()
-        patience = 0 if is_helping else _PATIENT_LOOKS
+                _yield_core()
+        patience = 0 if has_stolen else _SPINS_BEFORE_STEALING
     restore_subnormals(mode)
 
 
 @primitive
 def _run(typer: Any, calls: Any, index: Any, step: Any) -> Any:
-    """Call the kernel on a line of the table, with each word moved on by `step` advances.
+    """Call the kernel on a line of the table, with `step` times its increment added to each word.
 
     Every argument is one machine word, and a callee ignores those beyond its own.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         line = element_pointer(context, builder, signature, values)
-        cells = [builder.load(builder.gep(line, [_WORD(cell)])) for cell in range(2 * WORDS)]
+        cells = [builder.load(builder.gep(line, [WORD(cell)])) for cell in range(2 * WORDS)]
         words = [
-            builder.add(word, builder.mul(advance, values[2]))
-            for word, advance in zip(cells[1:WORDS], cells[WORDS + 1 :], strict=True)
+            builder.add(word, builder.mul(increment, values[2]))
+            for word, increment in zip(cells[1:WORDS], cells[WORDS + 1 :], strict=True)
         ]
-        result, error = (cgutils.alloca_once(builder, _WORD) for _ in range(2))
+        result, error = (cgutils.alloca_once(builder, WORD) for _ in range(2))
         arguments = [result, error, *words]
         function = ir.FunctionType(INT32, [argument.type for argument in arguments])
         builder.call(builder.inttoptr(cells[0], function.as_pointer()), arguments)
@@ -101,7 +102,7 @@ def _run(typer: Any, calls: Any, index: Any, step: Any) -> Any:
 
 
 @primitive
-def _read(typer: Any, counters: Any, index: Any) -> Any:
+def _atomic_load(typer: Any, counters: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = element_pointer(context, builder, signature, values)
         return builder.load_atomic(pointer, "acquire", 8)
@@ -122,8 +123,8 @@ def _atomic(instruction: str) -> Any:
     return primitive(define)
 
 
-_add = _atomic("add")
-_raise_to = _atomic("max")
+_atomic_add = _atomic("add")
+_atomic_max = _atomic("max")
 
 
 def _is_x86(builder: Any) -> bool:
@@ -144,7 +145,7 @@ def _pause(typer: Any) -> Any:
 
 
 @primitive
-def _give_way(typer: Any) -> Any:
+def _yield_core(typer: Any) -> Any:
     """Let any other thread that is waiting for this core have it."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
 
 from nearnet.base.errors import NearnetWarning
 from nearnet.base.types import Array
@@ -21,15 +20,12 @@ from nearnet.kernels.ops.rows import load_part
 from nearnet.kernels.ops.tiles import TILE_ROWS, panel_product
 from nearnet.kernels.runtime.cpu import FEATURES
 from nearnet.kernels.runtime.jit import inline, subroutine
-from nearnet.kernels.runtime.numba_private import cgutils
 from nearnet.kernels.simd.vector_type import (
-    INT32,
     call_llvm,
-    element_pointer,
     pick_lanes,
     primitive,
 )
-from nearnet.kernels.simd.vectors import load_first, store
+from nearnet.kernels.simd.vectors import load_first, prefetch_to_l2, store
 
 LANES, _WIDTH, _WORDS = 16, 64, 128
 _ROWS, _DEPTH = 264, 2 * _WORDS
@@ -93,11 +89,11 @@ def multiply_pairs(a: Array, b: Array, bias: Array, out: Array) -> None:
                 pack(panel, window(b, front, left, _DEPTH, _WIDTH))
                 store(start, (0, 0), load_first(bias, (0, left), _WIDTH, bias.shape[1] - left))
                 is_last = left + _WIDTH >= b.shape[1]
-                coming = window(
+                upcoming = window(
                     b, front + _DEPTH * is_last, 0 if is_last else left + _WIDTH, _DEPTH, _WIDTH
                 )
                 for row in range(0, rows, TILE_ROWS):
-                    _prefetch_share(coming, row, row + TILE_ROWS, rows)
+                    _prefetch_part(upcoming, row, row + TILE_ROWS, rows)
                     sums = window(out, top + row, left, TILE_ROWS, _WIDTH)
                     tile = window(a_words, row, 0, len(sums), words)
                     _multiply_panel(tile, panel, sums if front else start, sums)
@@ -134,25 +130,13 @@ def pack(target: Array, source: Array) -> None:
 
 
 @inline
-def _prefetch_share(block: Array, start: int, stop: int, count: int) -> None:
-    """Start fetching part of a block: parts `start` to `stop` of `count`."""
+def _prefetch_part(block: Array, start: int, stop: int, count: int) -> None:
+    """Cut a block into `count` equal parts, and prefetch those from `start` to `stop`."""
     if block.strides[1] != block.itemsize:
         block = block.T
     for row in range(len(block) * start // count, min(len(block), len(block) * stop // count)):
         for left in range(0, block.shape[1], LANES):
-            prefetch_far(block, (row, left))
-
-
-@primitive
-def prefetch_far(typer: Any, array: Any, index: Any) -> Any:
-    """Start fetching `array[index]` into the second-level cache, leaving the first alone."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = element_pointer(context, builder, signature, values)
-        address = builder.bitcast(pointer, cgutils.voidptr_t)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(INT32, (0, 2, 1)))
-
-    return types.void(array, index), emit
+            prefetch_to_l2(block, (row, left))
 
 
 @cache

@@ -1,8 +1,8 @@
 """The bfloat16 product, skipping the zeros of `a`.
 
-Each row of `a` keeps only its other entries, and takes them two at a time. The two rows of `b` that
-they meet are interleaved on the spot. The processor adds a pair's products one after the other, so
-the terms keep the dense product's order, and the result is the same.
+Each row of `a` keeps only its non-zero entries, and takes them two at a time. The two rows of `b`
+that they meet are interleaved on the spot. The processor adds a pair's products one after the
+other, so the terms keep the dense product's order, and the result is the same.
 """
 
 from typing import Any
@@ -12,19 +12,12 @@ from llvmlite import ir
 
 from nearnet.base.types import Array
 from nearnet.kernels.graph.operations import operation
-from nearnet.kernels.ops.bfloat16 import (
-    LANES,
-    add_pairs,
-    multiply_pairs,
-    pack,
-    prefetch_far,
-    rounding,
-)
+from nearnet.kernels.ops.bfloat16 import LANES, add_pairs, multiply_pairs, pack, rounding
 from nearnet.kernels.ops.panels import copy_into, stack_matrix, window
 from nearnet.kernels.ops.rows import element, load_part
 from nearnet.kernels.ops.skipping import density
 from nearnet.kernels.runtime.jit import inline, signed, subroutine
-from nearnet.kernels.simd.vector_type import call_llvm, pick_lanes, primitive
+from nearnet.kernels.simd.vector_type import call_llvm, concatenate, pick_lanes, primitive
 from nearnet.kernels.simd.vectors import (
     Vector,
     bits,
@@ -32,18 +25,19 @@ from nearnet.kernels.simd.vectors import (
     load,
     load_first,
     lowest_bit,
+    prefetch_to_l2,
     splat,
     store,
 )
 
 _WIDTH = 16 * LANES
 _MOST_DENSITY = 0.66
-# A panel has the depth of a bit mask. So many panels' worth of `a` are compacted at once.
+# A panel is 64 deep, the bits in one mask. `a` is compacted for `_PANELS` panels at a time.
 _ROWS, _DEPTH, _PANELS = 256, 64, 8
 _WIDTH_WORDS, _DEPTH_WORDS = _WIDTH // 2, _DEPTH // 2
 _KEPT_ROWS, _PADDED_DEPTH = _PANELS * _ROWS, _DEPTH + LANES
 
-# Interleaving works within each 16 bytes, on their first or their last four numbers.
+# The interleaving instructions take the first four or the last four numbers of each 16 bytes.
 _FIRST_FOURS = [half for half in range(2 * LANES) if half % 8 < 4]
 _LAST_FOURS = [half + 4 for half in _FIRST_FOURS]
 _round_for_interleaving = rounding(np.argsort(_FIRST_FOURS + _LAST_FOURS).tolist())
@@ -51,7 +45,7 @@ _multiply_rest = subroutine(multiply_pairs)
 
 
 @operation(whole=["b", "bias"])
-def multiply_bfloat16_either(a: Array, b: Array, bias: Array, out: Array) -> None:
+def multiply_bfloat16_adaptively(a: Array, b: Array, bias: Array, out: Array) -> None:
     """Set `out = a @ b + bias`, skipping zeros in whole panels if there are enough of them."""
     depth, columns = b.shape
     for top in range(0, len(a), _ROWS):
@@ -88,13 +82,13 @@ def _multiply_skipping(a: Array, b: Array, bias: Array, out: Array) -> None:
             for number in range(count):
                 top, is_last = front + number * _DEPTH, number == count - 1
                 _round_into(panel, window(b, top, left, _DEPTH, _WIDTH))
-                coming = window(
+                upcoming = window(
                     b, front if is_last else top + _DEPTH, left + _WIDTH * is_last, 1, 1
                 )
                 # Between panels the sums wait on the stack, where their rows share no cache sets.
                 source, target = sums if number else part, part if is_last else sums
                 for row in range(len(part)):
-                    _prefetch_lines(coming, row)
+                    _prefetch_lines(upcoming, row)
                     if top:
                         total = load(source, (row, 0), _WIDTH)
                     else:
@@ -123,13 +117,13 @@ def _add_entries(total: Vector, pairs: Array, masks: Array, row: int, panel: Arr
 
 @inline
 def _prefetch_lines(panel: Array, turn: int) -> None:
-    """Ask for four cache lines of the panel that starts here. In `_ROWS` turns, that is all."""
+    """Prefetch four cache lines of the panel that starts here. `_ROWS` turns cover all of it."""
     if panel.strides[1] == panel.itemsize:
         row, left = turn >> 2, (turn & 3) * 4 * LANES
     else:
         panel, row, left = panel.T, turn, 0
     for line in range(4):
-        prefetch_far(panel, (row, left + line * LANES))
+        prefetch_to_l2(panel, (row, left + line * LANES))
 
 
 @inline
@@ -191,10 +185,6 @@ def _add_two_rows(typer: Any, total: Any, pair: Any, first: Any, second: Any) ->
             terms = pick_lanes(builder, rows[0], order, rows[1])
             sums = pick_lanes(builder, values[0], range(register * LANES, (register + 1) * LANES))
             parts.append(add_pairs(builder, values[1], terms, sums))
-        while len(parts) > 1:
-            lanes = range(2 * parts[0].type.count)
-            halved = zip(parts[::2], parts[1::2], strict=True)
-            parts = [pick_lanes(builder, low, lanes, high) for low, high in halved]
-        return parts[0]
+        return concatenate(builder, parts)
 
     return total(total, pair, first, second), emit

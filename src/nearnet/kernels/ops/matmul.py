@@ -14,7 +14,7 @@ import numpy as np
 from nearnet.base.types import Array
 from nearnet.kernels.graph.operations import Operation, new_array, operation, with_contiguous_rows
 from nearnet.kernels.ops.bfloat16 import is_usable, multiply_bfloat16
-from nearnet.kernels.ops.bfloat16_skipping import multiply_bfloat16_either
+from nearnet.kernels.ops.bfloat16_skipping import multiply_bfloat16_adaptively
 from nearnet.kernels.ops.dense import ROWS_PER_PASS, multiply_dense
 from nearnet.kernels.ops.panels import window
 from nearnet.kernels.ops.skipping import multiply_skipping, plan_skipping
@@ -64,10 +64,10 @@ def matmul(a: Array, b: Array, out: Array | None = None, *, bias: Array | None =
 def _choose(b: Array, rows: int, precision: str, skip_zeros: bool) -> Operation:
     is_large = min(rows, *b.shape) >= _LEAST_BFLOAT16_SIDE
     if precision == "bfloat16" and b.dtype == np.float32 and is_large:
-        rounding = multiply_bfloat16_either if skip_zeros else multiply_bfloat16
+        rounding = multiply_bfloat16_adaptively if skip_zeros else multiply_bfloat16
         if is_usable(rounding):
             return rounding
-    return _multiply_either if skip_zeros and len(b) >= _LEAST_SKIPPED_DEPTH else _multiply_all
+    return _multiply_adaptively if skip_zeros and len(b) >= _LEAST_SKIPPED_DEPTH else _multiply_all
 
 
 def _rows_or_columns(matrix: Array, dtype: Any) -> Array:
@@ -80,8 +80,8 @@ _multiply_rest = subroutine(multiply_dense)
 
 
 @operation(whole=["b", "bias"])
-def _multiply_either(a: Array, b: Array, bias: Array, out: Array) -> None:
-    """Skip the zeros of `a`, or those of `b` by the transposed product, or else none."""
+def _multiply_adaptively(a: Array, b: Array, bias: Array, out: Array) -> None:
+    """Skip the zeros of `a` or, by transposing, of `b`: whichever saves more time, if any."""
     depth, columns = b.shape
     for top in range(0, len(a), ROWS_PER_PASS):
         factors = window(a, top, 0, ROWS_PER_PASS, depth)

@@ -9,10 +9,7 @@ from nearnet.kernels.ops.rows import load_part, store_part
 from nearnet.kernels.runtime.jit import subroutine
 from nearnet.kernels.runtime.numba_private import cgutils, populate_array
 from nearnet.kernels.simd.registers import WORD, Matrix, Registers
-from nearnet.kernels.simd.vector_type import (
-    pick_lanes,
-    primitive,
-)
+from nearnet.kernels.simd.vector_type import pick_lanes, primitive
 from nearnet.kernels.simd.vectors import lanes_in, load, store
 
 

@@ -7,11 +7,7 @@ import numpy as np
 from numba import types
 
 from nearnet.base.types import Array, Data
-from nearnet.kernels.graph.operations import (
-    new_padded_array,
-    operation,
-    with_contiguous_rows,
-)
+from nearnet.kernels.graph.operations import new_padded_array, operation, with_contiguous_rows
 from nearnet.kernels.runtime.jit import inline
 from nearnet.kernels.runtime.numba_private import cgutils
 from nearnet.kernels.simd.registers import WORD, Matrix, Registers
@@ -137,10 +133,10 @@ def gather_rows(X: Data, rows: Array) -> Data:
 @operation(whole=["X"])
 def copy_rows_at(X: Array, rows: Array, out: Array) -> None:
     for position in range(len(rows)):
-        row, coming = rows[position], rows[min(position + _ROWS_AHEAD, len(rows) - 1)]
-        prefetch(X, (coming, X.shape[1] - 1))
+        row, upcoming = rows[position], rows[min(position + _ROWS_AHEAD, len(rows) - 1)]
+        prefetch(X, (upcoming, X.shape[1] - 1))
         for start in range(0, X.shape[1], lanes_in(X, 1)):
-            prefetch(X, (coming, start))
+            prefetch(X, (upcoming, start))
             store_part(out, position, start, load_part(X, row, start, 0.0))
 
 

@@ -1,9 +1,9 @@
 """The matrix product, skipping the zeros of `a`.
 
-ReLU zeroes about half of a layer's outputs, and the same half of their gradients. Here one row at a
-time adds up a wide panel's rows for its other entries, which a bit mask lists. Each multiplication
-then needs a load of its own, but there are half as many. The terms are added in the same order as
-in the dense product, so the choice between the two changes only the speed.
+ReLU zeroes about half of a layer's outputs, and the same half of their gradients. Here a bit mask
+lists the non-zero entries of a row of `a`, and only the matching rows of a panel of `b` are added
+up. Each multiplication then needs a load of its own, but there are half as many. The terms are
+added in the same order as in the dense product, so the choice between the two changes only speed.
 """
 
 import numpy as np
@@ -30,6 +30,7 @@ from nearnet.kernels.simd.vectors import (
 _REGISTERS = 8
 _ROWS, _DEPTH = 256, 64
 _UNROLLED = 4
+# Up to this depth, the masks that are found for the first panel serve all the others.
 _KEPT_DEPTH = 1024
 _LEAST_ROWS = 12
 _SAMPLES = 32

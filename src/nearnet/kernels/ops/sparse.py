@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from nearnet.base.types import Array, Data
-from nearnet.kernels.graph.operations import CACHE_LINE, new_array, operation, with_contiguous_rows
+from nearnet.kernels.graph.operations import new_array, operation, with_contiguous_rows
 from nearnet.kernels.ops.rows import SparseRows, element, lane_numbers, load_part, store_part
 from nearnet.kernels.runtime.jit import inline
+from nearnet.kernels.runtime.memory import CACHE_LINE
 from nearnet.kernels.simd.vectors import (
     bits,
     fma,
@@ -21,7 +22,7 @@ from nearnet.kernels.simd.vectors import (
     store_first,
 )
 
-# Rows of a larger weight matrix are asked for all at once, before any is needed.
+# Where the weights outgrow this, all the rows that an input needs are prefetched first.
 _CACHED_BYTES = 2**20
 
 

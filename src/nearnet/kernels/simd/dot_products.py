@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 
 from nearnet.kernels.runtime.cpu import FEATURES, ISA, REGISTER_BYTES
-from nearnet.kernels.simd.vector_type import INT32, call_llvm, pick_lanes, primitive
+from nearnet.kernels.simd.vector_type import INT32, call_llvm, concatenate, pick_lanes, primitive
 
 _LANES = REGISTER_BYTES // 4
 _HALVES = ir.VectorType(ir.IntType(16), 2 * _LANES)
@@ -64,10 +64,6 @@ def add_products(typer: Any, sums: Any, words: Any, word: Any, like: Any) -> Any
             )
             for lanes in registers
         ]
-        while len(parts) > 1:
-            lanes = range(2 * parts[0].type.count)
-            pairs = zip(parts[::2], parts[1::2], strict=True)
-            parts = [pick_lanes(builder, low, lanes, high) for low, high in pairs]
-        return parts[0]
+        return concatenate(builder, parts)
 
     return sums(sums, words, types.int32, like), emit

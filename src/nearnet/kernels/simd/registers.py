@@ -7,7 +7,14 @@ from numba import types
 
 from nearnet.kernels.runtime.cpu import REGISTER_BYTES
 from nearnet.kernels.runtime.numba_private import cgutils
-from nearnet.kernels.simd.vector_type import INT32, VectorType, as_vector, call_llvm, llvm_suffix
+from nearnet.kernels.simd.vector_type import (
+    INT32,
+    VectorType,
+    as_vector,
+    call_llvm,
+    first_lanes,
+    llvm_suffix,
+)
 
 WORD = ir.IntType(64)
 
@@ -47,9 +54,7 @@ class Registers:
         return VectorType(element, REGISTER_BYTES * 8 // element.bitwidth)
 
     def first_lanes(self, count: Any) -> Any:
-        counts = VectorType(types.int32, self.lanes)
-        limit = as_vector(self.context, self.builder, count, types.int64, counts)
-        return self.builder.icmp_signed("<", limit.type(list(range(self.lanes))), limit)
+        return first_lanes(self.context, self.builder, count, types.int64, self.lanes)
 
     def broadcast(self, pointer: Any) -> Any:
         number = self.builder.load(pointer, typ=self.kind.element, align=1)

@@ -47,6 +47,14 @@ def pick_lanes(builder: Any, value: Any, lanes: Sequence[int], other: Any = None
     return builder.shuffle_vector(value, value if other is None else other, choice)
 
 
+def concatenate(builder: Any, parts: Sequence[Any]) -> Any:
+    """Join vectors of one length, end to end. Their number must be a power of two."""
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [pick_lanes(builder, low, range(2 * low.type.count), high) for low, high in pairs]
+    return parts[0]
+
+
 def as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: VectorType) -> Any:
     """Pass a vector through; cast a scalar to the vector's element type and repeat it."""
     if isinstance(kind, VectorType):
@@ -54,6 +62,12 @@ def as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: VectorT
     scalar = context.cast(builder, value, kind, vector.element)
     empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
     return pick_lanes(builder, builder.insert_element(empty, scalar, INT32(0)), [0] * vector.lanes)
+
+
+def first_lanes(context: Any, builder: Any, count: Any, kind: Any, lanes: int) -> Any:
+    """A mask of the first `count` lanes, where `count` is an integer of the type `kind`."""
+    counts = as_vector(context, builder, count, kind, VectorType(types.int32, lanes))
+    return builder.icmp_signed("<", counts.type(list(range(lanes))), counts)
 
 
 def element_pointer(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:

@@ -23,6 +23,7 @@ from nearnet.kernels.simd.vector_type import (
     as_vector,
     call_llvm,
     element_pointer,
+    first_lanes,
     first_vector,
     llvm_suffix,
     pick_lanes,
@@ -60,11 +61,6 @@ def _vector_pointer(context: Any, builder: Any, signature: Any, values: Any, vec
     return builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
 
 
-def _first_lanes(context: Any, builder: Any, count: Any, kind: Any, lanes: int) -> Any:
-    counts = as_vector(context, builder, count, kind, VectorType(types.int32, lanes))
-    return builder.icmp_signed("<", ir.Constant(counts.type, list(range(lanes))), counts)
-
-
 @primitive
 def load(typer: Any, array: Any, index: Any, lanes: Any) -> Any:
     """The `lanes` elements that start at `array[index]`."""
@@ -83,7 +79,7 @@ def load_first(typer: Any, array: Any, index: Any, lanes: Any, count: Any) -> An
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = _vector_pointer(context, builder, signature, values, vector)
-        mask = _first_lanes(context, builder, values[3], count, vector.lanes)
+        mask = first_lanes(context, builder, values[3], count, vector.lanes)
         zeros = ir.Constant(context.get_value_type(vector), None)
         name = f"llvm.masked.load.{llvm_suffix(vector)}.p0"
         return call_llvm(builder, name, zeros.type, pointer, INT32(1), mask, zeros)
@@ -108,7 +104,7 @@ def store_first(typer: Any, array: Any, index: Any, vector: Any, count: Any) -> 
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = _vector_pointer(context, builder, signature, values, vector)
-        mask = _first_lanes(context, builder, values[3], count, vector.lanes)
+        mask = first_lanes(context, builder, values[3], count, vector.lanes)
         name = f"llvm.masked.store.{llvm_suffix(vector)}.p0"
         call_llvm(builder, name, ir.VoidType(), values[2], pointer, INT32(1), mask)
 
@@ -116,27 +112,29 @@ def store_first(typer: Any, array: Any, index: Any, vector: Any, count: Any) -> 
     return (signature, emit) if vector.element == array.dtype else None
 
 
-@primitive
-def prefetch(typer: Any, array: Any, index: Any) -> Any:
-    """Start fetching the cache line of `array[index]`. An index out of bounds is harmless."""
+def _prefetcher(locality: int) -> Callable[..., None]:
+    def define(typer: Any, array: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            pointer = element_pointer(context, builder, signature, values)
+            address = builder.bitcast(pointer, ir.IntType(8).as_pointer())
+            options = map(INT32, (0, locality, 1))
+            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, *options)
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = element_pointer(context, builder, signature, values)
-        address = builder.bitcast(pointer, ir.IntType(8).as_pointer())
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(INT32, (0, 3, 1)))
+        return types.void(array, index), emit
 
-    return types.void(array, index), emit
+    return primitive(define)
+
+
+# Each starts fetching `array[index]`, into the first-level cache or only into the second.
+# An index out of bounds is harmless.
+prefetch, prefetch_to_l2 = _prefetcher(3), _prefetcher(2)
 
 
 # Lane-by-lane operations
 
 
 def _lanewise(
-    function: Callable[..., Any],
-    arity: int,
-    write: Callable[..., Any],
-    *,
-    gives_mask: bool = False,
+    function: Callable[..., Any], arity: int, write: Callable[..., Any], *, gives_mask: bool = False
 ) -> None:
     """Teach Numba `function` on vectors, as `write(builder, vector type, *operands)`."""
 

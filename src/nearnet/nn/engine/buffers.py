@@ -13,7 +13,7 @@ from nearnet.kernels.runtime.memory import aligned_empty
 from nearnet.nn.engine.updates import Optimizer
 from nearnet.nn.parameters import Parameter, as_matrix
 
-# Each parameter starts on a cache line, in either float type.
+# Sizes are rounded up to 16 floats, so that each parameter starts on a cache line.
 _LINE = 16
 
 _owners: "WeakKeyDictionary[Optimizer | Parameter, ref[Any]]" = WeakKeyDictionary()
@@ -36,7 +36,7 @@ def lay_out(parameters: Sequence[Parameter], optimizer: Optimizer, dtype: DTypeL
 
 
 def take_ownership(model: Any, parts: Sequence[Optimizer | Parameter]) -> None:
-    """Refuse parts that another model still uses, which would be left with arrays of no effect."""
+    """Refuse parts that another model still uses: its weights would no longer be theirs."""
     for part in parts:
         if part in _owners and _owners[part]() not in (None, model):
             name = "this optimizer" if isinstance(part, Optimizer) else "one of these layers"

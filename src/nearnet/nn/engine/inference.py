@@ -24,7 +24,10 @@ Finish = Callable[[Array], Array]
 _BLOCK_ROWS, _ROWS_WITHOUT_GRAPH = 192, 1024
 # The multiply-adds that repay waking a thread, that repay tracing, and that Ctrl-C can wait for.
 _THREAD_WORK, _GRAPH_WORK, _MOST_WORK = 3e6, 3e7, 2e9
-_SKIPPING_WORK, _MOST_NUMBERS = 3e7, 2**20
+# The multiply-adds that repay compiling the product that skips zeros.
+_SKIPPING_WORK = 3e7
+# The inputs and outputs that one task may hold.
+_MOST_NUMBERS = 2**20
 
 
 def infer(
@@ -92,13 +95,13 @@ def _forward(layers: Sequence[Any], x: Data) -> Array:
         x = SparseRows(x, np.arange(x.shape[0]))  # The layer would check the matrix again.
     try:
         for layer in layers:
-            x = _at_rest(layer).forward(x)
+            x = _inference_copy(layer).forward(x)
     except ValueError as error:
-        raise naming(layer, layers, error) from error.__cause__
+        raise with_layer_name(layer, layers, error) from error.__cause__
     return np.asarray(x)
 
 
-def _at_rest(layer: Any) -> Any:
+def _inference_copy(layer: Any) -> Any:
     """Copy a layer, and those inside it, out of training mode. The parameters are shared."""
     if type(layer) not in REPLAYABLE:
         return _copy_nested(layer, {})
@@ -123,8 +126,8 @@ def _copy_nested(part: Any, copies: dict[int, Any]) -> Any:
     return copies[id(part)]
 
 
-def naming(layer: Any, layers: Sequence[Any], error: ValueError) -> ValueError:
-    """Add to a complaint about shapes which layer made it."""
+def with_layer_name(layer: Any, layers: Sequence[Any], error: ValueError) -> ValueError:
+    """Name the layer in a plain ValueError, such as one about shapes."""
     if type(error) is not ValueError:
         return error
     place = [one is layer for one in layers].index(True)

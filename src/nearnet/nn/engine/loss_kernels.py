@@ -76,18 +76,18 @@ def softmax_loss(rule: Rule) -> LossKernel:
     compiled_rule = inline(rule)
 
     def apply(
-        levels: Array,
+        off_and_on: Array,
         logits: Array,
         labels: Array,
         shares: Array,
         losses: Array,
-        tops: Array,
+        maxima: Array,
         powers: Array,
         sums: Array,
     ) -> None:
-        """The gradient takes the place of the powers."""
+        """The gradient overwrites `powers`. The label's target is `on`, and any other `off`."""
         lanes, number = lanes_in(logits, 1), logits.dtype.type
-        off, on = splat(levels[0], lanes), splat(levels[1], lanes)
+        off, on = splat(off_and_on[0], lanes), splat(off_and_on[1], lanes)
         for row in range(len(logits)):
             losses[row] = np.log(sums[row])
         for row in range(len(logits)):
@@ -98,7 +98,7 @@ def softmax_loss(rule: Rule) -> LossKernel:
                     target = where(classes == labels[row, 0], on, off)
                 else:
                     target = off + (on - off) * load_part(labels, row, start, 0.0)
-                log_p = load_part(logits, row, start, 0.0) - tops[row] - losses[row]
+                log_p = load_part(logits, row, start, 0.0) - maxima[row] - losses[row]
                 loss, slope = compiled_rule(
                     load(powers, (row, start), lanes) * scale, log_p, target
                 )
@@ -106,15 +106,15 @@ def softmax_loss(rule: Rule) -> LossKernel:
                 store(powers, (row, start), slope * shares[row])
             losses[row] = shares[row] * total(parts)
 
-    kernel = Operation(named_after(rule, apply), whole=["levels"])
+    kernel = Operation(named_after(rule, apply), whole=["off_and_on"])
 
     def measure(
         logits: Array, labels: Array, smoothing: float, *, shares: Array, losses: Array
     ) -> Array:
         off = smoothing / logits.shape[1]
-        tops, powers, sums = _exponentiate(logits)
-        levels = np.array([off, off + 1 - smoothing], logits.dtype)
-        kernel(levels, logits, labels, shares, losses, tops, powers, sums)
+        maxima, powers, sums = _exponentiate(logits)
+        off_and_on = np.array([off, off + 1 - smoothing], logits.dtype)
+        kernel(off_and_on, logits, labels, shares, losses, maxima, powers, sums)
         return powers[:, : logits.shape[1]]
 
     return measure
@@ -139,25 +139,25 @@ def _normalize(powers: Array, sums: Array, out: Array) -> None:
 
 
 def _exponentiate(logits: Array) -> tuple[Array, Array, Array]:
-    """Each row's top logit, its powers e**(logits - top), which cannot overflow, and their sum."""
-    tops, sums = np.empty(len(logits), logits.dtype), np.empty(len(logits), logits.dtype)
+    """Return each row's largest logit m, the powers e**(logit - m), at most 1, and their sum."""
+    maxima, sums = np.empty(len(logits), logits.dtype), np.empty(len(logits), logits.dtype)
     powers = new_padded_array(logits.shape, logits.dtype)
-    _find_powers(logits, tops, powers, sums)
-    return tops, powers, sums
+    _find_powers(logits, maxima, powers, sums)
+    return maxima, powers, sums
 
 
 @operation()
-def _find_powers(logits: Array, tops: Array, powers: Array, sums: Array) -> None:
+def _find_powers(logits: Array, maxima: Array, powers: Array, sums: Array) -> None:
     """Three short loops, because the processor can then work on several rows at once."""
     lanes = lanes_in(logits, 1)
     for row in range(len(logits)):
         highest = load_part(logits, row, 0, -np.inf)
         for start in range(lanes, logits.shape[1], lanes):
             highest = maximum(highest, load_part(logits, row, start, -np.inf))
-        tops[row] = largest(highest)
+        maxima[row] = largest(highest)
     for row in range(len(logits)):
         for start in range(0, logits.shape[1], lanes):
-            store(powers, (row, start), exp(load_part(logits, row, start, -np.inf) - tops[row]))
+            store(powers, (row, start), exp(load_part(logits, row, start, -np.inf) - maxima[row]))
     for row in range(len(logits)):
         parts = load(powers, (row, 0), lanes)
         for start in range(lanes, logits.shape[1], lanes):

@@ -27,7 +27,7 @@ def step_work(weights: int, rows: int) -> int:
 
 
 def count_micro_batches(parameters: list[Parameter], weights: int, rows: int) -> int:
-    """Use as few as keep each one short, so that they take no work from further threads."""
+    """Return the fewest that are each short. A long step is better cut by rows, for any threads."""
     shapes = [p.value.shape for p in parameters if p.value.ndim == 2] or [(0, 1)]
     activations_per_row = shapes[0][0] + sum(shape[1] for shape in shapes)
     least_rows = max(_LEAST_ROWS, weights / activations_per_row)
@@ -43,7 +43,7 @@ def trace_micro_batches(
 ) -> list[list[Call]]:
     """Return the calls of `passes` on each part, and trace those that add the gradients up.
 
-    A lone part is no micro-batch: its calls are traced as they are.
+    With only one part there are no micro-batches, and its calls join the caller's trace.
     """
     if len(parts) == 1:
         passes(parts[0])
@@ -52,18 +52,18 @@ def trace_micro_batches(
     for number, part in enumerate(parts):
         grads = [aligned_empty(a.shape, a.dtype.type) if number else a for a in totals]
         try:
-            _send_gradients(parameters, grads)
+            _redirect_gradients(parameters, grads)
             with tracing() as calls:
                 passes(part)
         finally:
-            _send_gradients(parameters, totals)
+            _redirect_gradients(parameters, totals)
         micro_batches.append(calls)
         for grad, total in zip(grads, totals, strict=True) if number else ():
             _add_to(np.empty(0), as_matrix(grad), as_matrix(total))
     return micro_batches
 
 
-def _send_gradients(parameters: list[Parameter], grads: list[Array]) -> None:
+def _redirect_gradients(parameters: list[Parameter], grads: list[Array]) -> None:
     for parameter, grad in zip(parameters, grads, strict=True):
         parameter.move_to(parameter.value, grad)
 

@@ -59,7 +59,7 @@ class DivergenceError(NearnetError):
 
 
 def check_divergence(loss: float, weights: Array) -> None:
-    """Adam's steps are bounded, so its loss can stay finite; the weights give it away."""
+    """Check the weights too, since Adam's steps are bounded and its loss can stay finite."""
     largest = np.abs(weights).max(initial=0)
     if not (abs(loss) < np.inf and largest < _LARGEST_WEIGHT):
         message = "Training diverged. Lower the learning rate (lr, or learning_rate_init)"
@@ -120,7 +120,7 @@ class Trainer:
         steps = min(_WORK_PER_REPLAY / work, _ROWS_PER_REPLAY / self.batch_size, _STEPS_PER_REPLAY)
         steps = min(steps, _PENALTIES_PER_REPLAY / max(1, model.optimizer.penalty_count))
         self._capacity = max(1, int(steps))
-        # So many epochs take about one replay, and are as quick to run as any more at once.
+        # The epochs that fit in one replay. Running more at once would be no quicker.
         self.epochs_at_once = max(1, self._capacity // self.steps_per_epoch)
         self._options = (
             precision,
@@ -135,7 +135,7 @@ class Trainer:
 
     @property
     def rows(self) -> Array:
-        """The rows of X that an epoch takes. Between epochs, as many others may replace them."""
+        """The rows of X that an epoch takes. Between epochs, they may be set to as many others."""
         return self._rows
 
     @rows.setter

@@ -44,7 +44,7 @@ class _Cache:
 
 
 class BasePerceptron(PerceptronFields, ABC):
-    """Training happens on a draft, whose attributes replace the estimator's in one step."""
+    """Training changes a draft, a shallow copy whose attributes then replace the estimator's."""
 
     _cache: _Cache | None = None
 
@@ -120,7 +120,7 @@ class BasePerceptron(PerceptronFields, ABC):
         if fresh:
             self._initialize(X.dtype)
         elif np.shape(self.intercepts_[-1]) != (self.n_outputs_,):
-            self._layers()  # It says what is wrong.
+            self._layers()  # This raises an error that names the mismatch.
         if self.precision == "bfloat16":
             self.coefs_ = [np.asarray(array, np.float32) for array in self.coefs_]
         # Copying the curves would take a long run of `partial_fit` quadratic time.
@@ -199,7 +199,7 @@ class BasePerceptron(PerceptronFields, ABC):
     def _layers(self) -> Stack:
         self._cache = cache = self._cache or _Cache()
         parts, stack = (self.coefs_, self.intercepts_, self.activation), cache.stack
-        if stack is None or not stack.stands_for(*parts):
+        if stack is None or not stack.is_made_from(*parts):
             stack = Stack(*parts)
             if stack.n_outputs != self.n_outputs_:
                 raise NearnetError(f"the last of coefs_ must have {self.n_outputs_} columns")

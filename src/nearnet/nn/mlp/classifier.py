@@ -7,13 +7,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from nearnet.base.errors import NearnetError
-from nearnet.base.labels import (
-    ClassWeight,
-    check_labels,
-    encode_labels,
-    find_labels,
-    weigh_classes,
-)
+from nearnet.base.labels import ClassWeight, check_labels, encode_labels, find_labels, weigh_classes
 from nearnet.base.sklearn_private import StrOptions
 from nearnet.base.state import replacing_state
 from nearnet.base.types import Array, Data

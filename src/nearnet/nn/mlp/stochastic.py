@@ -103,7 +103,7 @@ class StochasticSolver:
         )
 
     def _train(self, trainer: Trainer, most_epochs: int) -> int:
-        """Run as many epochs at once as can pass before any rule might step in."""
+        """Run at once as many epochs as surely pass before training stops or changes its rate."""
         mlp = self.mlp
         rate = mlp.learning_rate_init * self.state["rate_factor"]
         if self.schedule == "invscaling":
@@ -128,7 +128,7 @@ class StochasticSolver:
             loss, score = self.validate()
             self.losses.append(loss)
             self.scores.append(score)
-            self._say(f"Validation score: {score:f}")
+            self._log(f"Validation score: {score:f}")
             best = -np.inf if mlp.best_validation_score_ is None else mlp.best_validation_score_
             mlp.best_validation_score_ = max(best, score)
             if mlp.early_stopping:
@@ -142,18 +142,18 @@ class StochasticSolver:
     def _slow_down(self) -> bool:
         """After too many epochs without gain, cut an adaptive rate. Return False to stop."""
         mlp, rate = self.mlp, self.model.optimizer.lr
-        news = (
+        reason = (
             f"{'Validation score' if mlp.early_stopping else 'Training loss'} did not improve more "
             f"than tol={mlp.tol:f} for {mlp.n_iter_no_change} consecutive epochs."
         )
         if self.schedule != "adaptive" or rate <= 1e-6:
-            self._say(f"{news} Stopping.")
+            self._log(f"{reason} Stopping.")
             return False
         self.state["rate_factor"] /= 5
         self.state["stale_epochs"] = 0
-        self._say(f"{news} Setting learning rate to {rate / 5:f}")
+        self._log(f"{reason} Setting learning rate to {rate / 5:f}")
         return True
 
-    def _say(self, line: str) -> None:
+    def _log(self, line: str) -> None:
         if self.mlp.verbose:
             print(line)

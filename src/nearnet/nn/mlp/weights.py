@@ -44,7 +44,7 @@ class Stack:
             self.layers.append(linear)
         self.n_outputs = width
 
-    def stands_for(
+    def is_made_from(
         self, coefs: Sequence[Array], intercepts: Sequence[Array], activation: str
     ) -> bool:
         given = [*coefs, *intercepts]

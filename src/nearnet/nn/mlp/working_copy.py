@@ -18,8 +18,8 @@ from nearnet.nn.optimizers import SGD, Adam
 class WorkingCopy:
     """`partial_fit` keeps one, since making it takes longer than a short epoch.
 
-    `settings` are all that the model was made from. While it is idle, `memory` is the published
-    array that its optimizer's state equals.
+    It is used again only under equal `settings`. Between calls, `memory` is the estimator's own
+    copy of the optimizer's state, which need not be loaded again unless it has been replaced.
     """
 
     model: Model
