@@ -11,7 +11,7 @@ from nearnet.kernels.simd import vectors as v
 from nearnet.neighbors.search.duplicates import Duplicates, span
 from nearnet.neighbors.search.ranking import Found, Neighborhoods
 
-_ENTRIES_PER_BATCH = 2**17
+_ENTRIES_PER_BATCH = 2**20
 _BUCKET_ROWS, _LANES = 8, 16
 
 

@@ -112,7 +112,7 @@ class Index:
         request = Request(
             self.flat.scan.rows.as_array(), self._sample(_TRIAL_QUERIES), Limit(_TRIAL_K)
         )
-        capacity = self.flat.capacity(_TRIAL_K, _SPARE_CANDIDATES)
+        capacity = self._capacity(_TRIAL_K)
         queries = self.flat.prepared(request, self.leaves)
         walk, candidates, filtered = self._allocate(request, queries, capacity)
         count, visits, whole_visits = traverse(
@@ -160,7 +160,7 @@ class Index:
     def _distinct_tasks(self, request: Request) -> list[Task]:
         """Sort the queries by their homes, so that those of a group go the same way."""
         count, k = len(request.numbers), request.limit.k
-        capacity = self.flat.capacity(k, _SPARE_CANDIDATES)
+        capacity = self._capacity(k)
         if self.visited_share > 0.6 and suits_all_pairs(self.flat, request):
             return all_pairs_tasks(self.flat, self.tree, self.leaves, request, self._task)
         size = self._task_size(count, k, capacity, request.threads)
@@ -182,8 +182,15 @@ class Index:
         largest = max(min(self._block_rows, 2**15 // (k or 16)), self._group_size(capacity))
         if count * (len(self.flat.distinct) * self.flat.scaler.width + 2**12 * k) < 2**24:
             return largest
-        tasks = threads * max(-(-count // (largest * threads)), min(4, count // (GROUP * threads)))
+        smallest = 8 * GROUP if self.flat.dtype is np.float32 else GROUP
+        tasks = threads * max(
+            -(-count // (largest * threads)), min(4, count // smallest // threads)
+        )
         return -(-count // tasks)
+
+    def _capacity(self, k: int) -> int:
+        # Floats let few needless rows through, and memory costs time when it is first touched.
+        return self.flat.capacity(k, 0 if self.flat.dtype is np.float32 else _SPARE_CANDIDATES)
 
     def _group_size(self, capacity: int) -> int:
         in_time = max(3 * self.flat.most_pairs() // len(self.flat.distinct), _FEWEST_IN_GROUP)
@@ -231,7 +238,7 @@ class Index:
 
     def plan(self, exact: Dense, request: Request) -> Plan:
         k, queries = request.limit.k, self.flat.new_queries(exact, self.leaves)
-        capacity = self.flat.capacity(k, _SPARE_CANDIDATES)
+        capacity = self._capacity(k)
         walk, candidates, out = self._allocate(request, queries, capacity)
         calls: list[tuple[Any, ...]] = [
             (prepare, self.flat.scaler, self.leaves, queries),
