@@ -12,8 +12,8 @@ from polars.testing import assert_frame_equal
 from nearnet import KNeighborsClassifier, TableClassifier, cluster, evaluate, load, predict
 from nearnet.auto import assessment
 from nearnet.auto.adapter import adapt
-from nearnet.auto.output.columns import Columns
-from nearnet.auto.queries import Step
+from nearnet.auto.output.columns import AnswerColumns
+from nearnet.auto.queries import Chunk
 from nearnet.auto.sweeping import sweep_table
 from nearnet.base.errors import NearnetError
 from nearnet.base.workers import searching_on
@@ -89,7 +89,7 @@ def test_each_file_gets_its_own_answers_in_order(workers, folder_of, tied, model
     files = sorted(Path("out").iterdir())
     for file in files:
         assert pl.read_parquet(file)["id"].equals(pl.read_parquet(Path(new, file.name))["id"])
-    expected = Columns(adapt(model), ["id"], explain=2).for_step(Step(tied.reverse(), 0))[0]
+    expected = AnswerColumns(adapt(model), ["id"], explain=2).for_chunk(Chunk(tied.reverse(), 0))[0]
     assert_frame_equal(pl.read_parquet(files), expected, check_exact=True)
 
 

@@ -10,7 +10,7 @@ def legend_of(figure):
 
 
 def test_accuracy_is_drawn_in_order_of_k_with_the_best_marked():
-    figure = plots.accuracy_against_k([5, 1, 3], {"training": [0.7, 1, 0.8], "test": None}, 3)
+    figure = plots.against_k("accuracy", [5, 1, 3], {"training": [0.7, 1, 0.8], "test": None}, 3)
     curve, mark = figure.axes[0].lines
     assert curve.get_xydata().tolist() == [[1, 1], [3, 0.8], [5, 0.7]]
     assert list(mark.get_xdata()) == [3, 3]
@@ -39,8 +39,8 @@ def test_names_are_not_formulas_and_a_notebook_gets_a_picture():
 
 
 def test_the_ending_chooses_the_format(tmp_path):
-    plots.accuracy_against_k([1], {"test": [1.0]}, path=tmp_path / "curve.SVG")
+    plots.against_k("accuracy", [1], {"test": [1.0]}, path=tmp_path / "curve.SVG")
     with pytest.raises(NearnetError, match=r"ends in \.png"):
-        plots.accuracy_against_k([1], {"test": [1.0]}, path=tmp_path / "curve.csv")
+        plots.against_k("accuracy", [1], {"test": [1.0]}, path=tmp_path / "curve.csv")
     [written] = tmp_path.iterdir()
     assert "<svg" in written.read_text()

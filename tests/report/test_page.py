@@ -90,7 +90,7 @@ def test_names_stay_text(page):
     assert {TARGET, COLUMN, LABELS[0], r"<b>\x1b&amp;"} <= set(page.texts)
 
 
-def test_rows_go_by_number_with_their_telling_cells_and_no_others(page, frame):
+def test_rows_go_by_number_with_their_reasons_and_no_others(page, frame):
     assert "Person" not in page.source
     for title in ("Most confident mistakes", "Labels to check"):
         row, *_, cells = page.cells_under(title)[5:10]

@@ -122,12 +122,12 @@ class Adapter:
 
     @property
     def width(self) -> int:
-        """How many numbers stand for a row."""
+        """How many features a row has once it is encoded."""
         return len(self.state.encoding.sources if self.state else self.schema.names)
 
     @property
     def outputs(self) -> int:
-        """How many numbers stand for an answer."""
+        """About how many numbers an answer takes, by which chunks of rows are sized."""
         return 4 if self.classes is None else len(self.classes)
 
     @property
@@ -140,7 +140,7 @@ class Adapter:
     def describe_decision(self) -> str | None:
         """Say how a class is picked, unless it is simply the likeliest."""
         weights = getattr(self.model, "class_weight", None)
-        return None if weights is None else f"the votes are weighed by class: {weights}"
+        return None if weights is None else f"the model has class weights: {weights}"
 
     def read(self, frame: pl.DataFrame) -> Typed:
         typed = self.schema.replay(frame, check=False)
@@ -203,13 +203,14 @@ class TableAdapter(Adapter):
         if rule.positive is not None and rule.threshold is not None:
             label = quoted(rule.classes[rule.positive])
             return f"{label} is predicted from a probability of {rule.threshold:g} up"
-        tilt = getattr(self.state.ensemble.blend.calibration, "output_weights", np.empty(0))
-        weights = rule.class_weights if len(rule.class_weights) else tilt
+        # Only a model of format 1 has these: its class weights are part of the calibration.
+        old = getattr(self.state.ensemble.blend.calibration, "output_weights", np.empty(0))
+        weights = rule.class_weights if len(rule.class_weights) else old
         if len(set(weights)) < 2:
             return None
         heaviest = np.argsort(-weights, kind="stable")[:5]
         named = ", ".join(f"{quoted(rule.classes[one])} {weights[one]:.3g}" for one in heaviest)
-        effect = "the probabilities" if weights is tilt else "the prediction, not the probabilities"
+        effect = "the probabilities" if weights is old else "the prediction, not the probabilities"
         return f"class weights ({named}{', ...' * (len(weights) > 5)}) move {effect}"
 
     def read(self, frame: pl.DataFrame) -> Typed:

@@ -12,9 +12,9 @@ from typing import Any
 import polars as pl
 
 from nearnet.auto.adapter import adapt
-from nearnet.auto.output.columns import Columns, identifiers
+from nearnet.auto.output.columns import AnswerColumns, identifiers
 from nearnet.auto.output.folder import write_folder
-from nearnet.auto.queries import AnswerCounts, FolderQueries, Reading, Step, open_queries
+from nearnet.auto.queries import AnswerCounts, Chunk, FolderQueries, QueryReader, open_queries
 from nearnet.auto.sources import is_folder, working
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.types import Data
@@ -62,20 +62,20 @@ def predict_file(
     as_typed = [*ids, *adapter.schema.names * (copy_columns and is_text)]
     options = replace(options, text=(*options.text, *as_typed), predicting=True)
     outputs = adapter.outputs + 3 * explain + len(adapter.schema.columns) * bool(reasons)
-    reading = Reading(adapter, options, date_order, outputs, rename or {})
+    reader = QueryReader(adapter, options, date_order, outputs, rename or {})
     to_path = isinstance(output, str | PathLike)
     in_parts = to_path and is_folder(source) and not names_a_file(str(output))
     has_sets = coverage is not None and (adapter.classes is not None or adapter.state is None)
     needs = "a folder of Parquet files to read, and a folder to write"
     with working(workers, 1) as pool:
         sharing = pool if in_parts else workers
-        queries = open_queries(reading, source, sharing, in_parts=in_parts, needs=needs)
+        queries = open_queries(reader, source, sharing, in_parts=in_parts, needs=needs)
         names = queries.head.columns
         copied = identifiers(adapter, names, [*ids, *names * copy_columns])
-        columns = Columns(adapter, copied, proba, explain, reasons, has_sets)
+        columns = AnswerColumns(adapter, copied, proba, explain, reasons, has_sets)
         frames: list[pl.DataFrame] = []
         if isinstance(queries, FolderQueries):
-            counts = write_folder(queries, columns.for_step, Path(str(output)))
+            counts = write_folder(queries, columns.for_chunk, Path(str(output)))
         else:
             is_kept = isinstance(output, _Output)
             write = frames.extend if is_kept else partial(write_batches, path=output)  # type: ignore[arg-type]
@@ -95,13 +95,13 @@ def predict_file(
 
 
 def _write(
-    columns: Columns, write: Callable[[Iterator[pl.DataFrame]], None], steps: Iterable[Step]
+    columns: AnswerColumns, write: Callable[[Iterator[pl.DataFrame]], None], chunks: Iterable[Chunk]
 ) -> AnswerCounts:
     total = AnswerCounts()
 
     def batches() -> Iterator[pl.DataFrame]:
         nonlocal total
-        for frame, counts in map(columns.for_step, steps):
+        for frame, counts in map(columns.for_chunk, chunks):
             total += counts
             yield frame
 

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from nearnet.auto.adapter import Adapter, Answered, TableAdapter, adapt
-from nearnet.auto.importance import MOST_ROWS, Importance, Trial, permutation_importance
-from nearnet.auto.queries import AnswerCounts, Reading, Step, naming, open_queries
+from nearnet.auto.importance import MOST_ROWS, FittedFold, Importance, permutation_importance
+from nearnet.auto.queries import AnswerCounts, Chunk, QueryReader, naming_files, open_queries
 from nearnet.auto.scoring import WEIGHS_THE_ROWS, read_weights, scorer_for
 from nearnet.auto.sources import is_folder, is_path, working
 from nearnet.base.errors import NearnetError, notice
@@ -17,7 +17,7 @@ from nearnet.base.types import Array, Data
 from nearnet.base.workers import Workers
 from nearnet.evaluation.splits import fingerprints
 from nearnet.outofcore.folder import is_parquet, sample_size
-from nearnet.tables.frames import as_text, find_column, match_names
+from nearnet.tables.frames import as_text, find_column, match_name, match_names
 from nearnet.tables.io.options import Options
 from nearnet.tables.io.reading import stack
 from nearnet.tables.phrases import listed, quoted
@@ -36,7 +36,7 @@ class Evaluation:
 
     `row_ids` are 1-based row numbers, or the values of `id_column`. `seen` counts the rows that
     equal a training row in features and target; it is None if the model cannot tell. `cells` holds
-    the rows themselves, where they were studied.
+    the rows themselves, if `study` was asked for.
     """
 
     model: Any
@@ -99,27 +99,29 @@ def evaluate(
     if adapter.classes is not None:
         named = (str(name) for name in (target, adapter.target) if name is not None)
         options = replace(options, text=(*options.text, *named))
-    reading = Reading(adapter, options, date_order, adapter.outputs, rename or {})
+    reader = QueryReader(adapter, options, date_order, adapter.outputs, rename or {})
     in_parts = is_folder(frame) or (workers is not None and is_path(frame) and is_parquet(frame))
     with working(workers, 1) as pool:
         sharing = pool if in_parts else workers
-        queries = open_queries(reading, frame, sharing, in_parts=in_parts, needs="Parquet files")
+        queries = open_queries(reader, frame, sharing, in_parts=in_parts, needs="Parquet files")
         names, weight = queries.head.columns, _find_weight(adapter, queries.head.columns, weight)
         target = find_target(adapter, queries.head.drop(filter(None, [weight])), target)
-        id_column = next(iter(match_names(names, filter(None, [adapter.id_column])).values()), None)
-        most = sample_size(len(names)) if study else KEPT_ANSWERS // reading.outputs
+        id_column = match_name(names, adapter.id_column)
+        most = sample_size(len(names)) if study else KEPT_ANSWERS // reader.outputs
         columns = names if study else [target, *filter(None, [id_column, weight])]
-        marker = _Marker(adapter, target, weight, columns, most / max(most, queries.rows))
-        marks = _pooled(queries.map("Scoring", marker.mark))
-        marks.counts.report(adapter, queries.drift)
+        chunk_scorer = _ChunkScorer(
+            adapter, target, weight, columns, most / max(most, queries.rows)
+        )
+        whole = _pooled(queries.map("Scoring", chunk_scorer.score))
+        whole.counts.report(adapter, queries.drift)
 
         (labels, kept, truth), totals = scorer_for(adapter).resolve(
-            marks.tally, marks.cells[target]
+            whole.tally, whole.cells[target]
         )
         if not len(kept):
             raise NearnetError(f"column {quoted(target)} has no labels to score against")
-        cells, (answers, _, bounds, _) = marks.cells[kept], marks.answered.take(kept)
-        ids = as_text(cells[id_column]).fill_null("").to_numpy() if id_column else marks.rows[kept]
+        cells, (answers, _, bounds, _) = whole.cells[kept], whole.answered.take(kept)
+        ids = as_text(cells[id_column]).fill_null("").to_numpy() if id_column else whole.rows[kept]
         weights = None if weight is None else read_weights(weight, cells)
         result = assess(
             adapter, target, labels, ids, truth, answers, bounds, weights, totals=totals
@@ -130,7 +132,7 @@ def evaluate(
         return replace(
             result,
             importance=_importance(adapter, cells, truth) if study else (),
-            seen=min(marks.seen, rows) if adapter.state else None,
+            seen=min(whole.seen, rows) if adapter.state else None,
             id_column=id_column,
             cells=cells if study else None,
         )
@@ -140,7 +142,7 @@ def _find_weight(model: Adapter, names: list[str], wanted: str | int | None) -> 
     if wanted is not None:
         return find_column(names, wanted)
     in_training = (name for name, why in model.schema.dropped.items() if why == WEIGHS_THE_ROWS)
-    if found := next(iter(match_names(names, in_training).values()), None):
+    if found := match_name(names, next(in_training, None)):
         notice(f"weighing the rows by {quoted(found)}, as in training")
     return found
 
@@ -149,8 +151,8 @@ def find_target(model: Adapter, frame: pl.DataFrame, wanted: str | int | None) -
     """Return the column asked for, or the one named in training, or else the one left over."""
     if wanted is not None:
         return find_column(frame.columns, wanted)
-    if found := match_names(frame.columns, filter(None, [model.target])):
-        return next(iter(found.values()))
+    if found := match_name(frame.columns, model.target):
+        return found
     taken = match_names(frame.columns, model.schema.names).values()
     spare = [name for name in frame.columns if name not in taken]
     if len(spare) == 1:
@@ -163,8 +165,8 @@ def find_target(model: Adapter, frame: pl.DataFrame, wanted: str | int | None) -
     raise NearnetError(f"the table has no column of labels{named}; {advice}")
 
 
-class _Marks(NamedTuple):
-    """How some rows fared: sums over all of them, and then a sample, with its row numbers."""
+class _PartialResult(NamedTuple):
+    """The result for part of a table: sums over all its rows, then a sample with row numbers."""
 
     tally: Any
     counts: AnswerCounts
@@ -175,7 +177,7 @@ class _Marks(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Marker:
+class _ChunkScorer:
     """Counts every row, and keeps these `columns` of a `share` of them."""
 
     model: Adapter
@@ -184,31 +186,31 @@ class _Marker:
     columns: list[str]
     share: float
 
-    def mark(self, steps: Iterable[Step]) -> _Marks:
-        return _pooled(map(self._mark_step, steps))
+    def score(self, chunks: Iterable[Chunk]) -> _PartialResult:
+        return _pooled(map(self._score_chunk, chunks))
 
-    def _mark_step(self, step: Step) -> _Marks:
-        model, frame, scorer = self.model, step.frame, scorer_for(self.model)
-        with naming(step.files):
+    def _score_chunk(self, chunk: Chunk) -> _PartialResult:
+        model, frame, scorer = self.model, chunk.frame, scorer_for(self.model)
+        with naming_files(chunk.files):
             answered = model.answer(typed := model.read(frame), held_out=True)
             weights = None if self.weight is None else read_weights(self.weight, frame)
         tally = scorer.tally(column := frame[self.target], answered, weights)
         seen = model.state.count_seen(typed, scorer.targets(column)) if model.state else 0
-        rows = step.first + 1 + np.arange(frame.height)
+        rows = chunk.first + 1 + np.arange(frame.height)
         # Drawn by number, the sample is the same however the rows are shared among tasks.
         kept = np.flatnonzero(fingerprints(rows[:, np.newaxis]) >> 11 < self.share * 2**53)
         sample = rows[kept], frame[kept, self.columns], answered.take(kept)
-        return _Marks(tally, AnswerCounts.of(model, typed, answered), seen, *sample)
+        return _PartialResult(tally, AnswerCounts.of(model, typed, answered), seen, *sample)
 
 
-def _pooled(all_marks: Iterable[_Marks]) -> _Marks:
+def _pooled(partials: Iterable[_PartialResult]) -> _PartialResult:
     tally, counts, parts = None, AnswerCounts(), []
-    for marks in all_marks:
-        tally, counts = marks.tally if tally is None else tally + marks.tally, counts + marks.counts
-        parts.append(marks[2:])
+    for one in partials:
+        tally, counts = one.tally if tally is None else tally + one.tally, counts + one.counts
+        parts.append(one[2:])
     seen, rows, cells, answered = zip(*parts, strict=True)
     sample = np.hstack(rows), stack(list(cells)), Answered.joined(answered)
-    return _Marks(tally, counts, sum(seen), *sample)
+    return _PartialResult(tally, counts, sum(seen), *sample)
 
 
 def _importance(model: Adapter, cells: pl.DataFrame, truth: Array) -> tuple[Importance, ...]:
@@ -216,4 +218,4 @@ def _importance(model: Adapter, cells: pl.DataFrame, truth: Array) -> tuple[Impo
         return ()
     rows = np.sort(np.random.default_rng(0).permutation(len(truth))[:MOST_ROWS])
     typed = model.schema.replay(cells[rows], check=False)
-    return permutation_importance([Trial(model, typed, truth[rows])])
+    return permutation_importance([FittedFold(model, typed, truth[rows])])

@@ -1,4 +1,4 @@
-"""The rows that a saved model is asked about, in steps of bounded size, wherever they lie."""
+"""The rows that a saved model is asked about, in chunks of bounded size, wherever they lie."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -24,12 +24,12 @@ from nearnet.tables.schema.drift import Drift, counting
 from nearnet.tables.schema.retyping import in_format
 from nearnet.tables.schema.schema import Typed
 
-# These bound the memory of one step, where a narrow table has many classes or wide encodings.
+# These bound the memory of one chunk, where a narrow table has many classes or wide encodings.
 ROWS_AT_ONCE = 2**16
 ANSWERS_AT_ONCE = 2**22
 
 
-class Step(NamedTuple):
+class Chunk(NamedTuple):
     """Rows from row `first` of the table on. Of a folder, so many come from each of `files`."""
 
     frame: pl.DataFrame
@@ -65,7 +65,7 @@ class AnswerCounts:
 
 
 @contextmanager
-def naming(files: Sequence[tuple[File, int]]) -> Iterator[None]:
+def naming_files(files: Sequence[tuple[File, int]]) -> Iterator[None]:
     """Say in an error which files of a folder it is about."""
     try:
         yield
@@ -77,7 +77,7 @@ def naming(files: Sequence[tuple[File, int]]) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Reading:
+class QueryReader:
     """How to read a table for a `model`, which gives so many `outputs` for each row."""
 
     model: Adapter
@@ -101,27 +101,27 @@ class Reading:
         names = {find_column(frame.columns, old): new for old, new in self.rename.items()}
         return iter([frame.rename(names)])
 
-    def steps(self, frame: pl.DataFrame, most: int) -> Iterator[pl.DataFrame]:
+    def chunks(self, frame: pl.DataFrame, most: int) -> Iterator[pl.DataFrame]:
         return self._overruled(frame).iter_slices(max(1, min(most, self._most_rows)))
 
     @property
     def _most_rows(self) -> int:
         return ANSWERS_AT_ONCE // self.outputs
 
-    def folder_steps(self, folder: Folder, most: int, files: Sequence[File]) -> Iterator[Step]:
-        """Gather batches, from small files too, since each step may read every shard."""
+    def folder_chunks(self, folder: Folder, most: int, files: Sequence[File]) -> Iterator[Chunk]:
+        """Gather batches, from small files too, since each chunk may read every shard."""
         held, most = None, min(most, self._most_rows)
         for file, first, frame in folder.read(files):
-            with naming([(file, 0)]):
-                parts = self.steps(frame, most)
+            with naming_files([(file, 0)]):
+                parts = self.chunks(frame, most)
             for part in parts:
                 piece = (file, part.height)
                 fits = held is not None and held.frame.height + part.height <= most
                 if held and fits and part.schema == held.frame.schema:
-                    held = Step(held.frame.vstack(part), held.first, (*held.files, piece))
+                    held = Chunk(held.frame.vstack(part), held.first, (*held.files, piece))
                 else:
                     yield from filter(None, [held])
-                    held = Step(part, first, (piece,))
+                    held = Chunk(part, first, (piece,))
                 first += part.height
         yield from filter(None, [held])
 
@@ -143,61 +143,61 @@ class StreamedQueries:
 
     rows = 0  # not known beforehand
 
-    def __init__(self, reading: Reading, source: Data) -> None:
-        self.reading, self._later = reading, reading.batches(source)
+    def __init__(self, reader: QueryReader, source: Data) -> None:
+        self.reader, self._later = reader, reader.batches(source)
         self.head = next(self._later)
         if not self.head.height:
             raise NearnetError("the table has no rows")
 
-    def map(self, description: str, task: Callable[[Iterable[Step]], Result]) -> list[Result]:
-        """Give the task all the steps, and count in `drift` how their rows differ."""
+    def map(self, description: str, task: Callable[[Iterable[Chunk]], Result]) -> list[Result]:
+        """Give the task all the chunks, and count in `drift` how their rows differ."""
         with counting() as self.drift:
-            return [task(self._steps())]
+            return [task(self._chunks())]
 
-    def _steps(self) -> Iterator[Step]:
+    def _chunks(self) -> Iterator[Chunk]:
         first = 0
         for frame in chain([self.head], self._later):
-            for part in self.reading.steps(frame, ROWS_AT_ONCE):
-                yield Step(part, first)
+            for part in self.reader.chunks(frame, ROWS_AT_ONCE):
+                yield Chunk(part, first)
                 first += part.height
 
 
 class FolderQueries:
     """Parquet files, which the workers share out."""
 
-    def __init__(self, reading: Reading, source: Source, workers: Workers) -> None:
-        self.folder, self.partitions, self.head = partition_folder(source, reading.options, workers)
-        self.rows, model = self.folder.rows, reading.model
+    def __init__(self, reader: QueryReader, source: Source, workers: Workers) -> None:
+        self.folder, self.partitions, self.head = partition_folder(source, reader.options, workers)
+        self.rows, model = self.folder.rows, reader.model
         model.schema.locate(self.folder.names)
-        # A step's rows are held as read, typed, encoded and placed.
+        # A chunk's rows are held as read, typed, encoded and placed.
         most = workers.shard_bytes // (16 * max(len(self.folder.names), model.width))
-        self._steps = partial(reading.folder_steps, self.folder, most)
+        self._chunks = partial(reader.folder_chunks, self.folder, most)
         if model.shards is not None:
             model.shards.check_present()
             # Where the files are too few to go round, the workers are left free to search.
             workers = HERE if len(self.partitions) < workers.slots else workers
         self._workers, self.drift = workers, Drift()
 
-    def map(self, description: str, task: Callable[[Iterable[Step]], Result]) -> Iterator[Result]:
-        """Give a task the steps of each partition."""
-        on_files = partial(_composed, task, self._steps)
+    def map(self, description: str, task: Callable[[Iterable[Chunk]], Result]) -> Iterator[Result]:
+        """Give a task the chunks of each partition."""
+        on_files = partial(_composed, task, self._chunks)
         return run_with_drift(self._workers, description, on_files, self.partitions, self.drift)
 
 
 def _composed(
-    task: Callable[[Iterable[Step]], Result],
-    steps: Callable[[Sequence[File]], Iterator[Step]],
+    task: Callable[[Iterable[Chunk]], Result],
+    chunks: Callable[[Sequence[File]], Iterator[Chunk]],
     files: Sequence[File],
 ) -> Result:
-    return task(steps(files))
+    return task(chunks(files))
 
 
 def open_queries(
-    reading: Reading, source: Data, workers: Workers | None, *, in_parts: bool, needs: str
+    reader: QueryReader, source: Data, workers: Workers | None, *, in_parts: bool, needs: str
 ) -> StreamedQueries | FolderQueries:
-    """Open a table `in_parts`, or as a stream. Workers that would stand idle are refused."""
+    """Open a table `in_parts`, or as a stream. Refuse idle workers, naming their `needs`."""
     if in_parts:
-        return FolderQueries(reading, source, workers or HERE)
-    if workers is not None and reading.model.shards is None:
+        return FolderQueries(reader, source, workers or HERE)
+    if workers is not None and reader.model.shards is None:
         raise NearnetError(f"for a model that has no shards, `scheduler=` needs {needs}")
-    return StreamedQueries(reading, source)
+    return StreamedQueries(reader, source)

@@ -1,4 +1,4 @@
-"""Scoring answers by their task: classes or numbers. Tasks send back tallies, which add up."""
+"""Scoring classes or numbers. Each part of a table gives a tally, and tallies add up."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -23,8 +23,8 @@ from nearnet.auto.holdout.leaks import leaking_columns
 from nearnet.auto.holdout.memory import RowsInMemory
 from nearnet.auto.holdout.roles import Roles
 from nearnet.auto.holdout.suspects import Suspect
-from nearnet.auto.holdout.trials import LAST_ROWS, SHUFFLED_ROWS, Scored, TrainingRows, Trials
-from nearnet.auto.output.columns import Columns, identifiers
+from nearnet.auto.holdout.trials import LAST_ROWS, SHUFFLED_ROWS, Scored, SplittableRows, Trials
+from nearnet.auto.output.columns import AnswerColumns, identifiers
 from nearnet.auto.sources import LabelledTable, is_folder, open_labelled, working
 from nearnet.base.errors import NearnetError, notice
 from nearnet.base.files import scratch_beside
@@ -44,8 +44,8 @@ from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.estimator import TableEstimator
 from nearnet.tabular.regressor import TableRegressor
 
-Place = str | PathLike[str]
-Column = str | int | None
+PathName = str | PathLike[str]
+NameOrPosition = str | int | None
 
 _MOST_LEAKS_NAMED = 5
 
@@ -69,18 +69,18 @@ class TrainingResult:
 
 def train(
     frame: Data,
-    target: Column = None,
+    target: NameOrPosition = None,
     model: TableEstimator | None = None,
     *,
     test: Data | None = None,
-    group: Column = None,
-    time: Column = None,
-    id: Column = None,
-    weight: Column = None,
+    group: NameOrPosition = None,
+    time: NameOrPosition = None,
+    id: NameOrPosition = None,
+    weight: NameOrPosition = None,
     task: str | None = None,
     study: bool = False,
-    output: Place | None = None,
-    predictions: Place | None = None,
+    output: PathName | None = None,
+    predictions: PathName | None = None,
     options: Options | None = None,
     workers: Workers | None = None,
 ) -> TrainingResult:
@@ -164,14 +164,14 @@ def estimator_for(task: str, **parameters: Any) -> TableEstimator:
 
 def open_training_table(
     source: Data,
-    target: Column,
+    target: NameOrPosition,
     task: str | None,
     options: Options | None,
     workers: Workers | None,
     n_jobs: int | None,
-    output: Place | None,
-    predictions: Place | None,
-    **roles: Column,
+    output: PathName | None,
+    predictions: PathName | None,
+    **roles: NameOrPosition,
 ) -> LabelledTable:
     """Open a table for `train`. A folder stays on disk, unless all its rows are needed at once."""
     obstacles = {
@@ -203,10 +203,10 @@ def _dropping(model: TableEstimator, names: list[str]) -> TableEstimator:
 def _row_opener(
     table: LabelledTable,
     roles: Roles,
-    output: Place | None,
+    output: PathName | None,
     workers: Workers | None,
     every_row: bool,
-) -> Iterator[Callable[[TableEstimator], TrainingRows]]:
+) -> Iterator[Callable[[TableEstimator], SplittableRows]]:
     """Give a function that reads the table as a model would."""
     if (folder := table.folder) is None or output is None:
         yield partial(RowsInMemory, table.frame, table.target, roles=roles, every_row=every_row)
@@ -215,7 +215,7 @@ def _row_opener(
             yield partial(RowsOnDisk, folder, roles=roles, scratch=scratch, workers=pool)
 
 
-def _mention_bias(rows: TrainingRows) -> tuple[str, ...]:
+def _mention_bias(rows: SplittableRows) -> tuple[str, ...]:
     """Say what could make the score optimistic, and return the columns that could."""
     table, distinct = rows.sample, np.unique(rows.duplicates, return_index=True)[1]
     if too_few_distinct(rows.duplicates):
@@ -236,13 +236,13 @@ def _mention_bias(rows: TrainingRows) -> tuple[str, ...]:
 
 def _score(
     model: TableEstimator,
-    rows: TrainingRows,
+    rows: SplittableRows,
     roles: Roles,
     trials: Trials,
     leaks: tuple[str, ...],
-    open_rows: Callable[[TableEstimator], TrainingRows],
-) -> tuple[TrainingRows, Scored, dict[str, Scores | RegressionScores]]:
-    """Return the rows as the headline took them, in order or not, its score, and the others."""
+    open_rows: Callable[[TableEstimator], SplittableRows],
+) -> tuple[SplittableRows, Scored, dict[str, Scores | RegressionScores]]:
+    """Return the rows, ordered only if the headline is by time; the headline; and other scores."""
     by_time = f"the latest by {quoted(roles.time)}" if roles.time else LAST_ROWS
     last = rows.latest(by_time)
     if roles.time and not last:
@@ -286,7 +286,7 @@ def _summary(rows: int, method: str, scores: Scores | RegressionScores) -> str:
 def _every_row(
     model: TableEstimator, rows: RowsInMemory, trials: Trials, headline: Scored | None
 ) -> Scored:
-    """Return held-out answers for all the rows, which are no rosier than the headline's."""
+    """Return held-out answers for all the rows, from a split as strict as the headline's."""
     if headline and len(headline.positions) == len(rows):
         return headline
     split = rows.at_random() if rows.sample.times is None else rows.in_runs()
@@ -294,7 +294,7 @@ def _every_row(
     return trials.score(model, rows, split)
 
 
-def _write_predictions(model: Any, table: LabelledTable, held_out: Scored, path: Place) -> None:
+def _write_predictions(model: Any, table: LabelledTable, held_out: Scored, path: PathName) -> None:
     """Rows that were not learned from, having no target or no weight, get the final answers."""
     adapter, frame, answered = adapt(model), table.frame, held_out.answered
     if len(others := np.setdiff1d(np.arange(frame.height), held_out.positions)):
@@ -303,5 +303,6 @@ def _write_predictions(model: Any, table: LabelledTable, held_out: Scored, path:
         answered = Answered.joined([answered, final]).take(order)
     copied = [*identifiers(adapter, frame.drop(table.target).columns, ()), table.target]
     write_batches(
-        [Columns(adapter, copied, adapter.classes is not None).for_answers(frame, answered)], path
+        [AnswerColumns(adapter, copied, adapter.classes is not None).for_answers(frame, answered)],
+        path,
     )

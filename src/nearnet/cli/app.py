@@ -18,8 +18,8 @@ from nearnet.cli.demo import demo
 from nearnet.cli.evaluate import evaluate
 from nearnet.cli.export import export
 from nearnet.cli.info import info
-from nearnet.cli.messages import say, speaking
-from nearnet.cli.options import with_groups
+from nearnet.cli.messages import say, showing_messages
+from nearnet.cli.options import with_option_groups
 from nearnet.cli.predict import predict
 from nearnet.cli.sweep import sweep
 from nearnet.cli.train import train
@@ -36,7 +36,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (train, predict, evaluate, sweep, info, export, compile, demo):
-    app.command()(with_groups(command))
+    app.command()(with_option_groups(command))
 
 
 @app.callback(invoke_without_command=True)
@@ -73,7 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        with speaking():
+        with showing_messages():
             status = app(arguments, prog_name="nearnet", standalone_mode=False) or 0
             sys.stdout.flush()
             return status

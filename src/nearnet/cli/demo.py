@@ -121,7 +121,7 @@ def train_network(seed: int) -> tuple["History", "Array"]:
         random_state=seed,
     )
     history = model.fit(X_train, y_train, epochs=500, log_every=50, verbose=False)
-    return history, model.forward(X_test).argmax(axis=1) == y_test
+    return history, model.predict(X_test) == y_test
 
 
 def _tally(right: "Array") -> str:

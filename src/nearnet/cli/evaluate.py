@@ -32,7 +32,7 @@ def evaluate(
     scheduler: shared.Scheduler = None,
     positive: shared.Positive = None,
     threshold: shared.Threshold = None,
-    reading: shared.Reading,
+    reading: shared.FileOptions,
 ) -> None:
     """Score a saved model on a file whose target is known.
 
@@ -75,13 +75,9 @@ def evaluate(
         write_report(report, result, source=Path(source_name(data)).name)
         notice(f"wrote the report to {report}")
     if json:
-        about = {
-            "rows": rows,
-            "target": result.target,
-            "classes": getattr(loaded, "classes_", None),
-        }
-        about |= {"task": "classification" if result.labels else "regression"}
-        show_json(about | {"seen": result.seen} | result.scores.as_dict())
+        task = "classification" if result.labels else "regression"
+        about = {"rows": rows, "task": task, "target": result.target, "seen": result.seen}
+        show_json(about | {"classes": getattr(loaded, "classes_", None)} | result.scores.as_dict())
     else:
         heading = f"Predicting {quoted(result.target)} in {counted(rows, 'row')}"
         show(heading, "", scores_view(result.scores, result.target))

@@ -79,8 +79,6 @@ def load_model(
 
     model = adapt(path).model
     (model[-1] if hasattr(model, "steps") else model).n_jobs = jobs
-    return (
-        model
-        if positive is None and threshold is None
-        else with_threshold(model, positive, threshold)
-    )
+    if positive is None and threshold is None:
+        return model
+    return with_threshold(model, positive, threshold)

@@ -39,7 +39,7 @@ class _Notices(logging.Handler):
 
 
 @contextmanager
-def speaking() -> Iterator[None]:
+def showing_messages() -> Iterator[None]:
     """Show the library's notices and warnings while a command runs."""
     logger, handler = logging.getLogger("nearnet"), _Notices()
     level = logger.level

@@ -97,7 +97,7 @@ _file = in_panel("Reading the file (worked out unless given)")
 
 
 @dataclass(frozen=True)
-class Reading:
+class FileOptions:
     format: Annotated[
         str | None, _file("NAME", "csv, excel, parquet, json, arff, libsvm, npz.")
     ] = None
@@ -125,7 +125,7 @@ column_option = in_panel("Columns (names or positions)")
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnOptions:
     drop: Annotated[list[str] | None, column_option("A,B", "Leave these out.")] = None
     keep: Annotated[
         list[str] | None, column_option("A,B", "Use these, whatever they look like.")
@@ -138,7 +138,9 @@ class Columns:
         given = (one for names in self.categorical or () for one in (names, *names.split(",")))
         return name is not None and name.casefold() in {one.strip().casefold() for one in given}
 
-    def for_schema(self, frame: "pl.DataFrame", target: str, reading: Reading) -> dict[str, Any]:
+    def for_schema(
+        self, frame: "pl.DataFrame", target: str, reading: FileOptions
+    ) -> dict[str, Any]:
         """Return the arguments of `Schema.decide`. Positions count the file's columns."""
         chosen: dict[str, Any] = {
             option: find_columns(frame, lists, target) for option, lists in vars(self).items()
@@ -158,7 +160,7 @@ def find_columns(frame: "pl.DataFrame", lists: list[str] | None, target: str) ->
     return [name for given in lists or () for name in find(given) if name != target]
 
 
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass parameter as options, and gather them again."""
     own = inspect.signature(command, eval_str=True).parameters
     groups: dict[str, Any] = {

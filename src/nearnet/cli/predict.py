@@ -53,7 +53,7 @@ def predict(
     scheduler: shared.Scheduler = None,
     positive: shared.Positive = None,
     threshold: shared.Threshold = None,
-    reading: shared.Reading,
+    reading: shared.FileOptions,
 ) -> None:
     """Predict a class or a number for each row of a file.
 

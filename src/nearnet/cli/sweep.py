@@ -35,15 +35,14 @@ def sweep(
     no_group: shared.NoGroup = False,
     overwrite: shared.Overwrite = False,
     json: shared.Json = False,
-    seed: Annotated[int, Option(hidden=True)] = 0,
     jobs: shared.Jobs = None,
     scheduler: shared.Scheduler = None,
     scratch: Annotated[
         Path | None,
         Option(metavar="FOLDER", help="For the shards of a folder's rows; by default, here."),
     ] = None,
-    columns: shared.Columns,
-    reading: shared.Reading,
+    columns: shared.ColumnOptions,
+    reading: shared.FileOptions,
 ) -> None:
     """Show how the accuracy, or the error, of nearest neighbours depends on k.
 

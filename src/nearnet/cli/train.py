@@ -72,8 +72,8 @@ def train(
         str | None,
         shared.column_option("NAME", "A pretrained encoder for the text, or its folder."),
     ] = None,
-    columns: shared.Columns,
-    reading: shared.Reading,
+    columns: shared.ColumnOptions,
+    reading: shared.FileOptions,
 ) -> None:
     """Learn to predict a column, say how well that works, and save the model.
 
@@ -196,14 +196,12 @@ def _mention_model(result: "TrainingResult", output: Path | None, is_sharded: bo
         notice("the model was not saved, since this folder is read-only; give -o")
     elif not result.model.fitted_.holds_rows:
         notice(f"saved the model as {output}")
-    elif result.model.fitted_.texts is not None:
-        notice(
-            f"saved the model as {output}; it holds the training texts, so share it only as you "
-            "would the data (--model mlp holds none)"
-        )
     else:
-        holder = f"the folder {output}.shards, which must stay beside it," if is_sharded else "it"
+        has_texts = result.model.fitted_.texts is not None
+        beside = f"the folder {output}.shards, which must stay beside it,"
+        holder = beside if is_sharded and not has_texts else "it"
+        held = "training texts" if has_texts else "encoded training rows"
         notice(
-            f"saved the model as {output}; {holder} holds the encoded training rows, so share it "
-            "only as you would the data (--model mlp holds none)"
+            f"saved the model as {output}; {holder} holds the {held}, so share it only as you "
+            "would the data (--model mlp holds none)"
         )

@@ -20,12 +20,17 @@ if TYPE_CHECKING:
 
 # A `distributed.Client`; None for this process; or any other `map`.
 Where: TypeAlias = "Client | Workers | None"
-Place: TypeAlias = str | PathLike[str]
-Column: TypeAlias = str | int | None
+PathName: TypeAlias = str | PathLike[str]
+NameOrPosition: TypeAlias = str | int | None
 
 
 def train(
-    client: Where, source: Place, target: Column, output: Place, model: Any = None, **more: Any
+    client: Where,
+    source: PathName,
+    target: NameOrPosition,
+    output: PathName,
+    model: Any = None,
+    **more: Any,
 ) -> TrainingResult:
     """Train on a folder of Parquet files. The neighbours' rows go to `output` + ".shards"."""
     from nearnet.auto import training
@@ -33,7 +38,9 @@ def train(
     return training.train(source, target, model, output=output, workers=_workers(client), **more)
 
 
-def predict(client: Where, model: Any, source: Place, output: Place | None, **more: Any) -> int:
+def predict(
+    client: Where, model: Any, source: PathName, output: PathName | None, **more: Any
+) -> int:
     """Predict with a model, or the path of one, and return the number of rows.
 
     To a single file, such as "answers.csv", the rows pass through this process, and the workers
@@ -43,13 +50,13 @@ def predict(client: Where, model: Any, source: Place, output: Place | None, **mo
 
 
 def evaluate(
-    client: Where, model: Any, source: Place, target: Column = None, **more: Any
+    client: Where, model: Any, source: PathName, target: NameOrPosition = None, **more: Any
 ) -> assessment.Evaluation:
     """Score a model, or the path of one. A table that is not Parquet is read by this process."""
     return assessment.evaluate(model, source, target, workers=_workers(client), **more)
 
 
-def sweep(client: Where, source: Place, target: Column = None, **more: Any) -> Curve:
+def sweep(client: Where, source: PathName, target: NameOrPosition = None, **more: Any) -> Curve:
     """Score each k up to `max_k`. Working files go in `scratch`, which the workers must share."""
     from nearnet.auto.sweeping import sweep_table
 

@@ -25,7 +25,7 @@ _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-class _Keeper(logging.Handler):
+class _NoticeCollector(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         _notices.get([]).append(record.getMessage())
 
@@ -74,7 +74,7 @@ def run_task(
 
 
 def _release_memory() -> None:
-    """Dask would take what the allocators keep for memory in use, and pause the worker for good."""
+    """Dask counts what the allocators have cached as in use, and would pause the worker."""
     import pyarrow
 
     pyarrow.default_memory_pool().release_unused()
@@ -97,10 +97,10 @@ def _prepare(threads: int) -> None:
         os.environ.setdefault(name, str(threads))
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if _GLIBC:
-        # Dask has freed memory go back to the system at once, and a search then spends a fifth of
+        # Under Dask, freed memory goes back to the system at once, so a search spends a fifth of
         # its time faulting the same pages in again. Here it goes back at the end of each task.
         _GLIBC.mallopt(_M_MMAP_THRESHOLD, 2**23)
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, 2**25)
     logger = logging.getLogger("nearnet")
     logger.setLevel(logging.INFO)
-    logger.addHandler(_Keeper())
+    logger.addHandler(_NoticeCollector())

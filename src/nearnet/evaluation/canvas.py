@@ -13,7 +13,7 @@ from nearnet.base.errors import NearnetError
 from nearnet.base.files import replacing
 
 INK = "#334155"
-# By this the commands know a plot that they may replace.
+# The commands recognise their own plots by this metadata, and replace no others unasked.
 _SIGNATURES = {ending: {"Creator": "Drawn by nearnet"} for ending in ("png", "svg", "pdf")}
 
 

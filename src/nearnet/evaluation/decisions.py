@@ -28,7 +28,7 @@ class ThresholdScores:
 
 @dataclass(frozen=True)
 class Referral:
-    """A person takes the `share` of rows under this `confidence`. The rest have this accuracy."""
+    """The `share` of rows under this `confidence` goes to a person. `accuracy` is the rest's."""
 
     share: float
     confidence: float
@@ -87,7 +87,7 @@ class Ranking:
     def choices(
         self, in_use: float, miss: float = 1, false_alarm: float = 1
     ) -> tuple[ThresholdScores, ...]:
-        """Score the threshold `in_use`, and the round ones that flag other rows and not most."""
+        """Score the threshold `in_use`, and each useful round one that flags different rows."""
         rare = min(float(self.found[-1]), 1 - float(self.found[-1]))
         current = self.at(in_use, miss, false_alarm)
         by_rows = {current.flagged: current}
@@ -112,9 +112,9 @@ def referrals(confidences: Array, right: Array, weights: Array) -> tuple[Referra
 
 
 def calibration(probabilities: Array, happened: Array) -> tuple[Array, Array, Array]:
-    """Group rows by stated probability. Return each group's mean of it, true share and size.
+    """Bin rows by probability. Return each bin's mean probability, true share and size.
 
-    Neighbouring groups are joined until the true share is known to about three points, or to a
+    Neighbouring bins are joined until the true share is known to about three points, or to a
     fifth of itself where it is small, so that noise does not make the curve zigzag.
     """
     slots = np.minimum(probabilities * 20, 19).astype(np.intp)

@@ -30,10 +30,10 @@ class Headline(NamedTuple):
         return lower.interval[1] < higher.interval[0]
 
 
-class Sample(NamedTuple):
+class ScoredRows(NamedTuple):
     """The rows that were scored: their weights, which add up to 1, and their groups from 0.
 
-    They may be only a `share` of the rows behind a score, whose error is then smaller than theirs.
+    They may be a sample: only this `share` of the rows behind a score, whose error is then smaller.
     """
 
     weights: Array
@@ -43,7 +43,7 @@ class Sample(NamedTuple):
     @classmethod
     def of(
         cls, rows: int, weights: Array | None, groups: Array | None, total: int | None = None
-    ) -> "Sample":
+    ) -> "ScoredRows":
         weights = np.ones(rows) if weights is None else np.asarray(weights, np.float64)
         groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
         return cls(weights / weights.sum(), groups, rows / (total or rows))
@@ -53,10 +53,12 @@ class Sample(NamedTuple):
         sums = self._by_group(self.weights * influences)
         return sqrt(self.share * (sums @ sums))
 
-    def share_interval(self, share: float, influences: Array, most: float = np.inf) -> Interval:
+    def proportion_interval(
+        self, share: float, influences: Array, most: float = np.inf
+    ) -> Interval:
         """Return Wilson's interval, for as many independent rows as would give the same error.
 
-        A share of 0 or 1 shows no error. It rests on the number of groups, or `most` if fewer.
+        A share of 0 or 1 has no variance, so it counts the groups as its rows, up to `most`.
         """
         rows, sizes = 1 / (self.weights @ self.weights), self._by_group(self.weights)
         if len(sizes) == 1 or share in (0, 1):

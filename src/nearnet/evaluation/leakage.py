@@ -1,6 +1,6 @@
 """Signs that a score on randomly held-out rows would be optimistic.
 
-Whole-number targets are class codes, and floats are amounts. docs/honest-score.md gives the rules.
+Integer targets are class codes, and floats are for regression. docs/honest-score.md has the rules.
 """
 
 import numpy as np
@@ -43,7 +43,8 @@ def intraclass_correlation(groups: Array, targets: Array) -> float:
 def order_matters(strata: Array, columns: Array, blocks: Array | None = None) -> bool:
     """Tell whether targets come in runs, or the last rows of a stratum differ from its others.
 
-    A file that is only sorted by its target, or into the `blocks` of a category, has no such order.
+    `strata` are each row's class, or its bin of a numeric target. A file that is only sorted by its
+    target, or into the `blocks` of a category, has no such order.
     """
     rows, sizes = len(strata), np.bincount(strata)
     changes, cut = np.count_nonzero(np.diff(strata)), rows - rows // FOLDS
@@ -90,9 +91,9 @@ def predicts_alone(values: Array, targets: Array) -> float | None:
 
 
 def marked_class(is_marked: Array, codes: Array) -> int | None:
-    """Return the class that has nearly all the marked rows, if they are a good part of the task.
+    """Return the class that has nearly all the marked rows, if they are a good part of it.
 
-    A mark is a cell being filled in, say. One that is made only after the outcome looks like this.
+    A row may be marked for having a cell filled in, say. That is a sign of target leakage.
     """
     marked, sizes = np.bincount(codes[is_marked], minlength=1), np.bincount(codes)
     code = int(marked.argmax())
@@ -117,7 +118,7 @@ def _look_up(values: Array, targets: Array, asked: Array) -> Array:
 
 
 def _comparable(targets: Array) -> Array:
-    """Amounts are compared by rank, so that a few huge ones do not decide."""
+    """Numbers are compared by rank, so that a few huge ones do not decide."""
     return _ranks(targets[:, np.newaxis])[:, 0] if targets.dtype.kind == "f" else targets
 
 

@@ -24,28 +24,11 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 GUIDE = "#64748b"
 
 
-def accuracy_against_k(
-    k: ArrayLike,
-    accuracies: Curves,
-    best_k: int | None = None,
-    path: Destination = None,
-) -> "Figure":
-    """Draw each named accuracy against the number of neighbours, and mark `best_k`."""
-    return against_k("accuracy", k, accuracies, best_k, path)
-
-
-def error_against_k(
-    k: ArrayLike, errors: Curves, best_k: int | None = None, path: Destination = None
-) -> "Figure":
-    """Draw each named error against the number of neighbours, and mark `best_k`."""
-    return against_k("root mean squared error", k, errors, best_k, path)
-
-
 def against_k(
     measure: str,
     k: ArrayLike,
     curves: Curves,
-    best_k: int | None,
+    best_k: int | None = None,
     path: Destination = None,
     mark: str = "best k",
 ) -> "Figure":

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
-from nearnet.evaluation.intervals import Headline, Interval, Sample
+from nearnet.evaluation.intervals import Headline, Interval, ScoredRows
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def score_regression(
     totals = totals or RegressionTotals.of(truth, predicted, bounds, weights)
     if not len(truth) or not totals.weight:
         raise NearnetError("there are no labelled rows to score")
-    sample = Sample.of(len(truth), weights, groups, totals.rows)
+    sample = ScoredRows.of(len(truth), weights, groups, totals.rows)
     errors, deviations = np.subtract(predicted, truth, dtype=np.float64), truth - totals.mean
     mse, mae = totals.squared_errors / totals.weight, totals.absolute_errors / totals.weight
     variance = totals.squared_deviations / totals.weight

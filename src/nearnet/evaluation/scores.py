@@ -11,7 +11,7 @@ import numpy as np
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Array
 from nearnet.evaluation.decisions import Ranking, Referral, ThresholdScores, referrals
-from nearnet.evaluation.intervals import Headline, Interval, Sample
+from nearnet.evaluation.intervals import Headline, Interval, ScoredRows
 
 # A true class that was given no probability costs 34.5, where it would make the mean infinite.
 LEAST_PROBABILITY = 1e-15
@@ -164,7 +164,7 @@ def score(
     predicted = probabilities.argmax(axis=1) if predicted is None else predicted
     losses, right = log_losses(truth, probabilities), truth == predicted
     totals = totals or ClassTotals.of(truth, predicted, losses, len(labels), weights)
-    sample = Sample.of(len(truth), weights, groups, int(totals.confusion.sum()))
+    sample = ScoredRows.of(len(truth), weights, groups, int(totals.confusion.sum()))
     # A ranking cannot be added up from parts, so it rests on the rows at hand alone.
     aucs, auc, auc_interval = _aucs(truth, probabilities, sample._replace(share=1))
     sizes, weight = totals.weights.sum(axis=1), float(totals.weights.sum())
@@ -175,7 +175,7 @@ def score(
     scores = Scores(
         rows=int(totals.confusion.sum()),
         accuracy=min(1, accuracy),
-        accuracy_interval=sample.share_interval(min(1, accuracy), right - accuracy),
+        accuracy_interval=sample.proportion_interval(min(1, accuracy), right - accuracy),
         baseline=float(sizes.max()) / weight,
         baseline_class=labels[sizes.argmax()],
         balanced_accuracy=fmean(one.recall for one in per_class if one.recall is not None),
@@ -239,7 +239,7 @@ def _share(part: float, whole: float) -> float | None:
 
 
 def _cost(
-    totals: ClassTotals, labels: Sequence[str], costs: Array, of_rows: Array, sample: Sample
+    totals: ClassTotals, labels: Sequence[str], costs: Array, of_rows: Array, sample: ScoredRows
 ) -> Cost:
     shares = totals.weights / totals.weights.sum()
     at_stake = costs * shares.sum(axis=1)
@@ -250,7 +250,7 @@ def _cost(
 
 
 def _aucs(
-    truth: Array, probabilities: Array, sample: Sample
+    truth: Array, probabilities: Array, sample: ScoredRows
 ) -> tuple[list[float | None], float | None, Interval | None]:
     """Return the AUC of each class against the rest, their mean, and DeLong's interval for that.
 
@@ -275,7 +275,7 @@ def _aucs(
     if not (areas := [auc for auc in aucs if auc is not None]):
         return aucs, None, None
     mean = round(fmean(areas), 14)
-    return aucs, mean, sample.share_interval(mean, influences / len(areas), most=fewest)
+    return aucs, mean, sample.proportion_interval(mean, influences / len(areas), most=fewest)
 
 
 def _share_below(ranks: Array, weights: Array) -> Array:

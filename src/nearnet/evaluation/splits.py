@@ -11,7 +11,7 @@ from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import blocks
 
 FOLDS = 5
-# Rows are alike across the ends of a run too, so runs are few and long.
+# A run is a block of consecutive rows. Rows leak across its ends, so runs are few and long.
 RUNS = 20
 
 _CELLS_AT_ONCE = 2**17
@@ -25,17 +25,17 @@ def fingerprints(*matrices: Array) -> Array:
     matrices = tuple(_digests(one) if one.dtype == object else one for one in matrices)
     widths = [matrix.shape[1] for matrix in matrices]
     keys = _scramble(np.arange(1, sum(widths) + 1, dtype=np.uint64))
-    prints = np.empty(len(matrices[0]), np.uint64)
-    for part in blocks(len(prints), max(16, _CELLS_AT_ONCE // len(keys))):
+    hashes = np.empty(len(matrices[0]), np.uint64)
+    for part in blocks(len(hashes), max(16, _CELLS_AT_ONCE // len(keys))):
         # Adding 0 turns -0.0 into 0.0, and NaN has many spellings too.
         cells = np.concatenate([matrix[part] for matrix in matrices], axis=1, dtype=float) + 0.0
         cells[np.isnan(cells)] = np.inf
-        prints[part] = _scramble(cells.view(np.uint64) ^ keys).sum(axis=1)
-    return prints
+        hashes[part] = _scramble(cells.view(np.uint64) ^ keys).sum(axis=1)
+    return hashes
 
 
 def _digests(texts: Array) -> Array:
-    """Stand a number in for each text, whatever its letter case and the spaces around it."""
+    """Hash each text to a number, whatever its letter case and the spaces around it."""
     cells = texts.ravel().tolist()
     if cells and isinstance(cells[0], str):
         cells = [cell.strip().lower().encode("utf-8", "replace") for cell in cells]

@@ -10,7 +10,7 @@ import numpy as np
 from nearnet.base.errors import NearnetError, NearnetWarning
 from nearnet.base.labels import check_labels, find_labels
 from nearnet.base.types import Array, Data
-from nearnet.evaluation.plots import Destination, accuracy_against_k, error_against_k
+from nearnet.evaluation.plots import Destination, against_k
 from nearnet.neighbors.classifier import BaseClassifier, KNeighborsClassifier
 from nearnet.neighbors.held_out import Counted, LeaveOut, count_neighbors
 from nearnet.neighbors.regressor import KNeighborsRegressor
@@ -49,8 +49,8 @@ class Curve:
     def plot(self, path: Destination = None) -> "Figure":
         """Draw the curves, mark the best k, and save the picture if there is a `path`."""
         curves = {"training": self.train, "leave-one-out": self.leave_one_out, "test": self.test}
-        draw = accuracy_against_k if self.measure == "accuracy" else error_against_k
-        return draw(self.k, curves, self.best_k, path)
+        measure = "accuracy" if self.measure == "accuracy" else "root mean squared error"
+        return against_k(measure, self.k, curves, self.best_k, path)
 
 
 def sweep_k(

@@ -56,7 +56,7 @@ class Distances:
 
 
 def _unit(queries: Value, width: int) -> Value:
-    """Normalise to the very bits that the library gets, for a gap magnifies any difference."""
+    """Normalise bit for bit as nearnet does, since subtracting would magnify any difference."""
     largest = queries.op("Abs").max()
     shifts = (largest > 1e140).choose(2.0**-640, (largest < 1e-140).choose(2.0**640, 1))
     queries = queries * shifts
@@ -87,7 +87,7 @@ class _Filter:
         self.stretch = stretch * self.scale
         # Twice what float32 can lose in a sum along a row, as a share of its terms.
         self.rounding: float = (width + 8) * 2.0**-23
-        # A runtime works this out once, on opening the file, which so holds the rows only once.
+        # A runtime folds these constants when it opens the file, so the file holds one copy.
         points = distances.rows.astype(np.float64)
         points = points * distances.factors if distances.factors else points - self.centre
         self.points = (points * self.stretch).astype(np.float32).op("Transpose")

@@ -20,8 +20,8 @@ def export_onnx(
     """
     if find_spec("onnx") is None:
         raise NearnetError("ONNX export needs the onnx package: pip install onnx")
-    from nearnet.onnx.models import Options, serialised
+    from nearnet.onnx.models import ExportOptions, serialised
 
-    content = serialised(model, Options(include_rows, float(coverage)))
+    content = serialised(model, ExportOptions(include_rows, float(coverage)))
     with replacing(path) as scratch:
         scratch.write_bytes(content)

@@ -81,7 +81,10 @@ class Value:
 
 
 class Graph:
-    """Arrays become constants as they are, and lists as int64. A number takes its fellow's type."""
+    """A graph being written. Operands that are not a `Value` become constants.
+
+    An array keeps its type, a list is int64, and a number takes the type of the other operands.
+    """
 
     def __init__(self) -> None:
         self._nodes: list[onnx.NodeProto] = []

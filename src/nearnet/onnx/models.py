@@ -17,12 +17,12 @@ from nearnet.storage.checks import check_fitted
 from nearnet.storage.schema import KINDS
 
 
-class Options(NamedTuple):
+class ExportOptions(NamedTuple):
     include_rows: bool
     coverage: float
 
 
-def serialised(model: Any, options: Options) -> bytes:
+def serialised(model: Any, options: ExportOptions) -> bytes:
     graph = Graph()
     if KINDS["Pipeline"].holds(type(model)):
         from nearnet.onnx.scalers import ScaledGraph
@@ -36,7 +36,7 @@ def serialised(model: Any, options: Options) -> bytes:
     return _WRITERS[kind](graph, snapshot(model), options)
 
 
-def _neighbours(graph: Graph, model: Any, options: Options) -> bytes:
+def _neighbours(graph: Graph, model: Any, options: ExportOptions) -> bytes:
     check_fitted(model, "_store")
     (k, weights), is_classifier = model._voting(), hasattr(model, "classes_")
     if is_classifier and model.outputs_2d_:
@@ -69,7 +69,7 @@ def _neighbours(graph: Graph, model: Any, options: Options) -> bytes:
     return _finish(graph, model, model.classes_, _likeliest(probabilities), probabilities)
 
 
-def _perceptron(graph: Graph, model: Any, options: Options) -> bytes:
+def _perceptron(graph: Graph, model: Any, options: ExportOptions) -> bytes:
     check_fitted(model, "coefs_")
     stack = model._layers()
     logits = forward(stack.layers, graph.input("X", stack.dtype, model.n_features_in_))
@@ -83,7 +83,7 @@ def _perceptron(graph: Graph, model: Any, options: Options) -> bytes:
     return _finish(graph, model, classes, _likeliest(logits), logits.op("Softmax"))
 
 
-def _layers(graph: Graph, model: nn.Model, options: Options) -> bytes:
+def _layers(graph: Graph, model: nn.Model, options: ExportOptions) -> bytes:
     shapes = widths(model.layers)
     X = graph.input("X", model.weights.dtype, shapes[0][0] if shapes else 0)
     logits, loss = forward(model.layers, X), type(model.loss)
@@ -99,7 +99,7 @@ def _layers(graph: Graph, model: nn.Model, options: Options) -> bytes:
     return _finish(graph, model, classes, _likeliest(logits), logits.op("Softmax"))
 
 
-def _table(graph: Graph, model: Any, options: Options) -> bytes:
+def _table(graph: Graph, model: Any, options: ExportOptions) -> bytes:
     from nearnet.onnx.ensemble import classify, regress
     from nearnet.onnx.table import table_features
 
@@ -129,7 +129,7 @@ _WRITERS = {
 }
 
 
-def _check_permission(options: Options, advice: str = "") -> None:
+def _check_permission(options: ExportOptions, advice: str = "") -> None:
     if not options.include_rows:
         raise refusal(
             "the neighbours",

@@ -61,21 +61,21 @@ def average(queries: Value, settings: VoteSettings) -> tuple[Value, Value, Value
 
 def _totals(queries: Value, settings: VoteSettings) -> list[Value]:
     """Add up the targets of the voting rows, and of those at distance 0."""
-    (rows, width), count = settings.rows.shape, _Count(queries.graph, settings)
+    (rows, width), rule = settings.rows.shape, _VotingRule(queries.graph, settings)
     distances = Distances(queries.graph, settings.rows, settings.metric, settings.negligible)
     search = _measuring_all if settings.rows.size <= _FEW_CELLS else _filtering
-    for_block = search(distances, settings, count)
+    for_block = search(distances, settings, rule)
     size = int(np.clip(_ESTIMATES_AT_ONCE // rows, 1, _MOST_QUERIES_AT_ONCE))
     stacks = queries.graph.scan(
         lambda block: for_block(distances.prepared(block)),
         _in_blocks(queries.astype(np.float64), size, width),
     )
     end = queries.op("Shape", end=1)
-    return [stack.op("Reshape", [-1, count.columns]).op("Slice", [0], end) for stack in stacks]
+    return [stack.op("Reshape", [-1, rule.columns]).op("Slice", [0], end) for stack in stacks]
 
 
-class _Count:
-    """The voting rule. It has a column for each class, or for each output and then the weights."""
+class _VotingRule:
+    """Its totals have a column for each class, or for each output and then the weights."""
 
     def __init__(self, graph: Graph, settings: VoteSettings) -> None:
         self.settings, targets = settings, settings.targets
@@ -128,25 +128,25 @@ class _Count:
 
 
 def _measuring_all(
-    distances: Distances, settings: VoteSettings, count: _Count
+    distances: Distances, settings: VoteSettings, rule: _VotingRule
 ) -> Callable[[Value], list[Value]]:
     rows = distances.rows.graph.constant(np.arange(len(settings.rows)))
-    return lambda block: count(distances.between(block.op("Unsqueeze", [1]), rows), rows)
+    return lambda block: rule(distances.between(block.op("Unsqueeze", [1]), rows), rows)
 
 
 def _filtering(
-    distances: Distances, settings: VoteSettings, count: _Count
+    distances: Distances, settings: VoteSettings, rule: _VotingRule
 ) -> Callable[[Value], list[Value]]:
     estimator = (ManhattanFilter if distances.p == 1 else ProductFilter)(distances, settings.rows)
 
     def for_query(query: Value, *shared: Value) -> list[Value]:
         estimates, own = estimator.for_query(*shared)
-        likeliest = estimates.smallest(count.most_rows)[1]
+        likeliest = estimates.smallest(rule.most_rows)[1]
         radius = distances.between(query, likeliest).max()
         radius += distances.negligible + distances.underflow
         near = (estimates > estimator.limit(radius, own).astype(np.float32)).op("Not")
         near = near.op("NonZero").op("Reshape", [-1])
-        return count(distances.between(query, near), near)
+        return rule(distances.between(query, near), near)
 
     return lambda block: distances.rows.graph.scan(for_query, block, *estimator.for_block(block))
 

@@ -18,21 +18,7 @@ _ABOUT = {
     "date": "days since 1970-01-01; NaN if missing",
     "category": "a category; empty if missing",
 }
-_USUAL_MARKS = (
-    "",
-    " ",
-    "?",
-    " ?",
-    "NA",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "<NA>",
-    "null",
-    "NULL",
-    "nan",
-    "NaN",
-)
+_USUAL_MARKS = "", " ", "?", " ?", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "nan", "NaN"
 
 
 def table_features(graph: Graph, fitted: TableState) -> Value:
@@ -82,20 +68,10 @@ def _blanked(numbers: Value, schema: Schema) -> Value:
 
 
 def _slots(cells: Value, column: Column, marks: tuple[str, ...]) -> Value:
-    """A graph cannot apply the spelling rule, so it lists what the rule makes of usual variants."""
-    variants = {
-        variant
-        for level in column.levels
-        for plain in (level, spelling(level))
-        for variant in (
-            plain,
-            plain.lower(),
-            plain.upper(),
-            plain.title(),
-            f" {plain}",
-            f"{plain} ",
-        )
-    }
+    """Look up each cell's category. A graph cannot normalise text, so it lists usual variants."""
+    plain = {*column.levels, *map(spelling, column.levels)}
+    forms = str, str.lower, str.upper, str.title, " {}".format, "{} ".format
+    variants = {form(level) for level in plain for form in forms}
     variants |= {f"{level}.0" for level in column.levels if level[-1:].isdigit()}
     codes = {cell: column.lookup.code(cell) for cell in sorted(variants.union(_USUAL_MARKS))}
     codes |= dict.fromkeys(marks, MISSING)

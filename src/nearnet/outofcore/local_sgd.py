@@ -108,7 +108,7 @@ class _LocalSteps(NamedTuple):
 def train_in_rounds(
     models: Sequence[Model], plans: Sequence[RoundPlan], read: Reader, workers: Workers
 ) -> Iterator[list[float]]:
-    """Train the models in place, a round for each item taken, which has their training losses."""
+    """Train the models in place, yielding their training losses after each round."""
     streams = [
         plan.shuffled_buffers(model.random) for model, plan in zip(models, plans, strict=True)
     ]

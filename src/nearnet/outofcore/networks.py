@@ -34,7 +34,7 @@ ROWS_FOR_ONE_REPLICA = 2**19
 _MOST_REPLICAS = 32
 # Momentum over replicas needs a few dozen rounds to gather, and to die down.
 _ROUNDS_WITH_REPLICAS = 3 * CHECKS
-# The rows of one task. Under a time limit, the clock must have its turn more often.
+# The rows of one task. Under a time limit tasks are shorter, so that the clock is read often.
 _TASK_ROWS, _TIMED_TASK_ROWS = 2**20, 2**14
 _BUFFER_CELLS = 2**21
 

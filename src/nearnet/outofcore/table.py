@@ -199,12 +199,12 @@ class RowWriter:
         readers = {"group": self.groups, "time": self.times, "weight": self.weights}
         fields |= {name: read(frame) for name, read in readers.items() if read}
         seeds = np.full((frame.height, 1), self.seed)
-        prints = fingerprints(*typed, seeds)
-        units = by_text(self.like.schema, typed, prints)
+        hashes = fingerprints(*typed, seeds)
+        units = by_text(self.like.schema, typed, hashes)
         if self.groups:
             grouped = fingerprints(np.c_[fields["group"] >> np.uint64(11)], seeds)
             fields["group"] = units = np.where(fields["group"] == 0, units, grouped)
-        fields["key"] = _keys(units, prints + fingerprints(np.c_[targets]))
+        fields["key"] = _keys(units, hashes + fingerprints(np.c_[targets]))
         rows = np.empty(frame.height, [(n, one.dtype, one.shape[1:]) for n, one in fields.items()])
         for name, values in fields.items():
             rows[name] = values
@@ -226,7 +226,8 @@ class RowWriter:
 def group_hasher(read: Table, sample: pl.DataFrame, is_asked_for: bool) -> ColumnReader | None:
     """Return what hashes the rows' groups, as these were found in a sample. 0 stands for none.
 
-    A key can keep either groups or duplicates together, so unasked it takes the commoner.
+    A key keeps either groups or duplicates together. Unless asked for groups, it takes whichever
+    joins more rows.
     """
     if read.groups is None:
         return None

@@ -1,1 +1,1 @@
-"""The HTML report."""
+"""Scores as the HTML report, and as tables for the terminal."""

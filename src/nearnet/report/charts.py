@@ -87,11 +87,8 @@ def effect_curves(effects: Sequence[Effect], curves: Mapping[str, int], are_shar
                 order = np.argsort(answers[:, next(iter(curves.values()))], kind="stable")
                 values, answers = values[order], answers[order]
             names = values if column.kind == "category" else ["false", "true"]
-            x, style, is_crowded = (
-                np.arange(len(values)),
-                "o",
-                len(names) * max(map(len, names)) > 22,
-            )
+            x, style = np.arange(len(values)), "o"
+            is_crowded = len(names) * max(map(len, names)) > 22
             slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
             axes.set_xticks(x, [_short(name, 16) for name in names], minor=False, **slant)
             axes.set_xlim(-0.5, len(x) - 0.5)

@@ -81,7 +81,7 @@ def _facts(subject: Subject, source: str, sections: list[Section]) -> dict[str, 
     if training:
         facts["Scored on"] = f"{counted(scores.rows, 'row')} unseen in training: {training.method}"
     listings = [one.listing for one in sections if one.listing]
-    if rows := sum(len(one.rows) for one in listings if mistakes.CELLS_HEADING in one.headings):
+    if rows := sum(len(one.rows) for one in listings if mistakes.REASONS_HEADING in one.headings):
         facts["This page"] = (
             f"holds cells of {counted(rows, 'row')}, so share it only as you would the data"
         )

@@ -13,13 +13,13 @@ from nearnet.tables.phrases import amount
 _LOW_RECALL = 1 / 3
 
 
-class Figure(NamedTuple):
+class Statistic(NamedTuple):
     name: str
     value: str
     remark: str
 
 
-def overall_figures(scores: Scores | RegressionScores) -> list[Figure]:
+def overall_figures(scores: Scores | RegressionScores) -> list[Statistic]:
     """Return the headline first, then its baseline, then the others."""
     return list(_class_figures(scores) if isinstance(scores, Scores) else _number_figures(scores))
 
@@ -34,48 +34,51 @@ def cautions(scores: Scores | RegressionScores) -> list[str]:
     return list(_class_cautions(scores) if isinstance(scores, Scores) else _number_cautions(scores))
 
 
-def _figure(
+def _with_interval(
     name: str, value: float | None, interval: Interval | None, text: Callable[..., str]
-) -> Figure:
+) -> Statistic:
     remark = f"95% interval {text(interval[0])} to {text(interval[1])}" if interval else ""
-    return Figure(name, text(value), remark)
+    return Statistic(name, text(value), remark)
 
 
-def _class_figures(scores: Scores) -> Iterator[Figure]:
-    accuracy = _figure("Accuracy", scores.accuracy, scores.accuracy_interval, percent)
+def _class_figures(scores: Scores) -> Iterator[Statistic]:
+    accuracy = _with_interval("Accuracy", scores.accuracy, scores.accuracy_interval, percent)
     if cost := scores.cost:
-        yield _figure("Cost per row", cost.value, cost.interval, amount)
-        yield Figure("Baseline", amount(cost.baseline), f'always answering "{cost.baseline_class}"')
+        yield _with_interval("Cost per row", cost.value, cost.interval, amount)
+        yield Statistic(
+            "Baseline", amount(cost.baseline), f'always answering "{cost.baseline_class}"'
+        )
         yield accuracy
     else:
         yield accuracy
         always = f'always answering "{scores.baseline_class}"'
-        yield Figure("Baseline", percent(scores.baseline), always)
-    yield Figure(
+        yield Statistic("Baseline", percent(scores.baseline), always)
+    yield Statistic(
         "Balanced accuracy", percent(scores.balanced_accuracy), "every class counts equally"
     )
-    yield Figure("Log loss", decimal(scores.log_loss), "lower is better")
-    auc = _figure("AUC", scores.auc, scores.auc_interval, decimal)
+    yield Statistic("Log loss", decimal(scores.log_loss), "lower is better")
+    auc = _with_interval("AUC", scores.auc, scores.auc_interval, decimal)
     yield auc._replace(remark=auc.remark and f"{auc.remark}; 0.5 is chance")
     if scores.thresholds:
         some = scores.thresholds[0]
+        # Every threshold implies the same share of positive rows.
         positives = some.flagged - some.false_alarms + some.missed
         remark = f'for "{scores.positive}"; {decimal(positives)} is chance'
-        yield Figure("Average precision", decimal(scores.average_precision), remark)
+        yield Statistic("Average precision", decimal(scores.average_precision), remark)
 
 
-def _number_figures(scores: RegressionScores) -> Iterator[Figure]:
-    yield _figure("RMSE", scores.rmse, scores.rmse_interval, amount)
+def _number_figures(scores: RegressionScores) -> Iterator[Statistic]:
+    yield _with_interval("RMSE", scores.rmse, scores.rmse_interval, amount)
     always = f"always answering the mean, {amount(scores.mean)}; its MAE is "
-    yield Figure(
+    yield Statistic(
         "Baseline RMSE", amount(scores.baseline_rmse), always + amount(scores.baseline_mae)
     )
-    yield _figure("MAE", scores.mae, scores.mae_interval, amount)
-    yield _figure("R²", scores.r2, scores.r2_interval, decimal)
+    yield _with_interval("MAE", scores.mae, scores.mae_interval, amount)
+    yield _with_interval("R²", scores.r2, scores.r2_interval, decimal)
     if scores.coverage is not None:
         intended = f"{100 * (scores.intended_coverage or 0):g}% intervals"
         remark = f"of rows lie in their {intended}, on average {amount(scores.mean_width)} wide"
-        yield Figure("Coverage", percent(scores.coverage), remark)
+        yield Statistic("Coverage", percent(scores.coverage), remark)
 
 
 def _class_cautions(scores: Scores) -> Iterator[str]:

@@ -16,7 +16,7 @@ class UnknownKindError(ValueError):
 
 
 def build(description: Any, to_predict: bool = False) -> Any:
-    """Return the model. With `to_predict`, a model that has a lighter half gives only that."""
+    """Return the model. With `to_predict`, a table model gives only its `TablePredictor`."""
     return map_records(partial(_build, to_predict=to_predict), description)
 
 

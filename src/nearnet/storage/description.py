@@ -37,7 +37,7 @@ class Record:
         self.fields = {new_names.get(name, name): value for name, value in self.fields.items()}
 
 
-Step = Callable[[Record], None]
+MigrationStep = Callable[[Record], None]
 
 
 def flatten(model: Any, folder: Path = Path()) -> dict[str, Array]:

@@ -36,7 +36,7 @@ def save(model: Any, path: str | PathLike[str]) -> None:
 
 
 def save_with_shards(model: Any, path: str | PathLike[str]) -> None:
-    """Save a model, and have it use the file's shards from now on, since its own are scratch."""
+    """Save a model, and point it to the saved shards, since its own lie in a scratch folder."""
     save(model, path)
     if shards := shards_of(model):
         with_shards(model, replace(shards, folder=shard_folder(path)))

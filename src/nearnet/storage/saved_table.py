@@ -16,7 +16,7 @@ from nearnet.tabular.state import TableState
 if TYPE_CHECKING:
     from nearnet.tabular.estimator import TableEstimator
 
-_INDICES = {"flagged", "cyclic", "ranked", "numbers"}
+_INDICES = {"flagged", "ranked", "numbers"}
 
 
 @dataclass(frozen=True)

@@ -242,6 +242,10 @@ def match_names(names: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
     return found
 
 
+def match_name(names: Sequence[str], wanted: str | None) -> str | None:
+    return match_names(names, [wanted]).get(wanted) if wanted else None
+
+
 def one_column(name: str) -> str:
     """Say that a table has a single column, and which separator would split it, if any."""
     marks = Counter(re.findall(r"[,;|:~^ ]", name)).most_common(1)

@@ -46,7 +46,7 @@ _FEW_CHANCE_MATCHES = 0.01
 
 @dataclass(frozen=True)
 class Stretch:
-    """Some rows of a stored table."""
+    """The rows of a stored table at these `ranks`, which are places in its sorted order."""
 
     table: StoredTable
     ranks: range
@@ -56,7 +56,7 @@ class Stretch:
 
 
 class RowsOnDisk:
-    """See `TrainingRows`. Rows are given as a `Stretch`. The workers write in `scratch`."""
+    """See `SplittableRows`. Rows are given as a `Stretch`. The workers write in `scratch`."""
 
     def __init__(
         self,
@@ -146,7 +146,7 @@ class RowsOnDisk:
         # A text model would embed every row again in each epoch.
         held_out = tuned.fit_table(sample, deadline.part(0.9), None if model.text_model else whole)
         state = tuned.fitted_.with_task(self._rule) if self._rule else tuned.fitted_
-        # With text, the neighbours stay the sample, which alone has its scores out of fold.
+        # With text, the neighbours keep to the sample: only its text features are out of fold.
         if (neighbours := state.neighbours) is not None and state.texts is None:
             place = partial(_place, state.encoding, neighbours.space)
             shards = table.write_shards(rows.ranks, place, self._scratch, self._workers)
@@ -160,7 +160,7 @@ class RowsOnDisk:
             self.fit(model, Stretch(table, table.ranks), deadline)
         assert self._last_fit is not None
         known, state, suspects = self._last_fit
-        model.fitted_ = _knowing_its_rows(state, table, self._workers)
+        model.fitted_ = _with_fingerprints(state, table, self._workers)
         others = table.ranks[: known.ranks.start] or table.ranks[known.ranks.stop :]
         if others and (shards := shards_of(model)) and (neighbours := state.neighbours):
             place = partial(_place, state.encoding, neighbours.space)
@@ -222,22 +222,22 @@ def _place(encoding: Encoding, space: Space, typed: Typed) -> Array:
     return space.place(encoding.apply(typed))
 
 
-def _knowing_its_rows(state: TableState, table: StoredTable, workers: Workers) -> TableState:
+def _with_fingerprints(state: TableState, table: StoredTable, workers: Workers) -> TableState:
     """Add the fingerprints by which a training row is known: all, or the lowest of them."""
-    share, noted = min(1.0, _MOST_SEEN / len(table.ranks)), state.training_rows
+    share, known_rows = min(1.0, _MOST_SEEN / len(table.ranks)), state.training_rows
 
-    def prints(ranks: range) -> list[Array]:
+    def hashes(ranks: range) -> list[Array]:
         rows = table.read([ranks])
         both = row_prints(rows.typed, rows.targets), splits.fingerprints(*rows.typed)
         return [np.unique(found[found <= share * 2**64]) for found in both]
 
-    parts = zip(*workers.run("Noting the rows", prints, table.stored.parts()), strict=True)
+    parts = zip(*workers.run("Hashing the rows", hashes, table.stored.parts()), strict=True)
     seen, features = (np.unique(np.concatenate(part)) for part in parts)
     sample = table.read([table.sample(table.ranks)]).typed
-    if noted:
-        is_telling = chance_matches(sample, len(table.ranks)) < _FEW_CHANCE_MATCHES
-        if is_telling:
-            noted = replace(noted, others=np.setdiff1d(features, noted.answered))
+    if known_rows:
+        is_rare = chance_matches(sample, len(table.ranks)) < _FEW_CHANCE_MATCHES
+        if is_rare:
+            known_rows = replace(known_rows, others=np.setdiff1d(features, known_rows.answered))
         elif len(sample.numbers) < len(table.ranks):
-            noted = None
-    return replace(state, seen=seen, seen_share=share, training_rows=noted)
+            known_rows = None
+    return replace(state, seen=seen, seen_share=share, training_rows=known_rows)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from nearnet.auto.assessment import Evaluation, evaluate
-from nearnet.auto.holdout.trials import TrainingRows
+from nearnet.auto.holdout.trials import SplittableRows
 from nearnet.auto.sources import LabelledTable, is_folder, is_path
 from nearnet.base.errors import NearnetError, NearnetWarning
 from nearnet.base.types import Data
@@ -17,7 +17,7 @@ from nearnet.base.workers import Workers
 from nearnet.evaluation.splits import fingerprints, too_few_distinct
 from nearnet.outofcore.folder import is_parquet
 from nearnet.storage.shards import shards_of
-from nearnet.tables.frames import as_frame, match_names
+from nearnet.tables.frames import as_frame, match_name
 from nearnet.tables.io.reading import read_batches, read_cells
 from nearnet.tables.phrases import counted
 from nearnet.tables.schema.targets import match_labels
@@ -31,13 +31,13 @@ _IS_TRAINING_TABLE = (
 
 
 class GivenTable:
-    """Opening it finds its faults, so that they show before the fit and not after."""
+    """The table of `test=`. It is checked when opened, so that faults show before the fit."""
 
     def __init__(
         self,
         source: Data,
         table: LabelledTable,
-        rows: TrainingRows,
+        rows: SplittableRows,
         weight: str | None,
         workers: Workers | None,
     ) -> None:
@@ -55,7 +55,7 @@ class GivenTable:
             if table.target in head.columns and isinstance(task, Classification):
                 match_labels(head[table.target], task.classes)
         self._source = source
-        self._weight = next(iter(match_names(head.columns, filter(None, [weight])).values()), None)
+        self._weight = match_name(head.columns, weight)
         self._refuse_training_rows(head)
 
     def evaluate(self, model: TableEstimator, study: bool) -> Evaluation:

@@ -21,8 +21,7 @@ def leaking_columns(table: Table) -> dict[str, str]:
     most = max(ROWS_SAMPLED, _MOST_CELLS_MARKED // len(table.schema.columns))
     table = table.take(np.random.default_rng(0).permutation(len(table.targets))[:most])
     schema, (numbers, codes, texts) = table.schema, table.typed
-    columns = schema.numeric + schema.categorical
-    columns += tuple(one for one in schema.columns if one not in set(columns))
+    columns = schema.numeric + schema.categorical + schema.textual
     cells = [
         *numbers.T,
         *np.where(codes == MISSING, np.nan, codes).T,

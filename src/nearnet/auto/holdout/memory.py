@@ -24,7 +24,7 @@ _ENOUGH_TO_SCORE = 50_000
 
 
 class RowsInMemory:
-    """See `TrainingRows`. Rows are given by their places in `sample`, which holds them all.
+    """See `SplittableRows`. Rows are given by their places in `sample`, which holds them all.
 
     With `every_row`, a random split is always a cross-validation.
     """

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from nearnet.auto.adapter import Answered, TableAdapter
 from nearnet.auto.assessment import Evaluation, assess
 from nearnet.auto.holdout.suspects import Suspect
-from nearnet.auto.importance import Trial, permutation_importance
+from nearnet.auto.importance import FittedFold, permutation_importance
 from nearnet.auto.scoring import scorer_for
 from nearnet.base.errors import NearnetError
 from nearnet.base.progress import track
@@ -34,7 +34,7 @@ class Split(NamedTuple):
     folds: Sequence[tuple[Any, Any]]
 
 
-class TrainingRows(Protocol):
+class SplittableRows(Protocol):
     """The labelled rows of a table, in memory or on disk. Only splitting and fitting differ."""
 
     sample: Table  # all the rows, or as many as fit in memory
@@ -48,7 +48,7 @@ class TrainingRows(Protocol):
     def latest(self, method: str) -> Split | None:
         """Hold out the last fifth of the rows, if their order matters and enough rows are left."""
 
-    def unordered(self) -> "TrainingRows":
+    def unordered(self) -> "SplittableRows":
         """Return the same rows, to be learned from as if their order meant nothing."""
 
     def read(self, rows: Any) -> Table:
@@ -61,7 +61,7 @@ class TrainingRows(Protocol):
         """Return these rows of the input, if it is at hand."""
 
     def fit(self, model: TableEstimator, rows: Any, deadline: Deadline) -> None:
-        """Fit the model to some rows, with the rule of decision that all the rows give."""
+        """Fit the model to some rows, with the class weights and threshold of the whole table."""
 
     def fit_all(self, model: TableEstimator, deadline: Deadline) -> tuple[Suspect, ...]:
         """Fit the model to every row, and list the labels that look wrong."""
@@ -75,17 +75,17 @@ class Scored(NamedTuple):
     positions: Array
     times: Array | None
     answered: Answered
-    trials: list[Trial]
+    folds: list[FittedFold]
 
-    def studied(self, rows: TrainingRows) -> Evaluation:
-        importance = permutation_importance(self.trials)
+    def studied(self, rows: SplittableRows) -> Evaluation:
+        importance = permutation_importance(self.folds)
         return replace(self.evaluation, importance=importance, cells=rows.cells(self.positions))
 
     def in_runs(self) -> "Scored":
         """Widen the intervals, since rows that are near in time are not independent."""
         assert self.times is not None
         old, runs = self.evaluation, runs_of(self.times, np.arange(len(self.times)))
-        scorer, more = scorer_for(self.trials[0].model), {"groups": runs, "weights": old.weights}
+        scorer, more = scorer_for(self.folds[0].model), {"groups": runs, "weights": old.weights}
         scores = scorer.score(old.labels, old.truth, self.answered, **more)
         return self._replace(evaluation=replace(old, scores=scores))
 
@@ -97,7 +97,7 @@ class Trials:
     deadline: Deadline
     fits_left: int
 
-    def score(self, model: TableEstimator, rows: TrainingRows, split: Split) -> Scored:
+    def score(self, model: TableEstimator, rows: SplittableRows, split: Split) -> Scored:
         if min(len(known) for known, _ in split.folds) < 2:
             raise NearnetError(f"{len(rows):,} rows are too few both to learn and to score")
 
@@ -134,5 +134,5 @@ class Trials:
             joined("weights"),
             groups=units if len(np.unique(units)) < len(units) else None,
         )
-        trials = [Trial(one, rest.typed, rest.targets) for one, rest in fitted]
-        return Scored(split.method, evaluation, positions, joined("times"), answered, trials)
+        folds = [FittedFold(one, rest.typed, rest.targets) for one, rest in fitted]
+        return Scored(split.method, evaluation, positions, joined("times"), answered, folds)

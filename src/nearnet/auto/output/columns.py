@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from nearnet.auto.adapter import Adapter, Answered
-from nearnet.auto.queries import AnswerCounts, Step, naming
+from nearnet.auto.queries import AnswerCounts, Chunk, naming_files
 from nearnet.base.errors import NearnetError
 from nearnet.base.types import Data
-from nearnet.tables.frames import as_series, distinct_names, find_column, match_names
+from nearnet.tables.frames import as_series, distinct_names, find_column, match_name
 from nearnet.tables.schema.kinds import is_id_name
 from nearnet.tables.schema.schema import Typed
 from nearnet.tabular.inspection.reasons import reasons
@@ -25,7 +25,7 @@ _ANSWER_NAME = re.compile(
 
 
 @dataclass(frozen=True)
-class Columns:
+class AnswerColumns:
     """What to write beside the columns that are `copied` from the input. See `predict_file`."""
 
     model: Adapter
@@ -35,12 +35,16 @@ class Columns:
     reasons: int = 0
     has_sets: bool = False
 
-    def for_step(self, step: Step) -> tuple[pl.DataFrame, AnswerCounts]:
+    def __post_init__(self) -> None:
+        if self.model.classes is None and self.proba:
+            raise NearnetError("`proba=True` needs classes, and this model predicts numbers")
+
+    def for_chunk(self, chunk: Chunk) -> tuple[pl.DataFrame, AnswerCounts]:
         """Answer some rows. An empty one keeps its line, so that the answers stay aligned."""
-        frame = step.frame
+        frame = chunk.frame
         is_empty = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
         filled = frame.filter(~is_empty) if is_empty.any() else frame
-        with naming(step.files):
+        with naming_files(chunk.files):
             answered = self.model.answer(typed := self.model.read(filled), held_out=True)
             columns = self._predictions(answered) | self._explanations(filled, typed, answered)
         answers = pl.DataFrame(columns | {"notes": self._notes(typed, answered)})
@@ -103,7 +107,7 @@ class Columns:
         return {"prediction_set": sets.scatter(joined["row"], joined["label"]), "set_size": sizes}
 
     def _notes(self, typed: Typed, answered: Answered) -> pl.Series:
-        """A training row was unusual once, but is no news to the model."""
+        """Name an unusual cell, or say "training row", which takes precedence."""
         notes = pl.Series(dtype=pl.String).extend_constant(None, len(answered.predicted))
         if inspector := self.model.inspector:
             odd = inspector.odd_columns(typed)
@@ -118,10 +122,6 @@ class Columns:
         renamed = distinct_names([*answers.columns, *self.copied])[answers.width :]
         copies = (frame[old].alias(new) for old, new in zip(self.copied, renamed, strict=True))
         return pl.DataFrame([*copies, *answers])
-
-    def __post_init__(self) -> None:
-        if self.model.classes is None and self.proba:
-            raise NearnetError("`proba=True` needs classes, and this model predicts numbers")
 
 
 def _text(cells: Data) -> pl.Series:
@@ -139,8 +139,8 @@ def identifiers(model: Adapter, names: Sequence[str], wanted: Iterable[str]) -> 
     """Return the columns to copy: those `wanted`, and those that identify a row."""
     found = model.schema.locate(names)
     known = [*model.schema.identifiers, model.id_column]
-    unused = set(names) - {found[name] for name in model.schema.features}
-    unused -= set(match_names(names, filter(None, [model.target])).values())
+    used = {found[name] for name in model.schema.features} | {match_name(names, model.target)}
+    unused = set(names) - used
     chosen = {find_column(names, name) for name in wanted}
     chosen |= {found[name] for name in known if name in found} | set(filter(is_id_name, unused))
     return [name for name in names if name in chosen]

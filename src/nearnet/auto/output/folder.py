@@ -11,13 +11,13 @@ from pathlib import Path
 import polars as pl
 
 from nearnet.auto.output.columns import are_answers
-from nearnet.auto.queries import AnswerCounts, FolderQueries, Step
+from nearnet.auto.queries import AnswerCounts, Chunk, FolderQueries
 from nearnet.base.errors import NearnetError
 from nearnet.base.files import scratch_beside
 from nearnet.outofcore.folder import File
 from nearnet.tables.io.writing import write_parquet
 
-Answer = Callable[[Step], tuple[pl.DataFrame, AnswerCounts]]
+Answer = Callable[[Chunk], tuple[pl.DataFrame, AnswerCounts]]
 
 
 def write_folder(queries: FolderQueries, answer: Answer, output: Path) -> list[AnswerCounts]:
@@ -47,15 +47,15 @@ class _Writer:
     def path_for(self, file: File) -> Path:
         return self.output / file.path.relative_to(self.source)
 
-    def write(self, steps: Iterable[Step]) -> AnswerCounts:
+    def write(self, chunks: Iterable[Chunk]) -> AnswerCounts:
         total = AnswerCounts()
 
         def pieces() -> Iterator[tuple[File, pl.DataFrame]]:
             nonlocal total
-            for step in steps:
-                answers, counts = self.answer(step)
+            for chunk in chunks:
+                answers, counts = self.answer(chunk)
                 total += counts
-                for file, rows in step.files:
+                for file, rows in chunk.files:
                     yield file, answers.head(rows)
                     answers = answers.slice(rows)
 

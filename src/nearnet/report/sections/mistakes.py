@@ -15,7 +15,7 @@ from nearnet.tables.phrases import amount
 from nearnet.tabular.inspection.reasons import reasons
 
 MOST_ROWS, MOST_CELLS = 15, 3
-CELLS_HEADING = "Telling cells"
+REASONS_HEADING = "Reasons"
 
 
 def sections(subject: Subject) -> Iterator[Section]:
@@ -96,8 +96,8 @@ def _listed(
     headings = [subject.id_column or "Row", subject.evaluation.target, *headings]
     lines = [[str(cell) for cell in row] for row in rows]
     if cells is not None:
-        note += " The telling cells are those that did most for (+) or against (-) the prediction."
-        headings.append(CELLS_HEADING)
+        note += " The reasons are the cells that did most for (+) or against (-) the prediction."
+        headings.append(REASONS_HEADING)
         lines = [
             [*line, "; ".join(filter(None, own))] for line, own in zip(lines, cells, strict=True)
         ]

@@ -10,7 +10,7 @@ from nearnet.report.grid import confusion_grid
 from nearnet.report.sections.section import Section, Subject
 
 MOST_CLASSES_IN_ORDER = 26
-MOST_CLASSES_MIXED_UP_AT_A_GLANCE = 6
+MOST_CLASSES_IN_SMALL_MATRIX = 6
 
 
 def sections(subject: Subject) -> Iterator[Section]:
@@ -50,7 +50,7 @@ def _classes(scores: Scores, target: str) -> Iterator[Section]:
     hint = "" if grid.is_table else " Point at a cell for its count."
     yield Section("Confusion matrix", note + hint, grid=grid)
     mix_ups = listings.mix_ups(scores, target)
-    if mix_ups.rows and len(scores.per_class) > MOST_CLASSES_MIXED_UP_AT_A_GLANCE:
+    if mix_ups.rows and len(scores.per_class) > MOST_CLASSES_IN_SMALL_MATRIX:
         yield Section("Commonest confusions", "The largest of the orange cells.", mix_ups)
 
 

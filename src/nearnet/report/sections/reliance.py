@@ -42,10 +42,8 @@ def _effects(subject: Subject, leading: Sequence[Importance]) -> Iterator[Sectio
     else:
         moves = sum(np.ptp(effect.answers, axis=0) for effect in effects)
         codes = np.sort(np.argsort(-moves)[:MOST_CLASSES_DRAWN]).tolist()
-        curves, answer = {labels[code]: code for code in codes}, "probability of each class"
-        answer = (
-            answer if len(codes) == len(labels) else "probability of the classes that move most"
-        )
+        which = "each class" if len(codes) == len(labels) else "the classes that move most"
+        curves, answer = {labels[code]: code for code in codes}, f"probability of {which}"
     yield Section(
         "Effect of each leading column",
         f"The mean {answer} as one column changes, while the others keep their usual spread of "
@@ -65,7 +63,7 @@ def _words(subject: Subject) -> Iterator[Section]:
         rows = [[name, ", ".join(own)] for name, own in zip(names, words, strict=False) if own]
         if rows:
             yield Section(
-                f"Telling words in {column.name}",
+                f"Most predictive words in {column.name}",
                 "The words of the scored rows that, on their own, speak most for each answer.",
                 listings.Listing([evaluation.target, "Words"], rows, names=2),
             )

@@ -1,6 +1,6 @@
 """What has changed since format 1 in a table's columns."""
 
-from nearnet.storage.description import Record, Step
+from nearnet.storage.description import MigrationStep, Record
 
 
 def _schema(record: Record) -> None:
@@ -12,4 +12,4 @@ def _column(record: Record) -> None:
     record.fields.update(assumed="", zone="", latest=25_566.0, placeholders=False)
 
 
-STEPS: dict[str, Step] = {"Schema": _schema, "Column": _column}
+STEPS: dict[str, MigrationStep] = {"Schema": _schema, "Column": _column}

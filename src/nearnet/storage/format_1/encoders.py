@@ -1,6 +1,6 @@
 """What has changed since format 1 in the encoders."""
 
-from nearnet.storage.description import Record, Step
+from nearnet.storage.description import MigrationStep, Record
 
 
 def _split_by_kind_of_column(encoding: Record) -> None:
@@ -18,4 +18,4 @@ def _split_by_kind_of_column(encoding: Record) -> None:
     }
 
 
-STEPS: dict[str, Step] = {"Encoding": _split_by_kind_of_column}
+STEPS: dict[str, MigrationStep] = {"Encoding": _split_by_kind_of_column}

@@ -1,6 +1,6 @@
 """What has changed since format 1 in the neighbour estimators and their shards."""
 
-from nearnet.storage.description import Record, Step
+from nearnet.storage.description import MigrationStep, Record
 
 
 def _classifier(record: Record) -> None:
@@ -11,7 +11,7 @@ def _classifier(record: Record) -> None:
     fields["class_weight"] = fields["parameters"].get("class_weight")
 
 
-STEPS: dict[str, Step] = {
+STEPS: dict[str, MigrationStep] = {
     "KNeighborsClassifier": _classifier,
     "KNeighborsClassifierCV": _classifier,
 }

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearnet.storage.description import Record, Step
+from nearnet.storage.description import MigrationStep, Record
 
 
 def _fitted(record: Record) -> None:
@@ -42,7 +42,7 @@ def _rows(record: Record) -> None:
     record.fields["weights"] = np.empty(0)
 
 
-STEPS: dict[str, Step] = {
+STEPS: dict[str, MigrationStep] = {
     "Fitted": _fitted,
     "Predictor": _predictor,
     "Blend": _blend,

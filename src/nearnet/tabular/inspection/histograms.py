@@ -17,8 +17,8 @@ class Histogram:
     """The `shares` of the rows in each bin of one column.
 
     Numbers have ascending float32 `knots`. Their bins are: below the first knot, equal to it,
-    between it and the next, and so on; the last bin is for missing numbers. Values that many rows
-    share are so told from those beside them.
+    between it and the next, and so on; the last bin is for missing numbers. So a value that many
+    rows share has a bin of its own.
 
     Categories have no knots. Their bins are: rare or new levels, missing cells, then each level.
     A rare level's own bin is empty, so that nothing is kept of it.
@@ -60,7 +60,7 @@ class Histogram:
     def count(self, cells: Array) -> Array:
         return np.bincount(self.bins(cells), minlength=len(self.shares))
 
-    def surprise(self, cells: Array, rows: int) -> Array:
+    def surprisal(self, cells: Array, rows: int) -> Array:
         """Return minus the logarithm of the share of the training `rows` that were as unusual.
 
         For a number that is the share of its tail, which is taken to thin out beyond the knots.
@@ -74,8 +74,8 @@ class Histogram:
         low, high = self.knots[[0, -1]].astype(np.float64)
         numbers = _rounded(cells).astype(np.float64)
         beyond = np.fmax(np.maximum(low - numbers, numbers - high), 0) / ((high - low) or 1)
-        surprises = -np.log(np.append(tails + least, shares[-1] + never))
-        return np.asarray(surprises[bins] + 8 * np.log1p(4 * beyond))
+        surprisals = -np.log(np.append(tails + least, shares[-1] + never))
+        return np.asarray(surprisals[bins] + 8 * np.log1p(4 * beyond))
 
     def typical(self) -> tuple[Array, Array]:
         """Return values that stand for the column, with their shares.

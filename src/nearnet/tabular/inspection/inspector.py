@@ -15,7 +15,7 @@ from nearnet.tables.phrases import listed, quoted
 from nearnet.tables.schema.schema import Column, Typed
 from nearnet.tabular.inspection.conformal import conformal_sets
 from nearnet.tabular.inspection.histograms import RARE_BIN, columns_of
-from nearnet.tabular.inspection.novelty import NEIGHBOURS, doubt
+from nearnet.tabular.inspection.novelty import NEIGHBOURS, uncertainty
 from nearnet.tabular.inspection.profile import Profile
 from nearnet.tabular.inspection.shapley import Surrogate
 from nearnet.tabular.inspection.shifts import event_shares, event_words, find_shift
@@ -24,7 +24,7 @@ from nearnet.tabular.state import TableState
 from nearnet.tabular.tasks.classification import Classification
 
 _AVERAGED_ROWS = 200
-_MOST_LEVELS_DRAWN, _MOST_SHIFTS_TOLD, _MOST_SHIFTS_WEIGHED = 12, 5, 100
+_MOST_LEVELS_DRAWN, _MOST_SHIFTS_REPORTED, _MOST_SHIFTS_WEIGHED = 12, 5, 100
 # A column matters if redrawing it moves the answer by this share of what redrawing them all does.
 _SMALLEST_INFLUENCE = 0.1
 
@@ -60,11 +60,8 @@ class Inspector:
         """
         task, threads = self.state.task, thread_count(self.n_jobs)
         if outputs is None:
-            outputs = (
-                np.full(len(answers), task.outputs - 1)
-                if task.outputs <= 2
-                else task.decide(answers)
-            )
+            last = np.full(len(answers), task.outputs - 1)
+            outputs = last if task.outputs <= 2 else task.decide(answers)
         if (surrogate := _surrogates.get(self._profile)) is None:
             surrogate = Surrogate.fit(self._answers, self._synthetic, threads)
             _surrogates[self._profile] = surrogate
@@ -79,13 +76,13 @@ class Inspector:
         """Return the share of held-out rows that were less unusual than each row."""
         neighbours = self.state.neighbours
 
-        def rank(surprises: Array, features: Array) -> Array:
+        def rank(surprisals: Array, features: Array) -> Array:
             if neighbours is None:
-                by_model = doubt(self._answers(features))
+                by_model = uncertainty(self._answers(features))
             else:
                 n = min(NEIGHBOURS, len(neighbours.rows))
                 by_model = neighbours.nearest(features, n, self.n_jobs)[0].mean(axis=1)
-            return self._profile.novelty.rank(surprises, features, by_model)
+            return self._profile.novelty.rank(surprisals, features, by_model)
 
         return self._by_block(rank, typed)
 
@@ -144,8 +141,8 @@ class Inspector:
 
         def apply(part: slice) -> Array:
             some = typed.take(part)
-            surprises = profile.novelty.surprises(some, profile.histograms, profile.rows)
-            return function(surprises, encoding.apply(some))
+            surprisals = profile.novelty.surprisals(some, profile.histograms, profile.rows)
+            return function(surprisals, encoding.apply(some))
 
         size = int(np.clip(2**21 // len(encoding.sources), 256, 2**13))
         parts = parallel_map(apply, blocks(len(typed.numbers), size), thread_count(self.n_jobs))
@@ -160,7 +157,9 @@ class Inspector:
             )
             if column.kind == "date":  # Later dates are to be expected.
                 now[:-1] = before[:-1]
-            shift = column.name not in skipped and find_shift(now, before, *self._sizes(rows))
+            shift = column.name not in skipped and find_shift(
+                now, before, *self._sample_sizes(rows)
+            )
             if shift:
                 event = event_words(histogram, shift.event, column)
                 words = (
@@ -170,9 +169,9 @@ class Inspector:
         found = sorted(found, reverse=True)[:_MOST_SHIFTS_WEIGHED]
         influences = self._influences([place for _, place, _ in found])
         least = _SMALLEST_INFLUENCE * min(1, (10 / len(self.columns)) ** 0.5)
-        told = [found[one] for one in np.argsort(-influences) if influences[one] >= least]
-        yield from (words for _, _, words in told[:_MOST_SHIFTS_TOLD])
-        if others := [self.columns[place].name for _, place, _ in told[_MOST_SHIFTS_TOLD:]]:
+        reported = [found[one] for one in np.argsort(-influences) if influences[one] >= least]
+        yield from (words for _, _, words in reported[:_MOST_SHIFTS_REPORTED])
+        if others := [self.columns[place].name for _, place, _ in reported[_MOST_SHIFTS_REPORTED:]]:
             yield f"other columns have shifted too: {listed(others)}"
 
     def _prediction_shifts(self, counts: Array) -> Iterator[str]:
@@ -181,7 +180,7 @@ class Inspector:
             now, before = (
                 event_shares(histogram, one) for one in (counts / rows, histogram.shares)
             )
-            if shift := find_shift(now, before, *self._sizes(rows)):
+            if shift := find_shift(now, before, *self._sample_sizes(rows)):
                 yield f"the prediction is {event_words(histogram, shift.event)} in {shift.words()}"
             return
         now, before, first = counts / rows, histogram.shares, 0
@@ -190,11 +189,14 @@ class Inspector:
             second, shares = (one[:-1] for one in histogram.typical())
             before = np.bincount(task.decide(np.column_stack([1 - second, second])), shares, 2)
             first = task.positive or 0
-        if shift := find_shift(now[first:], before[first:], *self._sizes(rows)):
+        if shift := find_shift(now[first:], before[first:], *self._sample_sizes(rows)):
             yield f"{quoted(task.classes[first + shift.event])} is predicted for {shift.words()}"
 
-    def _sizes(self, rows: int) -> tuple[float, int, int]:
-        """New rows are taken to come in groups as large as those in training."""
+    def _sample_sizes(self, rows: int) -> tuple[float, int, int]:
+        """Return the independent rows now and in training, and the number of tests made.
+
+        New rows are taken to come in groups as large as those in training.
+        """
         profile = self._profile
         return rows * profile.units / profile.rows, profile.units, len(profile.histograms) + 1
 
@@ -204,13 +206,8 @@ class Inspector:
             return np.empty(0)
         rows = self._synthetic.draw(_AVERAGED_ROWS, np.random.default_rng(0))
         others, answers = np.roll(rows, 1, axis=0), self._answers(rows)
-        moves = [
-            abs(
-                self._answers(np.where(self.state.encoding.sources == place, others, rows))
-                - answers
-            ).mean()
-            for place in places
-        ]
+        redrawn = (np.where(self.state.encoding.sources == one, others, rows) for one in places)
+        moves = [abs(self._answers(features) - answers).mean() for features in redrawn]
         return np.asarray(moves / (abs(np.roll(answers, 1, axis=0) - answers).mean() + 1e-300))
 
     def _answers(self, features: Array) -> Array:

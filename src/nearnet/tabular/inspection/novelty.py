@@ -40,56 +40,61 @@ class Novelty:
         if self.held_out.shape[:-1] != (4,) or self.features.shape != self.mixture.axes.shape[:1]:
             raise ValueError("the parts of the novelty score do not fit together")
 
-    def calibrated(self, surprises: Array, features: Array, by_model: Array) -> "Novelty":
+    def calibrated(self, surprisals: Array, features: Array, by_model: Array) -> "Novelty":
         """Return this with the scores of some rows that the mixture was not fitted to."""
-        scores = np.vstack([self._scores(surprises, features), by_model], dtype=np.float32)
+        scores = np.vstack([self._scores(surprisals, features), by_model], dtype=np.float32)
         combined = _combined(np.sort(scores), scores)
         return replace(self, held_out=np.sort(np.vstack([scores, combined])))
 
-    def surprises(self, typed: Typed, histograms: Sequence[Histogram], rows: int) -> Array:
-        """Return the score of each cell, by row, after a column of zeros."""
+    def surprisals(self, typed: Typed, histograms: Sequence[Histogram], rows: int) -> Array:
+        """Return each cell's surprisal. A first column of zeros gives every row a maximum."""
         cells = columns_of(typed)
-        scores = [histograms[place].surprise(cells[place], rows) for place in self.columns]
+        scores = [histograms[place].surprisal(cells[place], rows) for place in self.columns]
         return np.column_stack([np.zeros(len(typed.numbers)), *scores])
 
-    def rank(self, surprises: Array, features: Array, by_model: Array) -> Array:
+    def rank(self, surprisals: Array, features: Array, by_model: Array) -> Array:
         """Return the share of held-out rows that were less unusual than each row."""
-        scores = np.vstack([self._scores(surprises, features), by_model], dtype=np.float32)
+        scores = np.vstack([self._scores(surprisals, features), by_model], dtype=np.float32)
         below = self.held_out[3].searchsorted(_combined(self.held_out[:3], scores))
         return np.asarray(below / self.held_out.shape[1])
 
-    def odd_columns(self, surprises: Array, features: Array, sources: Array) -> Array:
+    def odd_columns(self, surprisals: Array, features: Array, sources: Array) -> Array:
         """Return the place of the column that makes each row odd, or -1 if none does.
 
-        About one ordinary row in 250 is odd. Few held-out rows set a loose limit, so it is raised.
+        About one ordinary row in 250 is odd. With few held-out rows, the limit is raised.
         """
         rows = self.held_out.shape[1]
         limits = self.held_out[:2, int(_ORDINARY * rows), np.newaxis] * (1 + 20 / rows)
-        by_cell, by_mixture = self._scores(surprises, features) > limits
+        by_cell, by_mixture = self._scores(surprisals, features) > limits
         places = np.full(len(features), -1)
         if by_mixture.any():
-            scores = self.mixture.feature_scores(tamed(features[by_mixture][:, self.features]))
+            scores = self.mixture.feature_scores(
+                compress_tails(features[by_mixture][:, self.features])
+            )
             places[by_mixture] = sources[self.features[scores.argmax(axis=1)]]
-        places[by_cell] = self.columns[surprises[by_cell].argmax(axis=1) - 1]
+        places[by_cell] = self.columns[surprisals[by_cell].argmax(axis=1) - 1]
         return places
 
-    def _scores(self, surprises: Array, features: Array) -> Array:
-        scores = surprises.max(axis=1), self.mixture.scores(tamed(features[:, self.features]))
+    def _scores(self, surprisals: Array, features: Array) -> Array:
+        scores = (
+            surprisals.max(axis=1),
+            self.mixture.scores(compress_tails(features[:, self.features])),
+        )
         return np.array(scores, np.float32)
 
 
-def tamed(features: Array) -> Array:
+def compress_tails(features: Array) -> Array:
     """Shorten long tails, which would make every other value look ordinary, but bound nothing."""
     return np.ascontiguousarray(np.arcsinh(features), np.float32)
 
 
-def doubt(answers: Array) -> Array:
-    """The score of a model without neighbours. Between two classes, doubt is nothing unusual."""
+def uncertainty(answers: Array) -> Array:
+    """The score of a model without neighbours. Being unsure between two classes is not unusual."""
     return np.asarray(1 - answers.max(axis=1)) if answers.shape[1] > 2 else np.zeros(len(answers))
 
 
 def _combined(known: Array, scores: Array) -> Array:
-    """Return minus the least weighted count of `known` scores that are as high as a row's."""
+    """Count the `known` scores as high as each of a row's. Return minus the least, weighted."""
     as_high = [len(row) - row.searchsorted(own) for row, own in zip(known, scores, strict=True)]
     # A score that is the same for every row must not put a floor under the others.
     counts = np.where(

@@ -11,12 +11,12 @@ from nearnet.tabular.dataset import Dataset, Table
 from nearnet.tabular.inspection.conformal import true_scores
 from nearnet.tabular.inspection.histograms import Histogram, columns_of
 from nearnet.tabular.inspection.mixture import Mixture
-from nearnet.tabular.inspection.novelty import NEIGHBOURS, Novelty, doubt, tamed
+from nearnet.tabular.inspection.novelty import NEIGHBOURS, Novelty, compress_tails, uncertainty
 from nearnet.tabular.neighbors.member import Neighbours
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 2000, 20_000, 2**22  # for the histograms
 _MIXTURE_ROWS, _NOVELTY_ROWS = 4000, 1500
-_MOST_RELATIVES = 200
+_MOST_IN_GROUP = 200
 _TEXT_GROUPS, _TEXTS_PER_GROUP = 200, 5
 
 
@@ -82,9 +82,11 @@ def fit_profile(
     chosen = chosen[_is_for_calibration(dataset, held_out[chosen], True)][:_NOVELTY_ROWS]
     unseen = held_out[chosen]
     novelty = novelty.calibrated(
-        novelty.surprises(table.typed.take(unseen), histograms, len(rows)),
+        novelty.surprisals(table.typed.take(unseen), histograms, len(rows)),
         dataset.features[unseen],
-        _distances(neighbours, table, dataset, unseen) if neighbours else doubt(answers[chosen]),
+        _distances(neighbours, table, dataset, unseen)
+        if neighbours
+        else uncertainty(answers[chosen]),
     )
     units = len(rows) if dataset.groups is None else len(np.unique(dataset.groups[rows]))
 
@@ -116,7 +118,7 @@ def _fit_novelty(
     features = np.flatnonzero(~np.isin(encoding.sources, skipped))
     known = rows[_is_for_calibration(dataset, rows, False)]
     firsts = np.sort(np.unique(dataset.duplicates[known], return_index=True)[1])
-    points = tamed(dataset.features[np.ix_(known[firsts[:_MIXTURE_ROWS]], features)])
+    points = compress_tails(dataset.features[np.ix_(known[firsts[:_MIXTURE_ROWS]], features)])
     columns = np.setdiff1d(np.arange(len(schema.numeric + schema.categorical)), skipped)
     return Novelty(columns, features, Mixture.fit(points, random), np.zeros((4, 1), np.float32))
 
@@ -132,8 +134,8 @@ def _distances(neighbours: Neighbours, table: Table, dataset: Dataset, rows: Arr
     units = dataset.duplicates if dataset.groups is None else dataset.groups
     unit_at = np.zeros(table.positions.max() + 1, np.intp)
     unit_at[table.positions] = units
-    relatives = min(int(np.quantile(np.bincount(units)[units[rows]], 0.95)), _MOST_RELATIVES)
-    n = min(relatives + NEIGHBOURS, len(neighbours.rows))
+    in_group = min(int(np.quantile(np.bincount(units)[units[rows]], 0.95)), _MOST_IN_GROUP)
+    n = min(in_group + NEIGHBOURS, len(neighbours.rows))
     distances, found, _ = neighbours.nearest(dataset.features[rows], n, None)
     distances = np.where(unit_at[found] == units[rows, np.newaxis], distances[:, -1:], distances)
     return np.asarray(np.sort(distances)[:, :NEIGHBOURS].mean(axis=1))

@@ -31,8 +31,8 @@ def reasons(
     values = inspector.contributions(typed, answers, outputs)[1]
     places = np.argsort(-abs(values), axis=1, kind="stable")[:, :n]
     names = {} if frame is None else inspector.state.schema.locate(frame.columns)
-    is_number = inspector.state.task.outputs == 1
     task = inspector.state.task
+    is_number = task.outputs == 1
     codes = task.decide(answers) if task.outputs > 2 else np.ones(len(answers), int)
     codes = codes if outputs is None or is_number else outputs
     words = np.full((len(values), n), "", object)

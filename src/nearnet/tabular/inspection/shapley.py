@@ -35,8 +35,8 @@ def background_rows(synthetic: SyntheticRows) -> Array:
 class Surrogate:
     """A network of two hidden layers, and `base`: the model's mean answer for the background.
 
-    Its outputs are logits, or one number in units of `spread`. Each background row is met in one
-    order of the columns and in the reverse, whose errors largely cancel.
+    Its outputs are logits, or one number in units of `spread`. Each background row is tried in one
+    order of the columns and in its reverse (antithetic sampling), whose errors largely cancel.
     """
 
     weights: list[Array]
@@ -110,14 +110,14 @@ class Surrogate:
 
     def _mean_changes(self, features: Array, outputs: Array, background: Array) -> Array:
         """The first layer adds up the columns, so swapping one cell changes a single term."""
-        own, walks = self._by_column(features), np.arange(len(self.orders))
+        own, permutations = self._by_column(features), np.arange(len(self.orders))
         sums = np.tile(background.sum(axis=1) + self.biases[0], (len(own), 1, 1))
         changes, before = np.empty((len(own), *self.orders.shape)), self._finish(sums, outputs)
         for columns in self.orders.T:
             sums += own.take(columns, axis=1)
-            sums -= background[walks, columns]
+            sums -= background[permutations, columns]
             after = self._finish(sums, outputs)
-            changes[:, walks, columns], before = after - before, after
+            changes[:, permutations, columns], before = after - before, after
         return np.asarray(self.spread * changes.mean(axis=1))
 
     def _by_column(self, features: Array) -> Array:
@@ -128,7 +128,7 @@ class Surrogate:
         return np.asarray(np.add.reduceat(terms, starts, axis=1))
 
     def _finish(self, sums: Array, outputs: Array) -> Array:
-        """Run the layers after the first, and return one output for each row and walk."""
+        """Run the layers after the first, and return one output for each row and permutation."""
         x = sums.reshape(-1, sums.shape[-1])
         for weight, bias in zip(self.weights[1:], self.biases[1:], strict=True):
             x = matmul(nn.SiLU.function(x), weight, bias=bias)
