@@ -40,6 +40,7 @@ def compare(name: str, X: Array, codes: Array, queries: Array) -> Comparison:
     y = codes + np.random.default_rng(0).normal(size=len(codes))
     ours, predicted = best_time(partial(estimator, KNeighborsRegressor, "auto", X, y, queries), 0.5)
     twin, _ = best_time(partial(estimator, KNeighborsClassifier, "auto", X, codes, queries), 0.5)
+    check_exact(X, y, queries[:5], predicted[:5])
     peers = {name: partial(peer, X, y) for name, peer in list_peers(X.shape[1]).items()}
     times, answers = {}, {}
     # A trial on few queries says little of a tree that takes long to build.
@@ -52,6 +53,15 @@ def compare(name: str, X: Array, codes: Array, queries: Array) -> Comparison:
     return Comparison(
         f"{name} {len(X):,} x {X.shape[1]}, {len(queries):,} queries", ours, times, note
     )
+
+
+def check_exact(X: Array, y: Array, queries: Array, predicted: Array) -> None:
+    """Hold some of the answers to direct subtraction in float64, with ties shared."""
+    for query, answer in zip(queries.astype(np.float64), predicted, strict=True):
+        distances = np.linalg.norm(X - query, axis=1)
+        kth = np.partition(distances, K - 1)[K - 1]
+        closer, tied = y[distances < kth], y[distances == kth]
+        np.testing.assert_allclose(answer, (closer.sum() + (K - len(closer)) * tied.mean()) / K)
 
 
 def list_peers(columns: int) -> dict[str, Callable]:
