@@ -3,6 +3,7 @@
 import resource
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from skrub import tabular_pipeline
+from threadpoolctl import threadpool_limits
 
 from benchmarks.data import labelled_table, tables_of
 from benchmarks.harness import Comparison, best_time, print_table
@@ -53,8 +55,10 @@ def compare(name: str) -> tuple[Comparison, Comparison]:
     }
     fits, predictions, errors = {}, {}, []
     for label, model in models.items():
-        fits[label], _ = best_time(lambda model=model: model.fit(frame[:cut], labels[:cut]), 0.5)
-        predictions[label], found = best_time(lambda model=model: model.predict(frame[cut:]), 0.1)
+        # Logistic regression on sparse rows is quicker on one BLAS thread than on several.
+        with threadpool_limits(1 if label == "scikit-learn" else None):
+            fits[label], _ = best_time(partial(model.fit, frame[:cut], labels[:cut]), 0.3)
+            predictions[label], found = best_time(partial(model.predict, frame[cut:]), 0.1)
         errors.append(f"{label} {np.mean(found != labels[cut:]):.3f}")
     note = f"wrong: {', '.join(errors)}"
     return (

@@ -60,3 +60,13 @@ def test_rows_hold_the_weights_of_known_ngrams_whatever_the_batch(tickets):
         expected[0], own = 1, slice(*matrix.starts[row : row + 2])
         found = np.bincount(matrix.columns[own], matrix.values[own], matrix.width)
         np.testing.assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_a_large_table_gives_up_common_runs_of_characters_but_no_word(tickets, monkeypatch):
+    texts = np.array(tickets(100)[0], object)[:, np.newaxis]
+    whole, _ = fit_vocabulary(texts, 0, 1, 10**6, 1)
+    monkeypatch.setattr("nearnet.tabular.text.vocabulary._MOST_ENTRIES", 8000)
+    fewer, _ = fit_vocabulary(texts, 0, 1, 10**6, 1)
+    sizes = [len(one.rows_of(texts, np.empty((100, 0))).values) for one in (whole, fewer)]
+    assert 7900 <= sizes[1] <= 8100 < 12_000 < sizes[0]
+    assert WORD not in np.setdiff1d(whole.hashes, fewer.hashes) & KIND_BITS

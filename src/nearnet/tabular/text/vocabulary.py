@@ -19,6 +19,7 @@ _KIND_WEIGHTS = np.array([1.0, 0.8, 0.4, 0.5, 1.0, 1.0, 0.7, 1.0])
 # Under 1, this power keeps the rarest n-grams from drowning the common words.
 _IDF_POWER = 0.7
 _KINDS_KEPT_ALONE, _MOST_WITH_SINGLES = (WORD, EDGE, PAIR, CHARACTERS), 2**17
+_MOST_ENTRIES, _MOST_SPARED = 160_000_000, 0.8
 _CHARACTERS_AT_ONCE, _CHARACTERS_SAMPLED = 2**15, 2**23
 
 
@@ -100,16 +101,29 @@ def fit_vocabulary(
     hashes, rows = np.unique(np.concatenate(found), return_counts=True)
     # An n-gram of one row helps only where it recalls that row, and they are the great majority.
     is_kept, kinds = rows >= max(min_rows, 2), hashes & KIND_BITS
+    # But one row of a sample stands for several of the table.
+    room, alone = (_MOST_WITH_SINGLES, 1) if step == 1 else (most, 0)
     for wanted in _KINDS_KEPT_ALONE if min_rows == 1 else ():
-        if np.count_nonzero(more := is_kept | (kinds == wanted)) <= _MOST_WITH_SINGLES:
+        if np.count_nonzero(more := is_kept | (kinds == wanted)) <= room:
             is_kept = more
     hashes, rows = hashes[is_kept], rows[is_kept]
     # Sixteen bits are sorted by radix, several times as fast.
     kept = np.argsort(-np.minimum(rows, 2**15 - 1).astype(np.int16), kind="stable")[:most]
+    kept = kept[_affordable(hashes[kept], rows[kept] * step, _MOST_ENTRIES // texts.shape[1])]
     hashes, rows = hashes[kept], rows[kept]
     idf = 1 + np.log((1 + len(cells)) / (1 + rows))
     weights = (idf**_IDF_POWER * _KIND_WEIGHTS[hashes & KIND_BITS]).astype(np.float32)
-    return Vocabulary(column, hashes, weights), int(np.count_nonzero(rows > 1))
+    return Vocabulary(column, hashes, weights), int(np.count_nonzero(rows > alone))
+
+
+def _affordable(hashes: Array, rows: Array, most: int) -> Array:
+    """Mark the n-grams to keep, given commonest first, so that the rows have about `most` entries.
+
+    Common runs of letters and the like make most of the entries and say least, so they go first.
+    """
+    spare = rows * ~np.isin(hashes & KIND_BITS, (WORD, PAIR, EDGE))
+    excess = min(rows.sum() - most, _MOST_SPARED * spare.sum())
+    return np.asarray((spare == 0) | (spare.cumsum() > excess))
 
 
 def joined(vocabularies: Sequence[Vocabulary], shared: Sequence[int] | None = None) -> Vocabulary:
