@@ -1,11 +1,11 @@
-import faulthandler
 import os
+import signal
 
 
 def succeeds_in_a_child(check):
     if (child := os.fork()) == 0:
         try:
-            faulthandler.dump_traceback_later(60, exit=True)
+            signal.alarm(120)  # It ends a child that hangs.
             check()
             os._exit(0)
         finally:

@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import zipfile
 
 import pytest
@@ -71,8 +72,10 @@ def test_standard_input(monkeypatch):
 
 
 def test_a_name_is_not_a_pattern(read, tmp_path):
-    assert read(TEXT, name="towns [1]*.csv").rows() == ROWS
-    with pytest.raises(NearnetError, match=r"absent\.csv: No such file"):
+    assert read(TEXT, name="towns [1].csv" if os.name == "nt" else "towns [1]*.csv").rows() == ROWS
+    with pytest.raises(
+        NearnetError, match=r"absent\.csv: (No such file|The system cannot|File not found)"
+    ):
         read_table(tmp_path / "absent.csv")
 
 
