@@ -24,7 +24,8 @@ BACKGROUND_ROWS = 32
 
 _IMITATED_ROWS, _IMITATED_CELLS = 40_000, 2**24
 _EPOCHS, _BATCH = 20, 200
-_CELLS_AT_ONCE = 2**16
+# With fewer, Python takes as long as the kernels, and the threads wait for its lock.
+_CELLS_AT_ONCE = 2**18
 
 
 def background_rows(synthetic: SyntheticRows) -> Array:
