@@ -16,7 +16,10 @@ from tests.storage.fixtures import FILES, answers, queries
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-KINDS = {path.stem: path for path in FILES if path.stem not in ("table-network", "table-sharded")}
+# The oldest file of each kind. Those that came after format 1 share most records with the others.
+PATHS = {path.stem: path for path in reversed(FILES)}
+KINDS = sorted(PATHS.keys() - {"table-network", "table-sharded"})
+FIRST_KINDS = [kind for kind in KINDS if PATHS[kind].parent.name == "format-1"]
 ARRAY_HARMS = {
     "shorter": lambda array: array[:-1],
     "narrower": lambda array: array[..., :-1],
@@ -33,7 +36,7 @@ VALUE_HARMS = [None, -1, 0, 99, "text", [], {"kind": "float", "value": "nan"}]
 
 @cache
 def sound(kind):
-    return flatten(load(KINDS[kind]))
+    return flatten(load(PATHS[kind]))
 
 
 def with_description(tensors, description):
@@ -71,7 +74,7 @@ def assert_refused_or_sound(path, tensors, kind):
 
 
 @pytest.mark.parametrize("harm", ARRAY_HARMS)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", FIRST_KINDS)
 def test_no_array_leads_to_a_crash_or_to_nonsense(tmp_path, kind, harm, subtests):
     tensors = sound(kind)
     # Of many like arrays, such as each network's weights, the first two stand for all.
@@ -81,12 +84,23 @@ def test_no_array_leads_to_a_crash_or_to_nonsense(tmp_path, kind, harm, subtests
             assert_refused_or_sound(tmp_path / "file", changed, kind)
 
 
+@pytest.mark.parametrize("kind", sorted({*KINDS} - {*FIRST_KINDS}))
+def test_nor_does_an_array_of_a_later_kind(tmp_path, kind, subtests):
+    tensors, random = sound(kind), np.random.default_rng(0)
+    for name in sorted(name for name in tensors if not re.search(r"description|\.[1-9]", name)):
+        with subtests.test(f"{name}: {(harm := random.choice([*ARRAY_HARMS]))}"):
+            changed = tensors | {name: ARRAY_HARMS[harm](tensors[name])}
+            assert_refused_or_sound(tmp_path / "file", changed, kind)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_value_leads_to_a_crash_or_to_nonsense(tmp_path, kind, subtests):
     tensors = sound(kind)
     description = json.loads(tensors[DESCRIPTION].tobytes())
     choices = [(*place, harm) for place in places(description) for harm in VALUE_HARMS]
-    for choice in np.random.default_rng(0).permutation(len(choices))[:TRIALS]:
+    for choice in np.random.default_rng(0).permutation(len(choices))[
+        : TRIALS if kind in FIRST_KINDS else 20
+    ]:
         node, key, harm = choices[choice]
         node[key], was = harm, node[key]
         with subtests.test(f"{key} {str(was)[:50]} -> {harm}"):

@@ -4,8 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import nearnet
 from nearnet import load
 from nearnet.auto.assessment import evaluate
+from nearnet.storage.container import FORMAT_VERSION
 from tests.storage.fixtures import FILES, answers, queries
 
 
@@ -18,6 +20,12 @@ def test_files_of_earlier_releases_give_the_answers_that_they_gave(path, reopene
                 assert found[name].tolist() == expected
             else:
                 np.testing.assert_allclose(found[name], expected, atol=1e-5)
+
+
+def test_the_present_format_has_a_file_of_each_estimator():
+    present = [load(path) for path in FILES if path.parent.name == f"format-{FORMAT_VERSION}"]
+    estimators = {name for name in nearnet.__all__ if name[0].isupper() and "Nearnet" not in name}
+    assert {type(model).__name__ for model in present} == {*estimators, "Model", "Pipeline"}
 
 
 def test_a_table_still_knows_its_training_rows_and_their_names():

@@ -1,5 +1,6 @@
 """Running the workloads in several processes, since Numba compiles on one thread."""
 
+import gc
 import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -37,6 +38,7 @@ def compile_kernels(n_jobs: int | None = None, jobs: list[Workload] | None = Non
 
 
 def _run(job: Workload) -> set[str]:
+    gc.freeze()  # What earlier jobs compiled is kept anyway, and is slow to search for cycles.
     Planner.uncompiled_allowance = 0
     # Threads change which kernels train a network, whatever this machine has.
     with warnings.catch_warnings(action="ignore"), thread_limit(2):

@@ -106,6 +106,8 @@ def _perceptrons(dtype: str) -> None:
         MLPClassifier(solver="sgd", **small),
         MLPClassifier(solver="lbfgs", **small),
     ]
+    # A step of this size is cut into micro-batches.
+    MLPClassifier(max_iter=1).fit(_rows(200, 8, dtype), np.arange(200) % 3)
     for X in (rows, sparse.csr_array(rows)):
         for model, labels in product(models, (codes, codes > 0)):
             model.fit(X, labels).predict_proba(X)
