@@ -88,7 +88,7 @@ class Segment:
 
     def places_of(self, numbers: Array) -> Array:
         """Return where the live rows with any of these numbers are."""
-        places = np.searchsorted(self.numbers, numbers).clip(max=len(self.numbers) - 1)
+        places: Array = np.searchsorted(self.numbers, numbers).clip(max=len(self.numbers) - 1)
         places = places[self.numbers[places] == numbers]
         return places if self.live is None else places[self.live[places]]
 
