@@ -140,6 +140,6 @@ def _with_factors(rows: Data, threads: int) -> Dense | Sparse:
 
 def _wrap(rows: Data, factors: Array) -> Dense | Sparse:
     if isinstance(rows, np.ndarray):
-        return Dense(rows.view(_VIEWS.get(rows.dtype.char, rows.dtype), np.ndarray), factors)
+        return Dense(rows.view(_VIEWS.get(rows.dtype.char) or rows.dtype, np.ndarray), factors)
     starts, columns = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
     return Sparse(starts, columns, rows.data.astype(np.float64), factors)

@@ -14,7 +14,7 @@ from nearnet.kernels.runtime.threads import blocks, parallel_map, thread_count
 from nearnet.neighbors.search.brute.bits import Bits, BitScan
 from nearnet.neighbors.search.brute.dense import DenseScan
 from nearnet.neighbors.search.brute.library import LibraryScan, Precomputed
-from nearnet.neighbors.search.brute.sparse import SparseScan
+from nearnet.neighbors.search.brute.sparse import SparseJaccard, SparseScan
 from nearnet.neighbors.search.distances import Dense, Formula, invert_lengths
 from nearnet.neighbors.search.duplicates import Duplicates, group_by
 from nearnet.neighbors.search.filter.index import Index
@@ -259,7 +259,7 @@ def _method_for(rows: Data, metric: Metric, formula: Formula | None) -> Method:
     is_wide_boolean = rows.dtype == bool and rows.shape[1] >= _FEWEST_PACKED_COLUMNS
     is_packed = metric == Metric("hamming") and is_dense and is_wide_boolean
     if is_packed or metric == Metric("jaccard"):
-        return BitScan(Bits.pack(rows), formula)
+        return BitScan(Bits.pack(rows), formula) if is_dense else SparseJaccard(rows)
     rows = rows.toarray() if isinstance(rows, Bits) else rows
     if formula is None:
         return LibraryScan(rows, metric)

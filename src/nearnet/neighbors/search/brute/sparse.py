@@ -10,6 +10,7 @@ from scipy import sparse
 from nearnet.base.types import Array, Data
 from nearnet.kernels.runtime.jit import kernel, signed, unsigned
 from nearnet.kernels.simd import vectors as v
+from nearnet.neighbors.search.brute.dense import dense_array
 from nearnet.neighbors.search.brute.scan import Scan, shortlist_matrix
 from nearnet.neighbors.search.distances import Formula, Sparse, factor_of, single_term, sparse_total
 from nearnet.neighbors.search.metrics import as_points
@@ -76,8 +77,30 @@ class SparseScan(Scan):
         return sizes
 
 
+class SparseJaccard(Scan):
+    """Jaccard's distance between sets that are too sparse to pack into bits."""
+
+    def __init__(self, rows: Data) -> None:
+        super().__init__(rows.shape[0])
+        members = _members(rows)
+        self.sizes, self.inverted = np.diff(members.indptr), members.T.tocsr()
+
+    def search(self, queries: Data, request: Request) -> Found:
+        members = _members(queries)
+        shared = (members @ self.inverted).toarray(order="C")
+        unions = np.diff(members.indptr)[:, np.newaxis] + self.sizes - shared
+        distances = (unions - shared) / np.maximum(unions, 1)
+        return shortlist_matrix(distances, request, request.limit.radius)
+
+
+def _members(rows: Data) -> Data:
+    return (_canonical(rows) != 0).astype(np.int32)
+
+
 def _canonical(rows: Data) -> Data:
     """Copy rows to a CSR matrix of floats with sorted columns, none of them repeated."""
+    if not sparse.issparse(rows):
+        rows = dense_array(rows).astype(np.float64, copy=False)
     matrix = sparse.csr_array(rows, dtype=np.float64, copy=True)
     matrix.sum_duplicates()
     return matrix
