@@ -180,16 +180,12 @@ class FolderQueries:
 
     def map(self, description: str, task: Callable[[Iterable[Chunk]], Result]) -> Iterator[Result]:
         """Give a task the chunks of each partition."""
-        on_files = partial(_composed, task, self._chunks)
+        chunks = self._chunks  # A worker is sent this, and not all of `self`.
+
+        def on_files(files: Sequence[File]) -> Result:
+            return task(chunks(files))
+
         return run_with_drift(self._workers, description, on_files, self.partitions, self.drift)
-
-
-def _composed(
-    task: Callable[[Iterable[Chunk]], Result],
-    chunks: Callable[[Sequence[File]], Iterator[Chunk]],
-    files: Sequence[File],
-) -> Result:
-    return task(chunks(files))
 
 
 def open_queries(

@@ -95,7 +95,8 @@ def effect_curves(effects: Sequence[Effect], curves: Mapping[str, int], are_shar
         elif column.kind == "date":
             x = (86_400 * values).astype("datetime64[s]")
             axes.xaxis_date()
-            axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+            dates = ConciseDateFormatter(axes.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
+            axes.xaxis.set_major_formatter(dates)
         else:
             _as_amounts(axes.xaxis, whole=bool((values % 1 == 0).all()))
         for (name, output), colour in zip(curves.items(), COLOURS, strict=False):

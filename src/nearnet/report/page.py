@@ -72,7 +72,7 @@ def _facts(subject: Subject, source: str, sections: list[Section]) -> dict[str, 
         counted(len(model.schema.columns), "column"),
     ]
     facts = {"Data": "", "Model": model.describe()}
-    if isinstance(scores, Scores):
+    if isinstance(scores, Scores) and model.classes is not None:
         sizes.append(f"{len(model.classes):,} classes")
         if scores.threshold not in (None, 0.5):
             least = percent(scores.threshold)

@@ -90,7 +90,7 @@ def _listed(
     title: str,
     note: str,
     headings: list[str],
-    rows: list[list[object]],
+    rows: Sequence[Sequence[object]],
     cells: list[Array] | None,
 ) -> Section:
     headings = [subject.id_column or "Row", subject.evaluation.target, *headings]
