@@ -108,7 +108,7 @@ def compare_radius(name: str, X: Array, queries: Array, k: int) -> Comparison:
 
 
 def compare_graphs() -> Iterator[Comparison]:
-    """Larger sets are made of noisy blends of two sentences, to show where approximation wins."""
+    """Larger sets are made of blends of two sentences, to show where approximation wins."""
     from pynndescent import NNDescent
     from sklearnex.neighbors import NearestNeighbors as Intelex
 

@@ -17,7 +17,7 @@ _STEP_SIZE = 4000
 
 def run_kernel(run: Run, steps: int, kernel: Any, *arguments: Any) -> None:
     """Give `run` a call that goes through `steps` neighbours, unless Python would end it sooner."""
-    if not kernel.signatures and run is at_once and not is_compiled(kernel):
+    if run is at_once and not is_compiled(kernel):
         # Every call counts for something, so that a server soon gets its kernels.
         cost = (steps + 100) * _STEP_SIZE
         if cost <= Planner.uncompiled_allowance:

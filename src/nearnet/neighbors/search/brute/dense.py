@@ -44,7 +44,7 @@ class DenseScan(Scan):
             shortlist = self._shortlist(request, rows.stop - rows.start)
             return shortlist.fill(self._source(points), rows)
 
-        size = max(min(2**18 // count, 2**22 // columns), 2**10)
+        size = max(min(2**18 // count, 2**22 // columns, 2**25 // points.values.size), 2**8)
         return self.in_parts(size, search_part, request)
 
     def plan(self, queries: Dense, request: Request) -> Plan:

@@ -34,8 +34,8 @@ class Scan:
     def tasks(self, request: Request) -> list[Task]:
         size = self.block_size(len(request.numbers), request.threads)
         if len(request.numbers) <= size:
-            return [self._task(request)]
-        return [self._task(request.part(part)) for part in blocks(len(request.numbers), size)]
+            return [self.task(request)]
+        return [self.task(request.part(part)) for part in blocks(len(request.numbers), size)]
 
     def block_size(self, query_count: int, threads: int) -> int:
         return max(1, self.pairs_per_block // self.row_count)
@@ -43,7 +43,7 @@ class Scan:
     def search(self, queries: Data, request: Request) -> Found:
         raise NotImplementedError
 
-    def _task(self, request: Request) -> Task:
+    def task(self, request: Request) -> Task:
         found = request.limit.ranked(self.search(request.block(), request))
         yield Neighborhoods(request.numbers, found, NO_DUPLICATES)
 

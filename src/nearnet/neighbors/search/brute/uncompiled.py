@@ -21,12 +21,14 @@ from nearnet.neighbors.search.request import Request, Task
 
 def is_compiled(kernel: Any) -> bool:
     """Whether this process or an earlier one has compiled the kernel, for any types."""
-    return bool(kernel.signatures) or _is_cached(f"{kernel.__module__}.{kernel.__qualname__}")
+    return _was_compiled(kernel) or bool(kernel.signatures)
 
 
 @cache
-def _is_cached(name: str) -> bool:
-    return any(cache_folder().glob(f"{name}-*"))
+def _was_compiled(kernel: Any) -> bool:
+    """The first answer is kept, since even listing a kernel's signatures takes microseconds."""
+    name = f"{kernel.__module__}.{kernel.__qualname__}"
+    return bool(kernel.signatures) or any(cache_folder().glob(f"{name}-*"))
 
 
 class UncompiledScan:

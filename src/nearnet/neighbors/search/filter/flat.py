@@ -152,16 +152,15 @@ class FlatFilter(NamedTuple):
         if len(numbers):
             yield Neighborhoods(numbers, request.limit.ranked(found), duplicates)
 
-    def fall_back(self, request: Request, margins: Array) -> Task:
+    def fall_back(self, request: Request, margins: Array, threads: int = 1) -> Task:
         """Search for queries that this filter gave up, with a finer one or else with none."""
         finer, can_filter = self.finer(), margins < np.inf
         if finer and np.count_nonzero(can_filter) >= _FEWEST_QUERIES:
             for task in finer.tasks(request.part(can_filter), spare=len(self.distinct)):
                 yield from task
             request = request.part(~can_filter)
-        if len(request.numbers):
-            for task in self.scan.tasks(request):
-                yield from task
+        for part in blocks(len(request.numbers), _FEWEST_QUERIES):
+            yield from self.scan.task(request.part(part)._replace(threads=threads))
 
     def tasks(self, request: Request, spare: int = 300) -> list[Task]:
         count, rows, threads = len(request.numbers), len(self.distinct), request.threads
@@ -187,7 +186,7 @@ class FlatFilter(NamedTuple):
             is_given_up = np.any([result[1] for result in results], axis=0)
         yield from self.answer(request, found, is_given_up)
         if is_given_up.any():
-            yield from self.fall_back(request.part(is_given_up), margins[is_given_up])
+            yield from self.fall_back(request.part(is_given_up), margins[is_given_up], threads)
 
     def _search(self, request: Request, rows: Array, capacity: int) -> tuple[Found, Array, Array]:
         """Search some rows; return what is found, which queries were given up, and the margins."""
