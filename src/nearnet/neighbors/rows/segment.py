@@ -88,9 +88,9 @@ class Segment:
 
     def places_of(self, numbers: Array) -> Array:
         """Return where the live rows with any of these numbers are."""
-        places: Array = np.searchsorted(self.numbers, numbers).clip(max=len(self.numbers) - 1)
+        places = np.searchsorted(self.numbers, numbers).clip(max=len(self.numbers) - 1)
         places = places[self.numbers[places] == numbers]
-        return places if self.live is None else places[self.live[places]]
+        return np.asarray(places if self.live is None else places[self.live[places]])
 
     def without(self, places: Array) -> "Segment":
         live = np.ones(len(self.numbers), bool) if self.live is None else self.live.copy()
