@@ -57,7 +57,7 @@ def without_idle(blend: Blend, others: Sequence[Member]) -> tuple[Blend, tuple[M
     largest = max([blend.network_shares.sum(), blend.neighbour_share, *blend.other_shares])
     kept = np.flatnonzero(blend.other_shares >= _LEAST_SHARE * largest)
     fewer = replace(blend, other_shares=blend.other_shares[kept])
-    return _rescaled(blend, fewer), tuple(others[place] for place in kept)
+    return _rescaled(blend, fewer), tuple(others[place] for place in kept.tolist())
 
 
 def _rescaled(old: Blend, new: Blend) -> Blend:

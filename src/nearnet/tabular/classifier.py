@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from os import PathLike
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -150,7 +150,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, ClassPredictor):
         """Return the accuracy on the rows that have a label, however it is spelled."""
         state = self._state
         chosen = state.task.decide(self._answers(state, X))
-        truth = match_labels(y, state.task.classes).codes
+        truth = match_labels(y, cast(Classification, state.task).classes).codes
         weights = (truth >= 0) * (1 if sample_weight is None else np.asarray(sample_weight))
         return float(np.average(chosen == truth, weights=weights))
 

@@ -138,7 +138,7 @@ class Ensemble:
 
     @cached
     def _voter(self) -> Voter | None:
-        return self.neighbours and Voter(self.task, self.neighbours)
+        return None if self.neighbours is None else Voter(self.task, self.neighbours)
 
     @cached
     def _bags(self) -> list[tuple[Bag, float]]:

@@ -31,6 +31,7 @@ from nearnet.tabular.regression.spread import fit_spread
 from nearnet.tabular.regression.totals import with_fair_total
 from nearnet.tabular.regression.trend import fit_trend
 from nearnet.tabular.state import TableState, Tuning, row_prints
+from nearnet.tabular.tasks.classification import Classification
 from nearnet.tabular.tasks.regression import Regression
 from nearnet.tabular.text.embedding import with_embeddings
 from nearnet.tabular.text.fitting import fit_text
@@ -167,6 +168,7 @@ def fit_state(
         gain *= blend.network_shares.sum() ** 2
         spread, sizes = fit_spread(unseen, means, gain, deadline, for_others, threads)
         answers = np.column_stack([means, sizes])
+    assert isinstance(task, Classification | Regression)
     ensemble = Ensemble(task, networks, neighbours, others, blend, trend, spread)
     if isinstance(task, Regression) and task.link == "log":
         ensemble = with_fair_total(ensemble, unseen, threads)

@@ -5,7 +5,7 @@ than all the rest of a small job. Each method reads the state once, so that a `f
 thread cannot change it midway.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,7 @@ from nearnet.tables.frames import distinct_names, positions
 from nearnet.tables.schema.schema import Schema, Typed
 from nearnet.tabular.inspection.inspector import Inspector
 from nearnet.tabular.state import TableState
+from nearnet.tabular.tasks.classification import Classification
 
 
 class Explanation(NamedTuple):
@@ -135,7 +136,7 @@ class ClassPredictor(TablePredictor):
 
     @property
     def classes_(self) -> Array:
-        return self._state.task.classes
+        return cast(Classification, self._state.task).classes
 
 
 class NumberPredictor(TablePredictor):

@@ -92,7 +92,7 @@ class TableState:
     def nearest(self, typed: Typed, n: int, n_jobs: int | None) -> tuple[Array, Array, Array]:
         """Return the distances, numbers and targets of each row's `n` nearest training rows."""
         neighbours, threads = self.neighbours, thread_count(n_jobs)
-        if (rows := self.texts or (neighbours and neighbours.rows)) is None:
+        if (rows := self.texts or (neighbours.rows if neighbours else None)) is None:
             raise NearnetError(
                 'only a model that keeps its training rows can explain: train "auto" or "knn"'
             )

@@ -77,7 +77,7 @@ def chance_matches(sample: Typed, rows: int) -> float:
         return rows / size
     for column in (column for matrix in sample for column in matrix.T):
         counts = np.unique(column, return_counts=True)[1]
-        matches *= counts @ (counts - 1) / max(1, size * (size - 1))
+        matches *= int(counts @ (counts - 1)) / max(1, size * (size - 1))
         if matches < _SOMETIMES:
             break
     return matches

@@ -1,6 +1,7 @@
 """The space in which a table model seeks neighbours."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -52,9 +53,9 @@ class Space:
         return points
 
     @cached
-    def _arrays(self) -> list[Array]:
-        arrays = self.weights, self.offsets, self.projection
-        return [np.ascontiguousarray(one, np.float64) for one in arrays]
+    def _arrays(self) -> tuple[Array, Array, Array]:
+        as_read = partial(np.ascontiguousarray, dtype=np.float64)
+        return as_read(self.weights), as_read(self.offsets), as_read(self.projection)
 
 
 @kernel

@@ -74,7 +74,7 @@ def train_bag(
         counts = (shares >= _LEAST_SHARE).astype(int)
         jobs, total = [], counts.sum() + len(folds) - 1
         for fold in folds[1:]:
-            counts[kind := np.argmax(shares * total - counts)] += 1
+            counts[kind := int(np.argmax(shares * total - counts))] += 1
             jobs.append((fold, kinds[kind]))
         rest = train_all(jobs)
     return [one for one, share in zip(pilots, shares, strict=True) if share >= _LEAST_SHARE] + rest

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nearnet.base.types import Array
-from nearnet.kernels.runtime.jit import inline, kernel, unsigned
+from nearnet.kernels.runtime.jit import inline, kernel, signed, unsigned
 from nearnet.kernels.runtime.memory import aligned_empty
 from nearnet.kernels.runtime.threads import blocks, parallel_map
 from nearnet.kernels.simd.vectors import fma, lanes_in, load, load_first, store
@@ -20,6 +20,7 @@ from nearnet.tabular.networks.piecewise_linear import PiecewiseLinear
 
 _PADDING = 32  # columns: two of the widest registers
 _ROWS_AT_ONCE = 32
+_ZERO, _ONE = np.float32(0), np.float32(1)
 # Multiply-adds: enough to repay waking a thread, and few enough for Ctrl-C to wait.
 _LEAST_WORK, _MOST_WORK = 1e7, 1e9
 
@@ -79,13 +80,13 @@ def _knots(weights: Array, ranked: int, bins: int) -> Array:
 
 @kernel
 def _forward(
-    features: Array, weights: Array, layers: Array, share: float, scratch: Array, out: Array
+    features: Array, weights: Array, layers: Array, share: np.float32, scratch: Array, out: Array
 ) -> None:
     """`scratch` holds three blocks of rows: the clipped features, a layer's input, its output."""
     lanes, width = lanes_in(weights, 2), features.shape[1]
     room = (len(scratch) - _PADDING) // (3 * _ROWS_AT_ONCE)
     size = _ROWS_AT_ONCE * room
-    aligned = -(np.int64(scratch.ctypes.data) // 4) % 16
+    aligned = -(signed(scratch.ctypes.data) // 4) % 16
     for top in range(0, len(features), _ROWS_AT_ONCE):
         count = min(_ROWS_AT_ONCE, len(features) - top)
         # Rows go four at a time, so the last is repeated to fill its tile.
@@ -108,11 +109,9 @@ def _forward(
                 for left in range(0, columns, lanes):
                     y = load(scratch, target + row * room + left, lanes)
                     for rank in range(ranked):
-                        place = (scratch[unsigned(ranks + rank)] + np.float32(1)) * np.float32(
-                            bins / 2
-                        )
-                        edge = min(max(np.int64(place), 0), bins - 1)
-                        along = min(max(place - np.float32(edge), np.float32(0)), np.float32(1))
+                        place = (scratch[unsigned(ranks + rank)] + _ONE) * np.float32(bins / 2)
+                        edge = min(max(signed(place), 0), bins - 1)
+                        along = np.minimum(np.maximum(place - np.float32(edge), _ZERO), _ONE)
                         knot = knots + (rank * (bins + 1) + edge) * columns + left
                         low = load(weights, knot, lanes)
                         y += fma(load(weights, knot + columns, lanes) - low, along, low)

@@ -37,7 +37,8 @@ class OneCycle:
     steps: int
 
     def __call__(self, steps: Array) -> Array:
-        return np.minimum((steps + 1) / (_WARM_UP * self.steps), nn.CosineDecay(self.steps)(steps))
+        rising = (steps + 1) / (_WARM_UP * self.steps)
+        return np.asarray(np.minimum(rising, nn.CosineDecay(self.steps)(steps)))
 
 
 def new_model(dataset: Dataset, plan: Plan, steps: int, seed: int) -> nn.Model:

@@ -99,9 +99,15 @@ def fit_spread(
         plan = Plan((32, 32), 0, batch, epochs=25, rate=0.1, decay=0.1, scale_decay=0.4)
 
         def train(half: int) -> Network:
-            options = {"deadline": deadline.part(0.5), "threads": 1, "advance": lambda _: None}
             return train_network(
-                ratios, clipped, half, plan, seed=seeds[half], **options
+                ratios,
+                clipped,
+                half,
+                plan,
+                seed=seeds[half],
+                deadline=deadline.part(0.5),
+                threads=1,
+                advance=lambda _: None,
             ).checkpoint
 
         networks = tuple(parallel_map(train, range(2), threads))
