@@ -122,6 +122,8 @@ class Model:
         Every `log_every` epochs, and after the last, the history gets an entry and a line is
         printed. Without `log_every`, the history gets about ten entries and nothing is printed.
         """
+        if epochs < 0:
+            raise NearnetError(f"epochs cannot be negative, and is {epochs}")
         if log_every is not None and log_every < 1:
             raise NearnetError(f"log_every must be at least 1, not {log_every}")
         X, threads, history = self.prepare(X), thread_count(n_jobs), History()
