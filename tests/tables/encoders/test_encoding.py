@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from nearnet import TableClassifier, export_onnx, save
 from nearnet.tables.encoders.categories import class_targets
 from nearnet.tables.encoders.encoding import fit_encoding, standard_features
 from nearnet.tables.schema.schema import Schema
@@ -117,3 +118,19 @@ def test_the_ranks_can_keep_the_extremes_of_single_rows_to_themselves():
     np.testing.assert_allclose(
         ranks.centres + ranks.scales * ranks.knots[0][[0, -1]], [4**2, 95**2]
     )
+
+
+def test_a_model_without_rows_names_nobody_in_its_file_or_its_graph(tmp_path):
+    pytest.importorskip("onnx")
+    random = np.random.default_rng(0)
+    people = [f"person{row % 250}@example.com" for row in range(400)]
+    table = {"from": people, "shop": ["north", "south"] * 200, "x": random.normal(size=400)}
+    model = TableClassifier("mlp", time_limit=0.05).fit(table, random.integers(2, size=400))
+    save(model, tmp_path / "model.nearnet")
+    export_onnx(model, tmp_path / "model.onnx")
+    for path in tmp_path.iterdir():
+        assert b"north" in path.read_bytes()
+        assert b"@example" not in path.read_bytes()
+    strangers = table | {"from": ["new@example.com"] * 400}
+    known, unknown = (model.schema_.replay(rows, check=False) for rows in (table, strangers))
+    assert (model.fitted_.answers(known) == model.fitted_.answers(unknown)).all()
