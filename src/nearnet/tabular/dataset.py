@@ -5,8 +5,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from nearnet.base.errors import notice
 from nearnet.base.types import Array
-from nearnet.tables.schema.schema import UNSEEN, Schema, Typed
+from nearnet.tables.phrases import listed
+from nearnet.tables.schema.kinds import FEW_LEVELS
+from nearnet.tables.schema.schema import UNSEEN, LeftOut, Schema, Typed
 from nearnet.tabular.tasks.task import Task
 from nearnet.tabular.text.embedding import Vectors
 
@@ -35,6 +38,21 @@ class Table(NamedTuple):
     grouped_by: tuple[str, ...] = ()
     times: Array | None = None
     vectors: Vectors | None = None  # of the texts, if there is a text model
+
+    def without_unshared_columns(self) -> "Table":
+        """Leave out the columns of which a model that holds no rows could keep no category."""
+        schema, codes = self.schema, self.typed.codes
+        is_kept = [np.bincount(own[own >= 0]).max(initial=0) >= MIN_SHARED_ROWS for own in codes.T]
+        lost = [one for one, kept in zip(schema.categorical, is_kept, strict=True) if not kept]
+        if not 0 < len(lost) < len(schema.columns):
+            return self
+        names = dict.fromkeys(one.name for one in lost)
+        reason = f"no {MIN_SHARED_ROWS} rows share a value"
+        notice(f'left out {listed(names)} ({reason}), since an "mlp" model names nobody')
+        left_out = (LeftOut(one.name, reason, len(one.levels) > FEW_LEVELS) for one in lost)
+        columns = tuple(one for one in schema.columns if one.name not in names)
+        schema = replace(schema, columns=columns, left_out=(*schema.left_out, *left_out))
+        return self._replace(schema=schema, typed=self.typed._replace(codes=codes[:, is_kept]))
 
     def without_rare_levels(self, min_rows: int) -> "Table":
         """Take each category that fewer rows share out of the schema, so that it is unseen."""

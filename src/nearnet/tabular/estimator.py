@@ -122,7 +122,7 @@ class TableEstimator(TablePredictor, BaseEstimator):
         table = table if is_used.all() else table.take(np.flatnonzero(is_used))
         if self.find_groups and groups is None:
             table = with_groups(table, X, self.keep, self.categorical)
-        return with_order(table)
+        return with_order(table.without_unshared_columns() if self.model == "mlp" else table)
 
     def read_targets(self, y: Data, name: str) -> tuple[Task, Array, Array]:
         """Return the task, each row's target, and whether it has one."""

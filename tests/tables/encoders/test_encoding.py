@@ -124,13 +124,14 @@ def test_a_model_without_rows_names_nobody_in_its_file_or_its_graph(tmp_path):
     pytest.importorskip("onnx")
     random = np.random.default_rng(0)
     people = [f"person{row % 250}@example.com" for row in range(400)]
-    table = {"from": people, "shop": ["north", "south"] * 200, "x": random.normal(size=400)}
+    table = {"to": people, "from": ["desk"] * 9 + people[9:], "shop": ["north", "south"] * 200}
     model = TableClassifier("mlp", time_limit=0.05).fit(table, random.integers(2, size=400))
+    assert model.schema_.features == ["from", "shop"]
     save(model, tmp_path / "model.nearnet")
     export_onnx(model, tmp_path / "model.onnx")
     for path in tmp_path.iterdir():
         assert b"north" in path.read_bytes()
         assert b"@example" not in path.read_bytes()
-    strangers = table | {"from": ["new@example.com"] * 400}
+    strangers = table | {"from": ["desk"] * 9 + ["new@example.com"] * 391}
     known, unknown = (model.schema_.replay(rows, check=False) for rows in (table, strangers))
     assert (model.fitted_.answers(known) == model.fitted_.answers(unknown)).all()
