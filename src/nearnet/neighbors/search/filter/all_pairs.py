@@ -27,7 +27,7 @@ _FEWEST_BLOCK_LEAVES, _MOST_BLOCK_LEAVES = 16, 128
 
 
 def _capacity(k: int) -> int:
-    return 48 + 5 * k
+    return 64 + 7 * k
 
 
 def suits_all_pairs(flat: FlatFilter, request: Request) -> bool:

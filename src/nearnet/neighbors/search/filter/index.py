@@ -51,6 +51,7 @@ class Index:
         self._block_rows = max(1, 2**17 // flat.scaler.width)
         # The share of the leaves that boxes do not rule out, if a trial has measured it.
         self.visited_share = 0.0
+        self._projection_cost = 0.0
         if (axes := self._choose_axes()) is not None:
             scaler = flat.scaler._replace(axes=axes, axis_error=2 * projection_error(axes))
             self.flat = self.flat._replace(scaler=scaler)
@@ -133,10 +134,16 @@ class Index:
             return True
         self.visited_share = visits / count / len(self.tree.rows)
         # These scattered queries get past the projection more often than a real group would.
-        if axis_count and relative_cost(columns, axis_count, 0.8 * whole_visits / visits) > 1:
-            self.leaves = self.leaves.without_projection()
-            self.flat = self.flat._replace(scaler=self._placer.scaler)
+        if axis_count:
+            self._projection_cost = relative_cost(columns, axis_count, 0.8 * whole_visits / visits)
+            self.flat, self.leaves = self._projecting_up_to(1)
         return False
+
+    def _projecting_up_to(self, cost: float) -> tuple[FlatFilter, Leaves]:
+        """The filter and the leaves, less the projection if its relative cost is over this."""
+        if self._projection_cost <= cost or not isinstance(self.leaves, IntegerLeaves):
+            return self.flat, self.leaves
+        return self.flat._replace(scaler=self._placer.scaler), self.leaves.without_projection()
 
     def tasks(self, request: Request) -> list[Task]:
         """Search once for each distinct query, where the rows suggest that many are equal."""
@@ -162,7 +169,9 @@ class Index:
         count, k = len(request.numbers), request.limit.k
         capacity = self._capacity(k)
         if self.visited_share > 0.6 and suits_all_pairs(self.flat, request):
-            return all_pairs_tasks(self.flat, self.tree, self.leaves, request, self._task)
+            # A pair gets past the projection if either of its rows needs it to.
+            flat, leaves = self._projecting_up_to(0.7)
+            return all_pairs_tasks(flat, self.tree, leaves, request, self._task)
         size = self._task_size(count, k, capacity, request.threads)
         if count <= _FEWEST_IN_GROUP or len(self.tree.children) == 1:
             return [self._task(request.part(part), capacity) for part in blocks(count, size)]
