@@ -85,7 +85,7 @@ def _compare(only: str) -> Iterator[Comparison]:
             with tempfile.TemporaryDirectory() as cache:
                 times.append([_seconds(one, cache) for one in (theirs, ours, ours)])
         peer, first, later = map(min, zip(*times, strict=True))
-        note = f"{first / peer:.1f} times as long; later runs take {later:.2f} s"
+        note = f"{first / peer:.1f} times as long; the second run takes {later:.2f} s"
         yield Comparison(name, first, {f"scikit-learn's {their_model}": peer}, note)
 
 

@@ -6,7 +6,7 @@ from nearnet.cli import options as shared
 
 
 def compile(*, jobs: shared.Jobs = None) -> None:
-    """Compile every kernel now, so that no later run waits for one. It takes about a minute.
+    """Compile every kernel now, so that no later run waits for one. It takes a minute or two.
 
     \b
     Examples:
