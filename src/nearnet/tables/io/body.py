@@ -20,12 +20,15 @@ from nearnet.tables.phrases import counted, listed
 _TOTAL = (
     r"(sub[ -]?|sous-|grand |overall )?total[es]?|totaal|(zwischen)?summe|sum|somme|suma|gesamt\w*"
 )
-_SUBTOTAL = rf"(?i)^(\S+ ){{0,3}}({_TOTAL})\W*( \S+){{0,3}}$"
-_HINTS = ["tota", "sum", "somme", "gesamt"]  # much quicker to rule out
+_MEAN = r"average|avg|mean|mittelwert|durchschnitt|moyenne|promedio"
+# The label of a row that sums up a group, such as "North total" or "Mean for North".
+_SUBTOTAL, _GROUP_MEAN = (rf"(?i)^(\S+ ){{0,3}}({it})\W*( \S+){{0,3}}$" for it in (_TOTAL, _MEAN))
+_HINTS = ["tota", "sum", "somme", "gesamt", *_MEAN.split("|")]  # much quicker to rule out
 _SAYS_SUBTOTAL = re.compile(r"(?i)(.* )?(sub.?|sous-|zwischen)(total|summe)\W*($|[:(])")
 _SUMMARY = re.compile(
-    rf"(?i)(({_TOTAL})( g[eé]n[eé]ral| \(.*\))?|average|mean|median|minimum|maximum|count)\W*"
+    rf"(?i)(({_TOTAL})( g[eé]n[eé]ral| \(.*\))?|{_MEAN}|median|minimum|maximum|count)\W*"
 )
+_SUMMARY_HEADING = re.compile(rf"(?i)({_TOTAL}|{_MEAN}|median|count|summary|statistics)\b")
 _NOTE = re.compile(r"^[*#]|^\D.*: |^\D\S*( \S+){4}|^(?i:end of) ")
 
 
@@ -112,26 +115,36 @@ def _repeats_header(frame: pl.DataFrame, layout: Layout) -> Array:
 
 
 def _is_subtotal(frame: pl.DataFrame) -> Array:
-    """Mark the rows that say "Subtotal", or add up those above and say "North total" or nothing."""
+    """Mark the rows that say "Subtotal", or hold the sums or means of the rows above them."""
     texts = [column for column in frame[:, :50] if column.dtype == pl.String]
     found = np.zeros(frame.height, bool)
     hints = pl.all().str.contains_any(_HINTS, ascii_case_insensitive=True).any()
     hinted = pl.DataFrame(texts[:3]).select(hints).row(0) if texts else ()
     for column in compress(texts, hinted):
-        runs = _runs(frame, rows := column.str.contains(_SUBTOTAL).arg_true().to_list())
-        found[rows] |= 2 * sum(_has_sums(run, 2 if rows[1:] else 3) for run in runs) > len(runs)
+        totals, means = (
+            column.str.contains(label).fill_null(False).to_numpy()
+            for label in (_SUBTOTAL, _GROUP_MEAN)
+        )
+        runs = _runs(frame, means, skipped=totals)
+        found |= means & (2 * sum(_has_means(run, column.name) for run in runs) > len(runs))
+        runs = _runs(frame, totals, skipped=found)
+        found |= totals & (
+            2 * sum(_has_sums(run, 2 if runs[1:] else 3) for run in runs) > len(runs)
+        )
     worded = [one for one in texts if not all(map(is_value, _filled(one.head(5))))]
     if worded and all(column.has_nulls() for column in worded):
-        rows = np.flatnonzero(_is_empty(pl.DataFrame(worded)) & ~_is_empty(frame)).tolist()
+        wordless = _is_empty(pl.DataFrame(worded)) & ~_is_empty(frame)
         # With no word to go by, every number must be a sum, in every run but a grand total's.
-        runs = [run for run in _runs(frame, rows) if run.height > 1]
+        runs = [run for run in _runs(frame, wordless, skipped=found) if run.height > 1]
         sums = (_adds_up(one, 3) for run in runs for one in run if one[-1] is not None)
-        found[rows] |= len(runs) >= max(1, len(rows[:5]) - 1) and all(sums)
+        found |= wordless & (len(runs) >= max(1, min(wordless.sum(), 5) - 1) and all(sums))
     return found
 
 
-def _runs(frame: pl.DataFrame, ends: list[int]) -> list[pl.DataFrame]:
-    return [frame[start + 1 : end + 1] for start, end in pairwise([-1, *ends[:5]])]
+def _runs(frame: pl.DataFrame, is_end: Array, skipped: Array) -> list[pl.DataFrame]:
+    """Return the first five runs of rows that close with a marked one, less the `skipped` rows."""
+    edges = [0, *(np.flatnonzero(is_end)[:5] + 1).tolist()]
+    return [frame[a:b].filter(is_end[a:b] | ~skipped[a:b]) for a, b in pairwise(edges)]
 
 
 def _has_sums(run: pl.DataFrame, fewest: int) -> bool:
@@ -144,10 +157,40 @@ def _has_sums(run: pl.DataFrame, fewest: int) -> bool:
 
 def _adds_up(column: pl.Series, fewest: int) -> bool:
     """Say whether the last cell is the sum of the numbers above, if there are at least `fewest`."""
-    text = as_text(column)
-    numbers = np.nan_to_num(read_numbers(text, proven_mark(marked_cells(text)) or "."))
+    numbers = np.nan_to_num(_numbers(column))
     close = abs(numbers[-1] - numbers[:-1].sum()) <= 1e-3 * abs(numbers[-1])
     return bool(close and len(np.flatnonzero(numbers)) > fewest)
+
+
+def _has_means(run: pl.DataFrame, label: str) -> bool:
+    """Say whether every number in the last row is the mean of those above it, as it is rounded."""
+    above, last = run[:-1, :50], run[-1:, :50]
+    # "Average" may be a rating, so the row must be emptier or stand under the name of one group.
+    if above.height < 2 or not (_is_emptier(run) or above[label].n_unique() == 1):
+        return False
+    varies = False
+    for name in (one.name for one in last if one.name != label and one.count()):
+        *numbers, mean = _numbers(run[name]).tolist()
+        if not (numbers := [number for number in numbers if number == number]):
+            continue
+        decimals = len(f"{mean:.6f}".rstrip("0").partition(".")[2])
+        if (
+            not abs(mean - np.mean(numbers))
+            <= min(0.51 / 10**decimals, np.ptp(numbers) / 50) + 1e-6
+        ):
+            return False
+        varies |= len(set(numbers)) > 1
+    return varies
+
+
+def _is_emptier(frame: pl.DataFrame) -> bool:
+    """Say whether the last row lacks a cell that most rows have."""
+    return any(column[-1] is None and 2 * column.count() >= len(column) for column in frame)
+
+
+def _numbers(column: pl.Series) -> Array:
+    text = as_text(column)
+    return read_numbers(text, proven_mark(marked_cells(text)) or ".")
 
 
 def _filled(row: Iterable[object]) -> list[str]:
@@ -159,7 +202,9 @@ def _without_footer(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     empty = _is_empty(frame)
     filled = np.flatnonzero(~empty)
     after_gaps = filled[1:][np.diff(filled) > 1][-20:]
-    end = next((at for at in after_gaps if _is_another_table(frame, filled, at, layout)), None)
+    headings = [at for at in filled[2:-1][-MOST_TITLE_ROWS:] if _heads_a_summary(frame, int(at))]
+    starts = sorted({*after_gaps, *headings})
+    end = next((at for at in starts if _is_another_table(frame, filled, at, layout)), None)
     kept = len(filled) if end is None else int(np.searchsorted(filled, end))
     fewest = max(1, kept - MOST_TITLE_ROWS)
     while kept > fewest and _is_footer(frame.head(filled[kept - 1] + 1)):
@@ -168,6 +213,14 @@ def _without_footer(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         words = [_filled(frame.row(row))[0] for row in filled[kept:][:7]]
         notice(f"skipped {counted(len(filled) - kept, 'row')} below the table: {listed(words, 7)}")
     return frame.head(filled[kept - 1] + 1)
+
+
+def _heads_a_summary(frame: pl.DataFrame, row: int) -> bool:
+    """Say whether the row has only words, and one is a heading such as "Mean" that is new here."""
+    cells = frame[row, :50].row(0, named=True)
+    names = (name for name, cell in cells.items() if _SUMMARY_HEADING.match(str(cell)))
+    is_named = any(cells[name] not in frame[name][:row] for name in names)
+    return is_named and not any(map(is_value, _filled(cells.values())))
 
 
 def _is_another_table(frame: pl.DataFrame, filled: Array, start: int, layout: Layout) -> bool:
@@ -202,6 +255,5 @@ def _is_footer(frame: pl.DataFrame) -> bool:
     if not _SUMMARY.fullmatch(tidy(word)):
         return not others and frame.width > 2 and _NOTE.search(word) is not None
     # "Average" may be a rating and "Total" a brand, so the row must also differ from those above.
-    is_emptier = any(column[-1] is None and 2 * column.count() >= len(column) for column in frame)
-    differs = is_emptier or is_value(frame.item(0, place) or "")
+    differs = _is_emptier(frame) or is_value(frame.item(0, place) or "")
     return (differs or any(_adds_up(one, 3) for one in frame)) and all(map(is_value, others))
