@@ -1,3 +1,4 @@
+import struct
 import zipfile
 from datetime import date
 
@@ -88,6 +89,12 @@ def test_a_stray_cell_in_an_ods_sheet_is_refused_before_it_is_loaded(tmp_path):
         )
     with pytest.raises(NearnetError, match="row 65,536 and column 256"):
         read_table(tmp_path / "far.ods")
+
+
+def test_a_stray_cell_in_an_xls_sheet_is_refused_before_it_is_loaded(read):
+    number_record = struct.pack("<5Hd", 0x203, 14, 65535, 255, 0, 1.5)
+    with pytest.raises(NearnetError, match="row 65,536 and column 256"):
+        read(b"\xd0\xcf\x11\xe0" + number_record, "far.xls")
 
 
 def test_cells_strewn_over_a_huge_sheet_are_refused(tmp_path):

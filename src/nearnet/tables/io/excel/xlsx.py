@@ -1,4 +1,4 @@
-"""What fastexcel does not tell of a zipped workbook, or cannot bear in one."""
+"""A look at a workbook's bytes, for what fastexcel does not report and what it cannot load."""
 
 import io
 import re
@@ -16,6 +16,8 @@ from nearnet.tables.phrases import listed
 
 _CELL = re.compile(rb'<(?:x:)?c r="([A-Za-z]+)(\d+)"[^>]*(?<!/)>.*?</(?:x:)?c>', re.DOTALL)
 _NEWER_ERROR = re.compile(rb"(?<=v>)#(SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|PYTHON)!(?=<)")
+# In .xls, the header of a record for a cell of text or a number, and then its row and column.
+_XLS_CELL = re.compile(rb"(?:\xfd\0\x0a|\x03\x02\x0e|\x7e\x02\x0a)\0(...\0)", re.DOTALL)
 _MOST_STRAYS = 20
 _MANY_COLUMNS = 500  # each takes time, even if it is empty
 
@@ -32,6 +34,7 @@ def open_workbook(path: Path) -> tuple[bytes, dict[str, SheetNotes]]:
     """Return the workbook in a form that the library can load, and notes on each sheet."""
     content = path.read_bytes()
     if not content.startswith(b"PK"):
+        _check_xls_extent(content)
         return content, {}
     archive, notes, mended = zipfile.ZipFile(io.BytesIO(content)), {}, {}
     if "content.xml" in archive.namelist():
@@ -123,6 +126,12 @@ def _check_ods_extent(xml: bytes) -> None:
                 rows, columns = row, max(columns, column)
         if rows * columns > max(FREE_SHEET_CELLS, len(xml)):
             raise _too_sparse(rows, columns)
+
+
+def _check_xls_extent(content: bytes) -> None:
+    places = np.frombuffer(b"".join(_XLS_CELL.findall(content)), "<u2").reshape(-1, 2) + 1.0
+    if (areas := places.prod(axis=1)).max(initial=0) > max(FREE_SHEET_CELLS, len(content)):
+        raise _too_sparse(*places[areas.argmax()])
 
 
 def _too_sparse(rows: float, columns: float) -> NearnetError:
