@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from nearnet.base.errors import NearnetError
 from nearnet.tables.parse.dates import is_date, read_dates
+from nearnet.tables.schema.schema import Schema
 
 
 def as_days(cells, order=""):
@@ -36,6 +37,9 @@ DAY = (date(2024, 1, 31) - date(1970, 1, 1)).days
         ("January 31, 2024 at 6:00\u202fPM", 18),
         ("2024-01-31 06:00:00,000", 6),
         ("2024-01-31 06:00 GMT+2", 4),
+        ("20240131T091011", 9 + 10 / 60 + 11 / 3600),
+        ("20240131T0930Z", 9.5),
+        ("20240131T180000+0530", 12.5),
         ("31JAN2024", 0),
         ("Wed Jan 31 13:00:00 EST 2024", 18),
         ("2024-01-31T19:00:00+01:00[Europe/Paris]", 18),
@@ -62,6 +66,15 @@ def test_dates_as_people_write_them(cell, hours):
 )
 def test_what_is_not_a_date(cell):
     assert not is_date(cell)
+
+
+def test_timestamps_without_separators_are_dates_and_not_identifiers():
+    cells = [f"202401{day:02}T091011Z" for day in range(1, 32)]
+    schema = Schema.decide({"when": cells})
+    assert (schema.columns[0].kind, schema.columns[0].zone) == ("date", "utc")
+    assert schema.replay({"when": cells[-1]}).numbers[0, 0] == as_days(cells)[-1]
+    with pytest.raises(NearnetError, match="had a time zone"):
+        schema.replay({"when": "20240131T091011"})
 
 
 def test_a_doubtful_order_is_never_guessed():

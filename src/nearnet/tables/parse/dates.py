@@ -22,15 +22,21 @@ SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
 _EPOCH = datetime(1970, 1, 1)
 _DAY = 86_400
 LATEST_DAY = 25_566.0  # 2039-12-31: 55 is more often a year of birth than a year to come
-ZONED = r"(?i):\d\d([.,]\d+)?\s*([ap]\.?m\.?)?\s*(Z|UTC|GMT|[+-]\d|[A-Z]{1,3}[DES]T)"
+TIMED = r"\d:\d\d|\d{8}T\d{4}"
+ZONED = (
+    r"(?i)(:\d\d|\d{8}T\d{4,6})([.,]\d+)?\s*([ap]\.?m\.?)?\s*(Z|UTC|GMT|[+-]\d|[A-Z]{1,3}[DES]T)"
+)
 
 # Python and Polars both use this pattern. A column has few distinct days and clock times.
 _PARTS = (
-    r"(?i)^\s*(?P<day>.*?)(?:(?:^|[\sT,:]+\+?|\sat\s)(?P<clock>-?\d{1,5}:[0-5]\d(?::[0-6]\d)?)"
+    r"(?i)^\s*(?P<day>.*?)(?:(?:^|[\sT,:]+\+?|\sat\s)"
+    r"(?P<clock>-?\d{1,5}:[0-5]\d(?::(?:[0-6]\d)?)?)"
     r"(?:[.,](?P<fraction>\d+))?\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:Z|UTC|GMT)?"
     r"(?P<zone>[+-]\d\d?:?(?:\d\d)?|[A-Z]{1,3}[DES]T)?(?:\[.*\])?(?P<year>\s\d{4})?)?\s*$"
 )
-_YEAR, _CLOCK_ON = r"^\d{4}-", r"[\sT,:]+\d\d?:\d\d.*"
+# ISO 8601's basic format, such as 20240131T091011, is given its separators before it is read.
+_BASIC = re.compile(r"^\s*(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)?")
+_YEAR_FIRST, _TIME_OF_DAY = r"^\d{4}(-|\d{4}T)", r"[\sT,:]+\d\d?:\d\d.*"
 _MATCH_PARTS = re.compile(_PARTS).match
 _SPAN = re.compile(
     r"(?i)P?T?(-?\d{1,6}(\.\d+)? ?(d(ays?)?|h(ours?|rs?)?|m(in(ute)?s?)?|s(ec(ond)?s?)?)[ ,T]*)+"
@@ -102,12 +108,14 @@ def _read_seconds(clock: str) -> float:
 def unordered_days(cells: Cells) -> list[str]:
     """Return the distinct dates that are text and do not start with the year, without times."""
     if not isinstance(cells, pl.Series):
-        texts = {cell for cell in cells if isinstance(cell, str) and not re.match(_YEAR, cell)}
-        return list({re.sub(_CLOCK_ON, "", cell).strip() for cell in texts})
+        texts = {
+            cell for cell in cells if isinstance(cell, str) and not re.match(_YEAR_FIRST, cell)
+        }
+        return list({re.sub(_TIME_OF_DAY, "", cell).strip() for cell in texts})
     if cells.dtype != pl.String:
         return []
-    cells = cells.filter(~cells.str.contains(_YEAR))
-    return cells.str.replace(_CLOCK_ON, "").str.strip_chars().unique().to_list()
+    cells = cells.filter(~cells.str.contains(_YEAR_FIRST))
+    return cells.str.replace(_TIME_OF_DAY, "").str.strip_chars().unique().to_list()
 
 
 def read_date(cell: object, order: str = "", latest: float = LATEST_DAY) -> float:
@@ -120,8 +128,9 @@ def read_date(cell: object, order: str = "", latest: float = LATEST_DAY) -> floa
         cell = datetime.combine(_EPOCH, cell, None) - _EPOCH
     if isinstance(cell, timedelta):
         return cell // timedelta(microseconds=1) / 1e6 / _DAY
-    parts = _MATCH_PARTS(cell) if isinstance(cell, str) and len(cell) < 60 else None
-    if parts is None:
+    if not isinstance(cell, str) or len(cell) >= 60:
+        return nan
+    if (parts := _MATCH_PARTS(_BASIC.sub(r"\1-\2-\3T\4:\5:\6", cell))) is None:
         return nan
     day = parts["day"] + (parts["year"] or "")
     days = _day_in_any_order(day, order, latest) if day or not parts["clock"] else 0
@@ -149,7 +158,7 @@ def read_dates(values: pl.Series, order: str = "", latest: float = LATEST_DAY) -
     """
     if values.dtype.is_temporal():
         return _typed_days(values), order
-    text = as_text(values)
+    text = as_text(values).str.replace(_BASIC.pattern, "${1}-${2}-${3}T${4}:${5}:${6}")
     if (stamps := _iso_stamps(text)) is not None:
         return _typed_days(stamps), order
     parts = _split(text)

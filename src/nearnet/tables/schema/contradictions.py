@@ -11,7 +11,7 @@ import polars as pl
 
 from nearnet.base.errors import NearnetError
 from nearnet.tables.cells import Cells, matching
-from nearnet.tables.parse.dates import ZONED, order_evidence, unordered_days
+from nearnet.tables.parse.dates import TIMED, ZONED, order_evidence, unordered_days
 from nearnet.tables.parse.numerals import DOUBTFUL, PADDED, proven_mark, read_number
 from nearnet.tables.phrases import quoted
 from nearnet.tables.schema.columns import Column
@@ -109,5 +109,5 @@ def zones(cells: Cells) -> set[str]:
     else:
         has_zone = {bool(one.tzinfo) for one in cells if isinstance(one, datetime) and one == one}
     has_zone |= {True} if matching(cells, ZONED) else set()
-    has_zone |= {False} if matching(cells, r"\d:\d\d", ZONED) else set()
+    has_zone |= {False} if matching(cells, TIMED, ZONED) else set()
     return {"utc" if one else "local" for one in has_zone}

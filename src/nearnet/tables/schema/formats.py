@@ -116,7 +116,7 @@ def _date_format(values: pl.Series, given: str) -> Column:
     is_midnight = (
         (values.dt.epoch("s") % 86_400 == 0).all()
         if values.dtype == pl.Datetime
-        else (not matching(values, r"\d:\d\d", r"[ T]00:00(:00)?([^:]|$)"))
+        else (not matching(values, dates.TIMED, r"[ T]00:?00(:?00)?([^:\d]|$)"))
     )
     stated = set() if is_midnight else zones(values)
     zone = stated.pop() if len(stated) == 1 else ""
