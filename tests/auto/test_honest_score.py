@@ -95,10 +95,10 @@ def test_a_column_filled_in_after_the_outcome_is_named_and_scored_without(train,
     caplog.set_level(logging.INFO, "nearnet")
     reasons = pl.Series(["price", "moved", "service"] * 200)
     is_filled = (pl.col("y") == 1) & (pl.int_range(600) % 7 > 0)
-    result = train(
-        churn().with_columns(why=pl.when(is_filled).then(reasons).otherwise(pl.lit(otherwise)))
-    )
+    why = pl.when(is_filled).then(reasons).otherwise(pl.lit(otherwise))
+    result = train(churn().with_columns(why=why, Gewicht=pl.format("{},5", pl.int_range(600) % 7)))
     assert result.leaks == ("why",)
+    assert caplog.text.count('reading "Gewicht" with a decimal comma') == 1
     assert 'of "1" and hardly any other row' in caplog.text
     assert result.other_scores['without "why"'].accuracy < 0.9 < result.evaluation.scores.accuracy
 

@@ -26,7 +26,7 @@ from nearnet.auto.holdout.suspects import Suspect
 from nearnet.auto.holdout.trials import LAST_ROWS, SHUFFLED_ROWS, Scored, SplittableRows, Trials
 from nearnet.auto.output.columns import AnswerColumns, identifiers
 from nearnet.auto.sources import LabelledTable, is_folder, open_labelled, working
-from nearnet.base.errors import NearnetError, notice
+from nearnet.base.errors import NearnetError, notice, without_notices
 from nearnet.base.files import scratch_beside
 from nearnet.base.sklearn_private import check_parameters
 from nearnet.base.types import Data
@@ -267,10 +267,11 @@ def _score(
         else:
             others[LAST_ROWS] = late.evaluation.scores
     if has_leaks:
-        fewer = open_rows(without := _dropping(model, list(leaks)))
-        fewer = fewer if is_by_time else fewer.unordered()
-        split = fewer.latest(by_time) or fewer.at_random()
-        others[f"without {listed(leaks)}"] = trials.score(without, fewer, split).evaluation.scores
+        with without_notices():
+            fewer = open_rows(without := _dropping(model, list(leaks)))
+            fewer = fewer if is_by_time else fewer.unordered()
+            trial = trials.score(without, fewer, fewer.latest(by_time) or fewer.at_random())
+        others[f"without {listed(leaks)}"] = trial.evaluation.scores
     return (rows, scored.in_runs(), others) if is_by_time else (shuffled, scored, others)
 
 

@@ -6,6 +6,9 @@ print it through `with_options`, wherever it was raised.
 
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 # The parameters whose option has another name.
 _OPTION_NAMES = {
@@ -14,6 +17,7 @@ _OPTION_NAMES = {
     "random_state": "seed",
     "sample_weight": "weight",
 }
+_is_silent = ContextVar("is_silent", default=False)
 
 
 class NearnetError(ValueError):
@@ -26,7 +30,18 @@ class NearnetWarning(UserWarning):
 
 def notice(message: str) -> None:
     """Say what was assumed or left out. The command line prints these on standard error."""
-    logging.getLogger("nearnet").info(message)
+    if not _is_silent.get():
+        logging.getLogger("nearnet").info(message)
+
+
+@contextmanager
+def without_notices() -> Iterator[None]:
+    """Drop the notices of work that repeats what the user has been told about."""
+    token = _is_silent.set(True)
+    try:
+        yield
+    finally:
+        _is_silent.reset(token)
 
 
 def with_options(message: str) -> str:
