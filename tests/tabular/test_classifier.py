@@ -1,4 +1,5 @@
 import pickle
+from copy import deepcopy
 from itertools import count
 
 import numpy as np
@@ -39,6 +40,13 @@ def test_each_model_learns_a_raw_table(kind):
     ensemble = model.fitted_.ensemble
     assert bool(ensemble.networks) == (kind != "knn")
     assert (ensemble.neighbours is None) == (kind == "mlp")
+
+
+def test_it_answers_as_shap_s_kernel_explainer_asks(model):
+    """shap copies the method, clears its model's column names, and passes arrays of objects."""
+    frame, predict = customers(5)[0], deepcopy(model.predict_proba)
+    predict.__self__.feature_names_in_ = None
+    assert np.array_equal(predict(frame.to_numpy()), model.predict_proba(frame))
 
 
 def test_the_model_depends_on_neither_the_frame_library_nor_the_threads(model):
