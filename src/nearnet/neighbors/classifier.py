@@ -57,12 +57,12 @@ class BaseClassifier(ClassifierMixin, VotingEstimator):
     def _hold(self, store: RowStore) -> None:
         super()._hold(store)
         # It is filled on first use, in place, since a reader must not rebind an attribute.
-        self._weighed: list[Array] = []
+        self._cached_class_weights: list[Array] = []
 
     def _class_weights(self) -> list[Array]:
-        if not self._weighed:
-            self._weighed[:] = self._classes.weights(self._store)
-        return self._weighed
+        if not self._cached_class_weights:
+            self._cached_class_weights[:] = self._classes.weights(self._store)
+        return self._cached_class_weights
 
     def predict(self, X: Data | None, *, among: Data | None = None) -> Array:
         """Return the class with the most votes. With `X=None`, each row is left out in turn.
@@ -70,12 +70,14 @@ class BaseClassifier(ClassifierMixin, VotingEstimator):
         With `among`, only the rows with those numbers vote.
         """
         model = self._fitted()
-        return model._labels(model._answer(X, among, "codes", model._no_codes, model._choose))
+        return model._labels(
+            model._answer(X, among, "codes", model._allocate_codes, model._write_codes)
+        )
 
     def predict_proba(self, X: Data | None, *, among: Data | None = None) -> Any:
         """Return each class's share of the vote; for several outputs, a list of such arrays."""
         model = self._fitted()
-        shares = model._answer(X, among, "shares", model._no_shares, model._share_out)
+        shares = model._answer(X, among, "shares", model._allocate_shares, model._write_shares)
         return shares if model._classes.is_2d else shares[0]
 
     def _labels(self, codes: list[Array]) -> Array:
@@ -83,18 +85,18 @@ class BaseClassifier(ClassifierMixin, VotingEstimator):
             return np.asarray(self.classes_).take(codes[0])
         return np.column_stack(list(map(np.take, self.classes_, codes)))
 
-    def _no_codes(self, count: int) -> list[Array]:
+    def _allocate_codes(self, count: int) -> list[Array]:
         return [np.empty(count, np.intp) for _ in self._classes.labels]
 
-    def _no_shares(self, count: int) -> list[Array]:
+    def _allocate_shares(self, count: int) -> list[Array]:
         return [np.zeros((count, len(labels))) for labels in self._classes.labels]
 
-    def _choose(self, vote: Vote) -> None:
+    def _write_codes(self, vote: Vote) -> None:
         counts, k, weights, results, rows, run = vote
         for one, class_weights, codes in zip(counts, self._class_weights(), results, strict=True):
             run(codes.put, rows, winners(one, np.array([k]), weights, class_weights, run=run))
 
-    def _share_out(self, vote: Vote) -> None:
+    def _write_shares(self, vote: Vote) -> None:
         counts, k, weights, results, rows, run = vote
         for one, class_weights, shares in zip(counts, self._class_weights(), results, strict=True):
             winners(one, np.array([k]), weights, class_weights, (shares, rows), run)

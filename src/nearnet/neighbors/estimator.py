@@ -1,4 +1,4 @@
-"""What every neighbour estimator shares: holding rows and searching them. It knows no task."""
+"""What every neighbour estimator shares: holding rows and searching them."""
 
 import warnings
 from copy import deepcopy
@@ -45,7 +45,7 @@ _NeighborsMixin: Any = neighbors_mixin()
 
 
 class NeighborsEstimator(_NeighborsMixin, MultiOutputMixin, BaseEstimator):
-    """A subclass has these parameters.
+    """The base of the neighbour estimators. Each has the parameters that are declared below.
 
     A method that changes the model works on a draft, which then replaces its state in one step.
     One that reads it takes a snapshot first. So any threads may call any methods at once.

@@ -1,7 +1,8 @@
 """Scoring each training row by its neighbours, without the rows that would give its target away.
 
-The rule is the one that `train` splits by. A row is left out with its duplicates, unless rows
-repeat by nature. Given groups, it is left out with its fold, which holds its whole group.
+The rule is the one that `train` splits by. A row is left out with its duplicates, unless the
+columns have so few values that rows repeat by chance. Given groups, it is left out with its fold,
+which holds its whole group.
 """
 
 from collections.abc import Callable
@@ -81,7 +82,7 @@ class LeaveOut:
                 consume_whole(Counted(batch.queries, slice(None), self._tally(batch, k)))
 
         searcher = self._segment.searcher(self._n_jobs, voting=True)
-        # The rows are their own queries, which finds one more. A lone row has none to spare.
+        # A search without queries finds one row more than it is asked for, if there are two.
         others = min(k, searcher.allowed_count - 1)
         searcher.search(None if others else self._segment.rows, Limit(others or 1), tally)
 

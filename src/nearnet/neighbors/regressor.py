@@ -84,13 +84,13 @@ class KNeighborsRegressor(RegressorMixin, VotingEstimator):
         With `among`, only the rows with those numbers count.
         """
         model = self._fitted()
-        return model._answer(X, among, "means", model._no_means, _average)[0]
+        return model._answer(X, among, "means", model._allocate_means, _write_means)[0]
 
-    def _no_means(self, count: int) -> list[Array]:
+    def _allocate_means(self, count: int) -> list[Array]:
         return [np.empty((count, *self._store.target_shape))]
 
 
-def _average(vote: Vote) -> None:
+def _write_means(vote: Vote) -> None:
     (counts,), k, weights, (result,), rows, run = vote
     means = averages(counts, np.array([k]), weights, run)
     run(result.__setitem__, rows, means.reshape(-1, *result.shape[1:]))

@@ -1,4 +1,7 @@
-"""Answering one row at a time, as a server does, with every array and kernel call made ready."""
+"""Answering one row at a time, as a server does.
+
+A *plan* is the usual search and vote, recorded once as kernel calls on preallocated arrays.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -27,12 +30,12 @@ class Vote(NamedTuple):
 
 Decide: TypeAlias = Callable[[Vote], None]
 
-# A plan saves a request about as much time as it spends on so many rows.
+# For each request, a plan saves about the time that planning takes for this many training rows.
 _ROWS_PER_REQUEST = 1000
 
 
 class Responders:
-    """Lends a plan to each caller in turn, and makes another when all are in use."""
+    """A pool of plans: each caller borrows one, and another is made when all are in use."""
 
     def __init__(self, store: RowStore) -> None:
         self._store, self._segments, self._requests = store, store.segments, 0

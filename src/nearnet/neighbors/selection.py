@@ -139,11 +139,13 @@ class KNeighborsClassifierCV(BaseClassifier):
         scorer, y = check_scoring(self, self.scoring), self._labels(columns)
         if row_weights is not None:
             scorer = partial(scorer, sample_weight=row_weights)
-        choices = (_LeftOut(self, batches, k, weights) for weights in weightings for k in ks)
+        choices = (
+            _LeaveOneOutClassifier(self, batches, k, weights) for weights in weightings for k in ks
+        )
         return np.array([scorer(choice, self.rows_, y) for choice in choices], float)
 
 
-class _LeftOut(ClassifierMixin, BaseEstimator):
+class _LeaveOneOutClassifier(ClassifierMixin, BaseEstimator):
     """What a scorer sees: a classifier whose answers are those with each row left out."""
 
     def __init__(
@@ -153,12 +155,12 @@ class _LeftOut(ClassifierMixin, BaseEstimator):
         self.classes_ = model.classes_
 
     def predict(self, X: Data) -> Array:
-        results = self.model._no_codes(self.model.n_samples_fit_)
+        results = self.model._allocate_codes(self.model.n_samples_fit_)
         self._fill([codes[:, np.newaxis] for codes in results], winners, np.array([self.k]))
         return self.model._labels(results)
 
     def predict_proba(self, X: Data) -> Any:
-        shares = self.model._no_shares(self.model.n_samples_fit_)
+        shares = self.model._allocate_shares(self.model.n_samples_fit_)
         self._fill(shares, vote, self.k)
         return shares if self.model.outputs_2d_ else shares[0]
 

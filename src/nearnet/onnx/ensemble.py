@@ -45,7 +45,7 @@ def regress(ensemble: Ensemble, task: Regression, features: Value, coverage: flo
     means, added = _blended(ensemble, features, within), _beyond(trend, features, within)
     sizes = _error_sizes(spread, task, within, means) + added.op("Abs") / 4
     means = (means + added).op("Clip", task.low, task.high)
-    ends = (means + sizes * score for score in spread.reach(coverage).tolist())
+    ends = (means + sizes * score for score in spread.quantiles(coverage).tolist())
     return [means, *(end.op("Clip", task.low, task.high) for end in ends)]
 
 

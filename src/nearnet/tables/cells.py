@@ -38,7 +38,7 @@ def as_lists(X: Data) -> tuple[tuple[Any, ...], Sequence[Sequence[Any]]] | None:
     if hasattr(X, "column_names"):
         return tuple(X.column_names), [column.to_pylist() for column in X.columns]
     if hasattr(X, "columns"):
-        # Where the columns differ in type, pandas gives a row sooner than a matrix.
+        # If the columns differ in type, pandas takes one row out faster than it makes a matrix.
         row = X.iloc[0] if rows == 1 else None
         cells = row.values[None] if row is not None and row.dtype == object else X.to_numpy(object)
         return tuple(X.columns.tolist()), cells.T.tolist()

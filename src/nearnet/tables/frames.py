@@ -196,7 +196,7 @@ def map_distinct(text: pl.Series, convert: Callable[[str], Any], dtype: type) ->
     return results.take(text.cast(pl.Enum(distinct)).to_physical().to_numpy())
 
 
-def spread_sample(values: pl.Series, size: int = 300) -> list[Any]:
+def even_sample(values: pl.Series, size: int = 300) -> list[Any]:
     """Return up to about `size` cells that are not null, from all along the column."""
     values = values.drop_nulls()
     return values.gather_every(max(1, len(values) // size)).to_list()

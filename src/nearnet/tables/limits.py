@@ -5,13 +5,13 @@ from nearnet.base.errors import NearnetError
 MOST_COLUMNS = 100_000
 MOST_CLASSES = 10_000
 MOST_ROWS, MOST_CELLS = 50_000_000, 1_000_000_000  # of a table that is held whole
-FREE_CELLS = 50_000_000  # that any sparse file may spread over
-MOST_SPARSITY = 100  # cells for each byte of it, beyond that
-FREE_SHEET_CELLS = 3_000_000  # likewise, for a worksheet; beyond that, one for each byte of it
+# A sparse file's dense table may have so many cells, or so many for each byte if that is more.
+FREE_CELLS, MOST_SPARSITY = 50_000_000, 100
+FREE_SHEET_CELLS = 3_000_000  # likewise for a worksheet, which may have one cell for each byte
 LONGEST_CELL = 1_000_000  # characters
 LONGEST_LINE = 64 * 2**20  # bytes
-FREE_EXPANSION = 256 * 2**20  # bytes that any compressed file may expand to
-MOST_EXPANSION = 100  # times its compressed size, beyond that
+# A compressed file may expand to so many bytes, or so many times its size if that is more.
+FREE_EXPANSION, MOST_EXPANSION = 256 * 2**20, 100
 
 
 def check_shape(rows: int, columns: int) -> None:

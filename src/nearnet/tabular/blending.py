@@ -1,4 +1,4 @@
-"""Fitting the `Blend` to what the members said of rows that they had not learned from."""
+"""Fitting the `Blend` to the members' answers for held-out rows."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,14 +15,14 @@ _LEAST_SHARE = 0.02
 
 
 def fit_blend(
-    dataset: Dataset, rows: Array, opinions: Sequence[Array], networks: int, has_neighbours: bool
+    dataset: Dataset, rows: Array, by_member: Sequence[Array], networks: int, has_neighbours: bool
 ) -> tuple[Blend, Array]:
     """Return the blend, and answers for each half of the rows from one fitted to the other.
 
-    `opinions` are the held-out answers of the bag, the neighbours and the others, where present.
+    `by_member` has the held-out answers of the bag, the neighbours and the others, where present.
     """
     task, prior = dataset.task, dataset.task.prior(dataset.targets, dataset.weights)
-    stacked, answers = np.stack(opinions), np.empty(opinions[0].shape)
+    stacked, answers = np.stack(by_member), np.empty(by_member[0].shape)
 
     def fit(part: Array) -> tuple[Array, Any]:
         weights = None if dataset.weights is None else dataset.weights[rows[part]]
@@ -52,7 +52,9 @@ def with_bag_favoured(blend: Blend) -> Blend:
     return _rescaled(blend, replace(blend, network_shares=blend.network_shares * _BAG_ODDS))
 
 
-def without_idle(blend: Blend, others: Sequence[Member]) -> tuple[Blend, tuple[Member, ...]]:
+def without_minor_members(
+    blend: Blend, others: Sequence[Member]
+) -> tuple[Blend, tuple[Member, ...]]:
     """Drop the further members that have almost no share."""
     largest = max([blend.network_shares.sum(), blend.neighbour_share, *blend.other_shares])
     kept = np.flatnonzero(blend.other_shares >= _LEAST_SHARE * largest)

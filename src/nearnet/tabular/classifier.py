@@ -48,7 +48,7 @@ class TableClassifier(ClassifierMixin, TableEstimator, ClassPredictor):
     text_model : str or path, optional
         A pretrained sentence encoder for the text: a Hugging Face name, or a folder.
     decimal, date_order, missing
-        How text is read: "." or ","; "dmy" or "mdy"; further marks of a missing value.
+        How text is read: "." or ","; "dmy", "mdy" or "ymd"; further marks of a missing value.
     random_state : int, RandomState or None, default=0
     n_jobs : int, optional
         Threads; by default, all. The model does not depend on it.

@@ -11,7 +11,7 @@ event.register("numba:compiler_lock", _compiling)
 
 
 def _now() -> float:
-    """Read a clock that stops while kernels compile, lest a first run leave no time to learn."""
+    """Read a clock that stops while kernels compile, so that a first run has time to learn."""
     return monotonic() - (float(_compiling.duration) if _compiling.done else 0)
 
 

@@ -97,7 +97,7 @@ class Ensemble:
         """Return the low and the high end for each row of a model of numbers."""
         assert self.spread is not None
         assert isinstance(self.task, Regression)
-        ends = answers[:, :1] + answers[:, 1:] * self.spread.reach(coverage)
+        ends = answers[:, :1] + answers[:, 1:] * self.spread.quantiles(coverage)
         return np.asarray(ends.clip(self.task.low, self.task.high))
 
     def _answers(self, features: Array, n_jobs: int | None, leave_out: bool) -> Array:
@@ -106,20 +106,17 @@ class Ensemble:
         if self.trend is None or self.spread is None or not isinstance(self.task, Regression):
             return self._blended(features, features, n_jobs, leave_out)
         within = self.trend.within(features)
-        means, added = (
-            self._blended(features, within, n_jobs, leave_out)[:, 0],
-            self.trend.beyond(features, within),
-        )
+        means = self._blended(features, within, n_jobs, leave_out)[:, 0]
+        added = self.trend.beyond(features, within)
         sizes = self.spread.sizes(self.task, within, means, thread_count(n_jobs))
         # A trend may not go on, so the further it is followed, the less sure is the answer.
-        return np.column_stack(
-            [(means + added).clip(self.task.low, self.task.high), sizes + abs(added) / 4]
-        )
+        sizes = sizes + abs(added) / 4
+        return np.column_stack([(means + added).clip(self.task.low, self.task.high), sizes])
 
     def _blended(
         self, features: Array, within: Array, n_jobs: int | None, leave_out: bool
     ) -> Array:
-        """The neighbours get the features uncut, lest a far row seem to equal the outermost one."""
+        """Only the neighbours get unclipped features, or a far row would equal the outermost."""
         task, blend = self.task, self.blend
         threads = thread_count(n_jobs) if len(features) > 1 else 1
         mixed, duplicates = np.zeros((len(features), task.outputs)), None

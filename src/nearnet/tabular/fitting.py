@@ -8,7 +8,7 @@ from nearnet.base.types import Array
 from nearnet.evaluation.splits import FOLDS, assign_folds, fingerprints, numbered, runs_of, units_of
 from nearnet.kernels.runtime.threads import blocks, parallel_map
 from nearnet.tables.encoders.encoding import Encoding, fit_encoding
-from nearnet.tabular.blending import fit_blend, with_bag_favoured, without_idle
+from nearnet.tabular.blending import fit_blend, with_bag_favoured, without_minor_members
 from nearnet.tabular.dataset import MIN_SHARED_ROWS, Dataset, Table
 from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.ensemble import Ensemble, Member
@@ -128,7 +128,7 @@ def fit_state(
     unseen = dataset.take(rows)
 
     # Each member's answers for the unseen rows: the bag's, the neighbours', then any others'.
-    opinions: list[Array] = []
+    by_member: list[Array] = []
     networks: tuple[Network, ...] = ()
     others: tuple[Member, ...] = ()
     neighbours, tuning, gain = None, Tuning(), 0.0
@@ -143,24 +143,24 @@ def fit_state(
             random=for_neighbours,
             threads=threads,
         )
-        points = _placed(table, encoding, dataset, space, threads)
+        points = _training_points(table, encoding, dataset, space, threads)
         neighbours = Neighbours(space, k, power, points)
-        tuning, opinions = Tuning(ks, scores), [votes]
+        tuning, by_member = Tuning(ks, scores), [votes]
     if has_networks:
         elsewhere = None if whole is None else whole.trainers(encoding, dataset)
         bag = train_bag(dataset, kinds, folds, deadline.part(0.9), for_networks, threads, elsewhere)
         networks, answers = calibrated(bag, unseen, threads)
         tuning = Tuning(tuning.k, tuning.k_score, *mean_curves(bag))
-        opinions.insert(0, answers)
+        by_member.insert(0, answers)
         gain = gain_from_averaging(bag, unseen) if isinstance(task, Regression) else 0.0
     if text and text.member and model != "knn":
-        others, opinions = (text.member,), [*opinions, text.member.from_scores(text.scores[rows])]
+        others, by_member = (text.member,), [*by_member, text.member.from_scores(text.scores[rows])]
     if isinstance(task, Regression) and model != "knn":
         for member, answers in fit_linear(dataset, rows, for_others):
-            others, opinions = (*others, member), [*opinions, answers]
+            others, by_member = (*others, member), [*by_member, answers]
 
-    blend, answers = fit_blend(dataset, rows, opinions, len(networks), neighbours is not None)
-    blend, others = without_idle(blend if text else with_bag_favoured(blend), others)
+    blend, answers = fit_blend(dataset, rows, by_member, len(networks), neighbours is not None)
+    blend, others = without_minor_members(blend if text else with_bag_favoured(blend), others)
     trend, spread = None, None
     if isinstance(task, Regression):
         means = answers[:, 0].clip(task.low, task.high)
@@ -200,7 +200,9 @@ def _with_other_rows(
     return np.concatenate([rows, others]), np.concatenate([answers, more])
 
 
-def _placed(table: Table, encoding: Encoding, dataset: Dataset, space: Space, threads: int) -> Rows:
+def _training_points(
+    table: Table, encoding: Encoding, dataset: Dataset, space: Space, threads: int
+) -> Rows:
     """Place the rows just as new ones will be, so that each is at distance 0 from itself.
 
     But a text keeps its out-of-fold scores, since those that it would get now repeat its target.

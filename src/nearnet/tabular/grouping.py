@@ -15,10 +15,10 @@ from nearnet.base.errors import notice
 from nearnet.base.types import Array, Data
 from nearnet.evaluation.leakage import FEWEST_ROWS, intraclass_correlation, order_matters
 from nearnet.evaluation.splits import FOLDS, fingerprints, linked, numbered, units_of
-from nearnet.tables.frames import as_frame, as_text, find_column, name_key
+from nearnet.tables.frames import as_frame, as_text, name_key
 from nearnet.tables.phrases import listed
 from nearnet.tables.schema.kinds import is_id_name
-from nearnet.tables.schema.schema import LeftOut, Names, Schema
+from nearnet.tables.schema.schema import LeftOut, Names, Schema, find_columns
 from nearnet.tabular.dataset import Table
 
 GROUPS_THE_ROWS = "groups the rows"
@@ -54,8 +54,7 @@ def with_groups(table: Table, X: Data, *kept: Names) -> Table:
     """
     names: list[str] = []
     groups = np.arange(len(table.targets))
-    wanted = ([given] if isinstance(given, str) else given for given in kept if given is not None)
-    features = {find_column(table.schema.names, name) for given in wanted for name in given}
+    features = {name for given in kept for name in find_columns(table.schema.names, given)}
     for one in sorted(_repeated_identifiers(table, X, features), key=lambda one: -one.correlation):
         joined = linked(groups, one.groups)
         # Identifiers that cross, as customers and products do, would link nearly every row.
@@ -123,7 +122,7 @@ def _groups_of(column: pl.Series) -> Array | None:
 
 
 def _identifies(table: Table, name: str, groups: Array, correlation: float) -> bool:
-    """Tell a patient, whose rows share their target, from a shop, whose rows only lean one way."""
+    """Tell a patient, whose rows share their target, from a shop, whose rows merely correlate."""
     if name in table.schema.identifiers:
         return table.schema.dropped[name] != "counts the rows"
     if _names_a_person(name):
@@ -199,9 +198,8 @@ def _sorted_by(table: Table) -> Array | None:
         steps = np.diff(values[~np.isnan(values)])
         is_sorted = steps.any() and (steps.min() >= 0 or steps.max() <= 0)
         if is_sorted and column.kind != "date" and not _COUNTER_NAME.search(column.name.lower()):
-            firsts = np.maximum.accumulate(
-                np.arange(len(values)) * (np.diff(values, prepend=0) != 0)
-            )
+            is_new = np.diff(values, prepend=0) != 0
+            firsts = np.maximum.accumulate(np.arange(len(values)) * is_new)
             found.append(numbered(firsts // _ROWS_IN_BLOCK))
     for column, codes in zip(table.schema.categorical, table.typed.codes.T, strict=True):
         changes = np.diff(codes, prepend=codes[0]) != 0

@@ -11,7 +11,7 @@ from nearnet.tabular.deadline import Deadline
 from nearnet.tabular.estimator import TableEstimator
 from nearnet.tabular.fitting import HeldOut, Whole
 from nearnet.tabular.predictor import NumberPredictor
-from nearnet.tabular.regression.totals import with_wild_targets_capped
+from nearnet.tabular.regression.totals import with_outliers_capped
 from nearnet.tabular.tasks.regression import Regression
 
 
@@ -56,7 +56,7 @@ class TableRegressor(RegressorMixin, TableEstimator, NumberPredictor):
         return table.task.fitted_to(table.targets, table.weights)
 
     def fit_table(self, table: Table, deadline: Deadline, whole: Whole | None = None) -> HeldOut:
-        return super().fit_table(with_wild_targets_capped(table), deadline, whole)
+        return super().fit_table(with_outliers_capped(table), deadline, whole)
 
     def score(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
         """Return R² on the rows that have a number, read as the training targets were."""

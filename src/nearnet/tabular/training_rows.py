@@ -15,8 +15,8 @@ from nearnet.tables.schema.schema import Typed
 _MOST_CELLS = 2**18  # of stored answers
 MOST_ANSWERS_WITH_TEXT = 2**22  # cells, since a model repeats a text's target so much more surely
 _ROWS_SAMPLED = 5000
-# How many training rows a new row would equal by chance, were the columns independent. From the
-# first up, an equal row proves nothing. From the second up, duplicates are taken to be chance too.
+# How many training rows a new row would equal by chance, were the columns independent. At
+# _OFTEN or more no row is recorded, and at _SOMETIMES or more no row that has duplicates.
 _OFTEN, _SOMETIMES = 0.25, 1e-3
 
 

@@ -12,7 +12,7 @@ from nearnet.neighbors.search.metrics import Metric
 from nearnet.neighbors.search.ranking import Found, Neighborhoods
 from nearnet.neighbors.search.searcher import Searcher
 from nearnet.neighbors.vote import averaging, counts, interpreting, sums, voting, weighting
-from nearnet.neighbors.vote.averaging import average, averages
+from nearnet.neighbors.vote.averaging import averages
 from nearnet.neighbors.vote.counts import merge_counts
 from nearnet.neighbors.vote.sums import Sums, split
 from nearnet.neighbors.vote.targets import Targets, without_own
@@ -21,6 +21,10 @@ from tests.neighbors import oracle
 
 EUCLIDEAN = Metric("euclidean")
 CLASSES = 30
+
+
+def average(neighbors, k, weights):
+    return averages(neighbors, np.array([k]), weights)[:, 0]
 
 
 @given(

@@ -209,3 +209,8 @@ def test_mixed_currencies_are_pointed_out():
 def test_codes_are_not_made_categories_in_silence(notices):
     assert decided(["01234", "90210"] * 9) == "category"
     assert '"x" with leading zeros, as categories' in notices()
+
+
+def test_an_array_of_positions_may_name_the_categories_of_an_array():
+    schema = Schema.decide(np.arange(60).reshape(20, 3) % 4, categorical=np.array([1, 3]))
+    assert [column.name for column in schema.categorical] == ["1", "3"]

@@ -86,9 +86,8 @@ class Classes:
         given = self.class_weight
         given = given if isinstance(given, list) else [given] * len(self.labels)
         if len(given) != len(self.labels):
-            raise NearnetError(
-                f"class_weight needs one entry for each of {len(self.labels)} outputs"
-            )
+            outputs = len(self.labels)
+            raise NearnetError(f"class_weight needs one entry for each of {outputs} outputs")
         return given
 
     def weights(self, store: RowStore) -> list[Array]:

@@ -1,7 +1,7 @@
 """The rows of a fitted model, as a list of segments that `add` and `remove` can change cheaply.
 
 Added rows make a new segment, and removed rows get tombstones. A search asks every segment and
-merges the answers, as it does for shards. Segments are merged in time, so that they stay few.
+merges the answers, as it does for shards. Segments are merged now and then, to keep them few.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -25,7 +25,7 @@ _TINY = 2**16
 # In nanoseconds, roughly: to search one more segment, for a call and for each query in it; and to
 # merge and index the rows, for each row and for each value in it.
 _CALL_COST, _QUERY_COST, _ROW_COST, _VALUE_COST = 100_000, 1500, 150, 4
-# Beyond so many values, the pause for a merge is felt, and one more segment is not.
+# A search never merges more values than this, since its caller would notice the pause.
 _MOST_MERGED_BY_SEARCH = 2**24
 _NEIGHBOURS_AT_ONCE = 2**20
 
@@ -53,7 +53,7 @@ class RowStore:
         return segments[0] if is_whole else merge_segments(segments)
 
     def whole(self) -> Segment:
-        """Return the same, and let it take the place of the segments and their indexes."""
+        """Return the live rows as one segment, and keep that in place of the others."""
         if (whole := self.merged()) is not self.segments[0]:
             self.segments = (whole,)
         return whole

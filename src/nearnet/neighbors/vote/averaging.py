@@ -12,11 +12,6 @@ from nearnet.neighbors.vote.sums import total
 from nearnet.neighbors.vote.weighting import Weights, row_weight, rows_within, weigh, weight_of
 
 
-def average(neighbors: NeighborCounts, k: int, weights: Weights) -> Array:
-    """Return the means, of shape (queries, outputs), for any k up to the searched one."""
-    return averages(neighbors, np.array([k]), weights)[:, 0]
-
-
 def averages(neighbors: NeighborCounts, ks: Array, weights: Weights, run: Run = at_once) -> Array:
     """Return the means at each of the ascending `ks`, of shape (queries, ks, outputs)."""
     if callable(weights) and len(ks) > 1:

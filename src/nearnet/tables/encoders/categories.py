@@ -49,15 +49,15 @@ class CategoryEncoder(Encoder):
         counts = [np.bincount(own, minlength=size) for own, size in zip(slots, sizes, strict=True)]
         levels = np.array([np.count_nonzero(count) for count in counts], int)
         most = _indicator_limit(levels, len(codes))
-        is_crowded = levels > max(most, _LEVELS_ALWAYS_ONE_HOT)
-        kept = np.where(is_crowded, most, levels)
+        has_many_levels = levels > max(most, _LEVELS_ALWAYS_ONE_HOT)
+        kept = np.where(has_many_levels, most, levels)
         tables = [_one_hot(count, own) for count, own in zip(counts, kept, strict=True)]
         out_of_fold = {}
-        if supervision is not None and is_crowded.any():
-            width = max(1, _MOST_FEATURES // is_crowded.sum())
+        if supervision is not None and has_many_levels.any():
+            width = max(1, _MOST_FEATURES // has_many_levels.sum())
             targets = _standardised(supervision.targets[:, :width], supervision.weights)
             supervision = supervision._replace(targets=targets)
-            for place in np.flatnonzero(is_crowded).tolist():
+            for place in np.flatnonzero(has_many_levels).tolist():
                 means, out_of_fold[place] = _mean_targets(slots[place], sizes[place], supervision)
                 tables[place] = np.hstack([tables[place], means])
         return cls(tuple(tables)), out_of_fold

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 from nearnet.base.types import Array
 from nearnet.tables.schema.schema import Typed
 
-# A value in an ONNX graph: a `nearnet.onnx.graph.Value`, which this floor may not import. Encoders
+# A value in an ONNX graph: a `nearnet.onnx.graph.Value`, which `tables` may not import. Encoders
 # use its arithmetic, `op`, `take`, `choose` and `graph.constant`, each of which adds a node.
 Tensor: TypeAlias = Any
 

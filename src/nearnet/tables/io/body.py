@@ -47,7 +47,7 @@ def data_rows(
         skipped.update({name: int(rows.sum()) for name, rows in others.items()})
         if not (rows := np.any(list(others.values()), axis=0)).any():
             return frame
-        # The blank lines of double-spaced text hold no row's place.
+        # At predict a skipped row keeps its line, unless it is the spacing of double-spaced text.
         if options.predicting and not (len(rows) > 4 and (rows[::2].all() or rows[1::2].all())):
             skipped.pop("empty row")
             return pl.DataFrame([one.scatter(np.flatnonzero(rows), None) for one in frame.clone()])
@@ -134,7 +134,7 @@ def _is_subtotal(frame: pl.DataFrame) -> Array:
     worded = [one for one in texts if not all(map(is_value, _filled(one.head(5))))]
     if worded and all(column.has_nulls() for column in worded):
         wordless = _is_empty(pl.DataFrame(worded)) & ~_is_empty(frame)
-        # With no word to go by, every number must be a sum, in every run but a grand total's.
+        # A row with no label must hold only sums. A grand total's run has no other rows.
         runs = [run for run in _runs(frame, wordless, skipped=found) if run.height > 1]
         sums = (_adds_up(one, 3) for run in runs for one in run if one[-1] is not None)
         found |= wordless & (len(runs) >= max(1, min(wordless.sum(), 5) - 1) and all(sums))

@@ -87,7 +87,7 @@ def _uncommented(words: list[str], width: int) -> list[str]:
 
 
 class _Parser:
-    """Turns one file's blocks into frames. `line` counts the lines that are behind it."""
+    """Turns one file's blocks into frames. `line` counts the lines read so far."""
 
     def __init__(self, head: list[bytes], skipped: int, options: Options) -> None:
         self.separator = options.separator or find_separator(head)
@@ -104,9 +104,9 @@ class _Parser:
         self.layout = layout = find_layout(rows, width, options)
         self.line = skipped + (numbered[layout.start - 1][1] if layout.start else 0)
         self.width = len(layout.names)
-        self.least = len(layout.header) if layout.header else width
-        while layout.header and self.least > 1 and not layout.header[self.least - 1]:
-            self.least -= 1
+        self.fewest_cells = len(layout.header) if layout.header else width
+        while layout.header and self.fewest_cells > 1 and not layout.header[self.fewest_cells - 1]:
+            self.fewest_cells -= 1
         body = [row for row in rows[layout.start :] if len(row) == self.width]
         cells = (cell for row in body[:20] for cell in row[:200])
         self.mark = options.decimal or proven_mark(cells) or "." * (self.separator == ",")
@@ -125,9 +125,8 @@ class _Parser:
         if unfinished:
             raise NearnetError(f"line {self.line + 1:,} opens a quote that is never closed")
         if self.notes:
-            notice(
-                f"skipped {counted(len(self.notes), 'line')} of notes, from line {self.notes[0]}"
-            )
+            lines = counted(len(self.notes), "line")
+            notice(f"skipped {lines} of notes, from line {self.notes[0]}")
 
     def _read_ahead(self, blocks: Iterable[bytes]) -> Iterator[tuple[bytes, pl.DataFrame | None]]:
         """Work on the next blocks early, so that one's checks overlap with another's parsing."""
@@ -204,9 +203,9 @@ class _Parser:
         filled = [cell for cell in row if cell]
         if self.separator == "\t" and len(filled) == self.width:
             return filled
-        if len(row) >= self.least and not "".join(row[self.width :][:1]).strip():
+        if len(row) >= self.fewest_cells and not "".join(row[self.width :][:1]).strip():
             return row[: self.width] + [""] * (self.width - len(row))
-        if len(row) < self.least:
+        if len(row) < self.fewest_cells:
             cause = f"it ends before column {quoted(self.layout.names[len(row)])}"
         else:
             cause = f"a cell that holds {quoted(self.separator)} needs quotes around it"

@@ -14,6 +14,7 @@ from nearnet.tables.io.options import BATCH_CELLS, Options
 from nearnet.tables.limits import check_shape
 from nearnet.tables.phrases import listed
 
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _EXPORT = "write its current rows to a folder of plain Parquet files"
 
 
@@ -80,15 +81,11 @@ def read_parquet(path: Path, options: Options) -> Iterator[pl.DataFrame]:
     names: list[str] = []
     for file in parquet_files(path) if path.is_dir() else [path]:
         parts = file.relative_to(options.folder or path).parts[:-1]
-        keys = dict(unquote(part).split("=", 1) for part in parts if "=" in part)
+        pairs = (unquote(part).split("=", 1) for part in parts if "=" in part)
+        keys = {key: None if value == _HIVE_NULL else value for key, value in pairs}
         for frame in _parquet_batches(file, options.batch_cells or BATCH_CELLS):
-            frame = frame.with_columns(
-                pl.lit(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pl.String).alias(
-                    key
-                )
-                for key, value in keys.items()
-                if key not in frame.columns
-            )
+            added = (key for key in keys if key not in frame.columns)
+            frame = frame.with_columns(pl.lit(keys[key], pl.String).alias(key) for key in added)
             names = names or frame.columns
             if odd := sorted(set(names) ^ set(frame.columns)):
                 raise NearnetError(f"{file.name} and the first file differ in {listed(odd)}")

@@ -98,17 +98,13 @@ def read_cells(source: Source, options: Options) -> pl.DataFrame:
 def stack(frames: list[pl.DataFrame]) -> pl.DataFrame:
     if len(frames) == 1:
         return frames[0]
-    # A column that is empty in one batch has no type there, and must not turn numbers into text.
-    typed = [
-        pl.DataFrame(
-            [
-                one if one.count() else one.clear().cast(pl.Null).extend_constant(None, len(one))
-                for one in frame
-            ]
-        )
-        for frame in frames
-    ]
+    typed = [pl.DataFrame(list(map(_untyped_if_empty, frame))) for frame in frames]
     return pl.concat(typed, how="diagonal_relaxed", rechunk=False)
+
+
+def _untyped_if_empty(one: pl.Series) -> pl.Series:
+    """A column that is empty in one batch must not turn the other batches' numbers into text."""
+    return one if one.count() else one.clear().cast(pl.Null).extend_constant(None, len(one))
 
 
 def read_batches(source: Source, options: Options, whole: bool = False) -> Iterator[pl.DataFrame]:

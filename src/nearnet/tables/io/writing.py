@@ -44,7 +44,7 @@ def write_batches(frames: Iterable[pl.DataFrame], path: str | PathLike[str] | No
         (gzip.open if name.endswith(".gz") else open)(scratch, "wb") as file,
     ):
         if suffix in (".parquet", ".pq"):
-            _write_parquet(_one_schema(frames), file)
+            _write_parquet(frames, file)
         elif suffix == ".xlsx":
             file.write(workbook(frames))
         elif suffix in (".jsonl", ".ndjson") or not scratch.is_file():
@@ -57,7 +57,7 @@ def write_batches(frames: Iterable[pl.DataFrame], path: str | PathLike[str] | No
 def write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
     """Like `write_batches`, whatever the file is called."""
     with replacing(path) as scratch, scratch.open("wb") as file:
-        _write_parquet(_one_schema(frames), file)
+        _write_parquet(frames, file)
 
 
 def names_a_file(path: str | PathLike[str]) -> bool:
@@ -69,7 +69,7 @@ def names_a_file(path: str | PathLike[str]) -> bool:
 
 
 def _for_terminal(frame: pl.DataFrame) -> pl.DataFrame:
-    """Blot out the characters that a terminal would obey."""
+    """Replace the control characters, which a terminal would obey."""
     frame = frame.with_columns(pl.col(pl.String).str.replace_all(_CONTROL, "\ufffd"))
     frame.columns = [name if name.isprintable() else ascii(name)[1:-1] for name in frame.columns]
     return frame
@@ -78,14 +78,14 @@ def _for_terminal(frame: pl.DataFrame) -> pl.DataFrame:
 def _for_spreadsheet(frame: pl.DataFrame) -> pl.DataFrame:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
 
-    def defused(text: pl.Series) -> pl.Series:
+    def escaped(text: pl.Series) -> pl.Series:
         if not (is_formula := text.str.contains(_FORMULA)).any():
             return text
         return ("'" + text).zip_with((is_formula & ~text.str.contains(_NUMBER)), text)
 
     texts = frame.cast({pl.Categorical: pl.String, pl.Enum: pl.String})
-    columns = [defused(one) if one.dtype == pl.String else one for one in texts]
-    names = distinct_names(defused(pl.Series(frame.columns)))
+    columns = [escaped(one) if one.dtype == pl.String else one for one in texts]
+    names = distinct_names(escaped(pl.Series(frame.columns)))
     return pl.DataFrame(dict(zip(names, columns, strict=True)))
 
 
@@ -127,9 +127,10 @@ def _one_schema(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield alike
 
 
-def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[Any] | gzip.GzipFile) -> None:
+def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[Any] | gzip.GzipFile) -> None:
     from pyarrow import parquet
 
+    frames = _one_schema(frames)
     first = next(frames).to_arrow()
     words = [field.name for field in first.schema if field.type != "double"]
     with parquet.ParquetWriter(file, first.schema, use_dictionary=words) as writer:

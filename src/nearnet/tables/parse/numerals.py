@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from nearnet.base.types import Array
-from nearnet.tables.frames import map_distinct, spread_sample
+from nearnet.tables.frames import even_sample, map_distinct
 from nearnet.tables.parse.spelling import is_missing, tidy
 
 # Whole numbers with a leading zero, or too long for a float, are codes and not amounts.
@@ -17,7 +17,7 @@ CODE = r"^\s*(0[0-9]+|-?[0-9]{16,})\s*$"
 
 # One point or comma before three digits may be a decimal mark, or may separate thousands.
 DOUBTFUL = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}(?:[^\d.,eE][^\d.,]*[23]?)?$"
-# The reader writes 5,126 as 5,1260 where only a file's semicolons speak for the decimal comma.
+# In a file separated by semicolons, the reader pads 5,126 to 5,1260, which reads one way.
 PADDED = r"^-?[1-9]\d{0,2},\d{3}0(?:\D|$)"
 
 _CURRENCY = (
@@ -39,7 +39,7 @@ _UNITS: tuple[dict[str, float], ...] = (
 )
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _MULTIPLIERS = {"k": 1e3, "m": 1e6, "mn": 1e6, "million": 1e6, "b": 1e9, "bn": 1e9, "billion": 1e9}
-_DRESSED = re.compile(
+_FORMATTED = re.compile(
     rf"(?P<sign>[+-]?) ?(?:{_CURRENCY} ?)?(?P<inner_sign>[-(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,]|[ '\u2019](?=\d{3}(?!\d)))*(?:[eE][+-]?\d+)?)"
     rf"(?P<late_sign>[-)]?) ?(?:{_CURRENCY}|(?P<unit>%|(?:°|[^\W\d_])(?:[^\W\d_]|/){{0,9}}[23]?))?"
@@ -57,13 +57,13 @@ def is_blank(cell: str) -> bool:
     return is_missing(cell) or _NO_NUMBER.fullmatch(tidy(cell).lower()) is not None
 
 
-def _undress(cell: str) -> tuple[float, str, str] | None:
+def _split_number(cell: str) -> tuple[float, str, str] | None:
     """Split a cell into its sign (times 1,000 in $5k), its digits and marks, and its unit."""
     cell = tidy(cell).replace("\u2212", "-").replace("\u2013", "-")
     cell = cell.removeprefix("'")  # which spreadsheets put before text
     if cell.startswith("(") and cell.endswith(")"):
         cell = "-" + cell[1:-1]
-    parts = _DRESSED.fullmatch(cell)
+    parts = _FORMATTED.fullmatch(cell)
     if parts is None:
         return None
     signs = parts["sign"] + parts["inner_sign"] + parts["late_sign"]
@@ -83,7 +83,7 @@ def read_number(cell: str, mark: str = ".", unit: str = "") -> float:
     >>> read_number("$1,234"), read_number("1,234", ","), read_number("(1,5)"), read_number("5%")
     (1234.0, 1.234, -1.5, 0.05)
     """
-    if parts := _undress(cell):
+    if parts := _split_number(cell):
         sign, digits, own_unit = parts
         for decimal in (mark, _OTHER_MARK[mark]):
             if _DIGITS[decimal].fullmatch(digits):
@@ -114,7 +114,7 @@ def cast_numbers(text: pl.Series, mark: str = ".") -> Array:
 
 
 def cast_amounts(text: pl.Series, mark: str, sign: str) -> Array:
-    """Read the commonest dressed numbers, such as $1,234.50, 12% or 5 kg, at Polars' speed."""
+    """Read the commonest formatted numbers, such as $1,234.50, 12% or 5 kg, at Polars' speed."""
     digits = rf"([1-9][0-9]{{0,2}}([{_OTHER_MARK[mark]}][0-9]{{3}})+|[0-9]+)([{mark}][0-9]+)?"
     escaped = re.escape(sign)
     before = f"({escaped})? ?" if re.fullmatch(_CURRENCY, sign) else ""
@@ -139,7 +139,7 @@ def proven_mark(cells: Iterable[str]) -> str:
     (',', '')
     """
     votes: Counter[str] = Counter()
-    for parts in filter(None, map(_undress, cells)):
+    for parts in filter(None, map(_split_number, cells)):
         fitting = [mark for mark, digits in _DIGITS.items() if digits.fullmatch(parts[1])]
         if len(fitting) == 1:
             votes[fitting[0]] += 1
@@ -159,7 +159,7 @@ def table_mark(columns: Iterable[pl.Series]) -> str:
 
 def marked_cells(text: pl.Series, size: int = 50) -> list[str]:
     """Return a sample of the cells that have a point or a comma before a digit."""
-    cells = text.to_list() if len(text) <= size else spread_sample(text, 20 * size)
+    cells = text.to_list() if len(text) <= size else even_sample(text, 20 * size)
     return [cell for cell in cells if cell and re.search(r"[.,]\d", cell)][:size]
 
 
@@ -188,7 +188,7 @@ def is_unit(word: str) -> bool:
 
 
 def units_of(cells: Iterable[str]) -> list[str]:
-    return [parts[2].lower() for parts in map(_undress, cells) if parts and parts[2] != "%"]
+    return [parts[2].lower() for parts in map(_split_number, cells) if parts and parts[2] != "%"]
 
 
 def symbol(cell: str) -> str:

@@ -91,7 +91,7 @@ def find_levels(text: pl.Series, literal: Collection[str] | bool = ()) -> tuple[
 
 
 def _are_short_codes(keys: Collection[str]) -> bool:
-    """Say whether NA would be at home among these, as Namibia or North America."""
+    """Say whether these are codes, among which NA may mean Namibia or North America."""
     codes = [bool(re.fullmatch("[A-Z]{2,4}", key)) and key not in _CAPITAL_WORDS for key in keys]
     return 2 * sum(codes) > len(codes) or any(key.upper() in _REGIONS for key in keys)
 
@@ -113,15 +113,15 @@ def _are_answers(words: Collection[str]) -> bool:
     return len(set(initials)) == len(initials) and len({TRUTHS[word] for word in words}) == 2
 
 
-def rough(level: str) -> str:
-    """Return a form that levels share if one may be a slip for the other."""
+def loose_spelling(level: str) -> str:
+    """Return the spelling without case, or punctuation at its ends, to find likely typos."""
     return spelling(level).casefold().strip(".!'\" ")
 
 
 def mention_lookalikes(levels: Iterable[str], name: str) -> None:
     alike: dict[str, list[str]] = {}
     for level in levels:
-        alike.setdefault(rough(level), []).append(level)
+        alike.setdefault(loose_spelling(level), []).append(level)
     if groups := [listed(group) for group in alike.values() if len(group) > 1]:
         notice(f"{name} has values that look alike but are kept apart: {'; '.join(groups[:5])}")
 

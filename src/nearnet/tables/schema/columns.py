@@ -41,8 +41,8 @@ class Column:
     `format` is the decimal mark of numbers, or an order such as "dmy". `levels` are a category's
     values, commonest first; in other columns, words that training took for missing. `low` and
     `high` are the extremes. `symbols` are the currency and percent signs that came with numbers.
-    `typical` is the geometric mean of the sizes other than 0, and `spread`
-    their standard deviation in powers of ten. `missing` is a share of the rows.
+    `typical` is the geometric mean of the absolute values other than 0, and `spread` their standard
+    deviation in powers of ten. `missing` is the share of rows that have no value.
 
     `assumed` is what no cell proved: the role of "," or ".", or the "order" of day and month.
     `zone` says whether times stated theirs. `latest` is the last day for years of two digits. With
@@ -74,6 +74,11 @@ class Column:
         """Say what the column holds, as "numbers in kg"."""
         unit = self.unit or " or ".join(self.symbols)
         return f"{self.kind}s in {unit}" if unit else f"{self.kind}s"
+
+    @property
+    def marks(self) -> tuple[str, str]:
+        """The decimal mark, and the other mark, which separates thousands."""
+        return (",", ".") if self.format == "," else (".", ",")
 
     @property
     def missing_numbers(self) -> Array:
@@ -114,6 +119,7 @@ class Column:
         return self.kind != "date" and "%" not in self.symbols
 
     def _of_bare(self, numbers: Any) -> Any:
+        """Read plain numbers in a column of dates or of percentages."""
         if self.kind == "date":
             # A spreadsheet's serial numbers are dates, if that puts them within 30 years of ours.
             days = numbers - dates.SPREADSHEET_EPOCH
@@ -128,19 +134,19 @@ class Column:
         if self.kind == "date":
             days = dates.read_date(cell, self.format or order, self.latest)
             return float(self._of_bare(plain_number(cell))) if isnan(days) else days
-        mark, other = (",", ".") if self.format == "," else (".", ",")
+        mark, other = self.marks
         number = self.read_text(cell, mark)
         if self._is_far(number):
             # Among numbers around 2, the cell 1,875 has a decimal comma whatever training had.
             rival = self.read_text(cell, other)
-            if abs(rival) > 0 and self._oddity(rival) + 1 < self._oddity(number):
+            if abs(rival) > 0 and self._log_distance(rival) + 1 < self._log_distance(number):
                 return rival
         return number
 
     def _is_far(self, numbers: Any) -> Any:
         return (abs(numbers) > 30 * max(self.high, -self.low)) & (self.low < self.high)
 
-    def _oddity(self, number: float) -> float:
+    def _log_distance(self, number: float) -> float:
         return abs(log10(abs(number)) - log10(self.typical))
 
     def read_text(self, cell: str, mark: str) -> float:
@@ -176,7 +182,7 @@ class Column:
             unsure = np.isnan(numbers) & (text.dtype == pl.String)
         else:
             # Polars reads the plain cells, and `_of_text` the others.
-            text, mark = as_text(text), "," if self.format == "," else "."
+            text, mark = as_text(text), self.marks[0]
             numbers = cast_numbers(text, mark)
             if self.kind == "boolean" or "%" in self.symbols:
                 numbers[:] = nan

@@ -1,7 +1,7 @@
 """Refusing new rows that prove a format which training did not use.
 
-A cell is read from the model's memory alone, never by the rows around it. Where those rows show
-that this reading is wrong, they can only stop the job.
+A cell is read in the format that training recorded, whatever the rows around it hold. If those rows
+prove that format wrong, the result is an error and never a different reading.
 """
 
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ def refuse_contradictions(columns: Sequence[Column], table: Sequence[Cells]) -> 
         elif column.kind == "number":
             _check_percentages(column, cells)
             if some := matching(cells, DOUBTFUL):
-                doubtful.append((column, cells, some))
+                doubtful.append((column, some))
             if matching(cells, PADDED) and (odd := matching(cells, r",\d{3}[.,]\d")):
                 raise NearnetError(
                     f"column {quoted(column.name)} holds {quoted(odd[0])}, though semicolons go "
@@ -42,7 +42,7 @@ def refuse_contradictions(columns: Sequence[Column], table: Sequence[Cells]) -> 
             marks[column.name] = proven_mark(matching(cells, r"[.,]\d", DOUBTFUL)[:50])
     # A mark that training never met means that the whole file was saved another way.
     others = set(marks.values()) - {column.format or "." for column in columns} - {""}
-    for column, _, some in doubtful:
+    for column, some in doubtful:
         mark = marks[column.name] or min(others, default="")
         for cell in some if mark else ():
             ours, proven = abs(column.value(cell)), abs(column.read_text(cell, mark))
@@ -55,7 +55,7 @@ def refuse_contradictions(columns: Sequence[Column], table: Sequence[Cells]) -> 
 
 
 def _check_assumed_mark(column: Column, cells: Cells) -> None:
-    ours, other = (",", ".") if column.format == "," else (".", ",")
+    ours, other = column.marks
     for cell in matching(cells, rf"[{column.assumed}]\d", DOUBTFUL):
         if proven_mark([cell]) == other:
             raise NearnetError(

@@ -14,12 +14,12 @@ from nearnet.tables.parse.spelling import MISSING
 from nearnet.tables.phrases import counted, listed, quoted
 from nearnet.tables.schema.columns import Column
 from nearnet.tables.schema.kinds import unreadable_message
-from nearnet.tables.schema.replaying import Strange
+from nearnet.tables.schema.replaying import Unrecognised
 
 ROWS_SAMPLED = 1000  # of each batch, for ranges and missing rates
 
 
-class Usual:
+class TrainingSummary:
     """What training saw, as arrays with an entry for each numeric column."""
 
     def __init__(self, numeric: Sequence[Column], categorical: Sequence[Column]) -> None:
@@ -38,25 +38,29 @@ class Drift:
     """Counts, pooled over the batches of one table."""
 
     def __init__(self) -> None:
-        self.usual: Usual | None = None
+        self.usual: TrainingSummary | None = None
         self.named: set[str] = set()  # the columns that `report` has warned of
         self.rows = self.sampled = 0
         self.sums: dict[str, Array] = {}
-        self.strange: Counter[Column] = Counter()
+        self.unrecognised: Counter[Column] = Counter()
         self.examples: dict[Column, tuple[int, list[str]]] = {}
 
     def count(
-        self, usual: Usual, strange: dict[Column, Strange], numbers: Array, codes: Array
+        self,
+        usual: TrainingSummary,
+        unrecognised: dict[Column, Unrecognised],
+        numbers: Array,
+        codes: Array,
     ) -> None:
         """Add a batch. Raise if a column of numbers or dates mostly cannot be read."""
         if usual is not self.usual:
             self.report()
             self.usual = usual
-        for column, (count, first, words) in strange.items():
+        for column, (count, first, words) in unrecognised.items():
             self.examples.setdefault(column, (self.rows + first + 1, words))
-            self.strange[column] += count
+            self.unrecognised[column] += count
         self.rows += len(numbers)
-        for column, count in self.strange.items():
+        for column, count in self.unrecognised.items():
             if column.kind in ("number", "date") and 2 * count > self.rows:
                 row, words = self.examples[column]
                 raise NearnetError(
@@ -68,15 +72,15 @@ class Drift:
         self._count_sample(usual, numbers[::step], codes[::step])
 
     def add(self, later: "Drift") -> None:
-        """Take in what was counted apart, of the rows that follow these."""
+        """Add the counts of later rows, which were kept separately."""
         self.usual = self.usual or later.usual
         for column, (row, words) in later.examples.items():
             self.examples.setdefault(column, (self.rows + row, words))
         self.rows, self.sampled = self.rows + later.rows, self.sampled + later.sampled
         self.sums |= {name: self.sums.get(name, 0) + part for name, part in later.sums.items()}
-        self.strange += later.strange
+        self.unrecognised += later.unrecognised
 
-    def _count_sample(self, usual: Usual, numbers: Array, codes: Array) -> None:
+    def _count_sample(self, usual: TrainingSummary, numbers: Array, codes: Array) -> None:
         sizes = np.abs(numbers)
         sized = sizes > 0
         self.sampled += len(numbers)
@@ -92,12 +96,12 @@ class Drift:
         """Give the warnings and notices, and start afresh."""
         messages = list(self._warnings(self.usual)) if self.usual and self.sampled else []
         self.rows = self.sampled = 0
-        self.sums, self.strange, self.examples = {}, Counter(), {}
+        self.sums, self.unrecognised, self.examples = {}, Counter(), {}
         for message in messages:
             warnings.warn(message, NearnetWarning, stacklevel=2)
 
-    def _warnings(self, usual: Usual) -> Iterator[str]:
-        for column, count in self.strange.items():
+    def _warnings(self, usual: TrainingSummary) -> Iterator[str]:
+        for column, count in self.unrecognised.items():
             row, words = self.examples[column]
             if column.kind in ("number", "date"):
                 yield f"{unreadable_message(column, count, words)} (first in row {row:,})"

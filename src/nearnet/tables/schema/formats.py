@@ -9,7 +9,7 @@ import polars as pl
 
 from nearnet.base.errors import notice
 from nearnet.tables.cells import matching
-from nearnet.tables.frames import as_text, spread_sample
+from nearnet.tables.frames import as_text, even_sample
 from nearnet.tables.parse import dates
 from nearnet.tables.parse.numerals import (
     CODE,
@@ -59,7 +59,7 @@ def find_format(
 
 
 def _sample(text: pl.Series) -> list[str]:
-    cells = [cell for cell in dict.fromkeys(spread_sample(text)) if not is_blank(cell)]
+    cells = [cell for cell in dict.fromkeys(even_sample(text)) if not is_blank(cell)]
     rare = () if cells else text.drop_nulls().unique().sort().head(300)
     return cells or [cell for cell in rare if not is_blank(cell)]
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from nearnet.base.errors import NearnetError, NearnetWarning, notice
 from nearnet.base.types import Array
-from nearnet.tables.frames import as_text, spread_sample
+from nearnet.tables.frames import as_text, even_sample
 from nearnet.tables.parse.numerals import is_blank, is_unit, units_of
 from nearnet.tables.parse.spelling import MISSING, find_levels, mention_lookalikes
 from nearnet.tables.phrases import counted, listed, quoted
@@ -109,7 +109,7 @@ def _decide_numeric(
 
 def _refuse_mixed_units(text: pl.Series) -> None:
     """Amounts in units that do not convert would otherwise pass for identifiers."""
-    cells = [cell for cell in spread_sample(as_text(text)) if not is_blank(cell)]
+    cells = [cell for cell in even_sample(as_text(text)) if not is_blank(cell)]
     units = units_of(cell for cell in cells if re.search(r"\d[ °]", cell))
     if len(units) > 0.9 * len(cells) and 1 < len(set(units)) <= 3 and any(map(is_unit, units)):
         raise NearnetError(
@@ -133,7 +133,7 @@ def unreadable_message(column: Column, count: int, words: Iterable[str]) -> str:
 
 
 def _are_stray_words(words: Counter[str], numbers: Array) -> bool:
-    """Tell slips among numbers ("ca. 12", "refused") from a scale such as 0, 1, 2, 3+."""
+    """Tell typing slips among numbers ("ca. 12", "refused") from a scale such as 0, 1, 2, 3+."""
     present, count = numbers[~np.isnan(numbers)], words.total()
     distinct = len(np.unique(present))
     if distinct <= min(FEW_LEVELS, len(present) / 2):
@@ -192,22 +192,22 @@ def _decide_category(text: pl.Series, keep: bool, literal: bool = False) -> Colu
 
 
 def _as_unique_text(text: pl.Series) -> LeftOut:
-    cells = [cell for cell in spread_sample(text) if cell] or [""]
+    cells = [cell for cell in even_sample(text) if cell] or [""]
     if fmean(len(cell.split()) for cell in cells) > 5 or fmean(map(len, cells)) > 130:
         return LeftOut(text.name, "free text")
     return LeftOut(text.name, "an identifier", identifier=True)
 
 
 def summarise(
-    column: Column, numbers: Array, keep: bool, min_rows: int, typed_in: bool = True
+    column: Column, numbers: Array, keep: bool, min_rows: int, has_placeholders: bool = True
 ) -> Column | LeftOut:
-    """Record the range and the missing rate. Only `typed_in` numbers have placeholders."""
+    """Record the range and the missing rate. With `has_placeholders`, -999 may mean missing."""
     finite = np.isfinite(numbers)
     present = numbers if finite.all() else numbers[finite]
     if len(present) == 0:
         return LeftOut(column.name, "empty")
     low, high = float(present.min()), float(present.max())
-    placeholders = column.kind == "number" and typed_in and not keep
+    placeholders = column.kind == "number" and has_placeholders and not keep
     if placeholders and (low in PLACEHOLDERS or high in PLACEHOLDERS):
         rest = present[~np.isin(present, PLACEHOLDERS)]
         if len(rest) and (is_odd := is_placeholder(present, rest.min(), rest.max())).any():

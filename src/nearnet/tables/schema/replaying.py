@@ -15,7 +15,7 @@ from nearnet.tables.schema.columns import Column, is_placeholder
 from nearnet.tables.schema.retyping import blank_marks
 
 
-class Strange(NamedTuple):
+class Unrecognised(NamedTuple):
     """A column's cells that cannot be read, or that training never saw."""
 
     rows: int
@@ -43,9 +43,9 @@ def _matrix(columns: list[Any], dtype: type, rows: int) -> Array:
     return matrix.reshape(len(columns), rows).T
 
 
-def find_strange(
+def find_unrecognised(
     columns: Sequence[Column], table: Sequence[Cells], numbers: Array, codes: Array
-) -> dict[Column, Strange]:
+) -> dict[Column, Unrecognised]:
     found = {}
     flagged = np.hstack([np.isnan(numbers).any(axis=0), (codes == UNSEEN).any(axis=0)])
     for place in np.flatnonzero(flagged).tolist() if table else ():
@@ -61,7 +61,9 @@ def find_strange(
                 if isinstance(cells, pl.Series)
                 else [cells[at] for at in first]
             )
-            found[column] = Strange(len(rows), int(rows[0]), list(dict.fromkeys(map(str, words))))
+            found[column] = Unrecognised(
+                len(rows), int(rows[0]), list(dict.fromkeys(map(str, words)))
+            )
     return found
 
 
@@ -75,23 +77,22 @@ class Ranges:
 
     def hold(self, numbers: Array) -> bool:
         """Say whether every number is there, and within its column's range."""
-        return bool(
-            np.count_nonzero((numbers >= self.low) & (numbers <= self.high)) == numbers.size
-        )
+        is_within = (numbers >= self.low) & (numbers <= self.high)
+        return bool(np.count_nonzero(is_within) == numbers.size)
 
     def outside(self, numbers: Array) -> Array:
         return (numbers < self.low) | (numbers > self.high)
 
-    def without_nonsense(self, numbers: Array) -> tuple[Array, Array]:
+    def without_placeholders(self, numbers: Array) -> tuple[Array, Array]:
         """Make infinities and placeholders missing, and count the placeholders in each column."""
         rows, places = np.nonzero(self.outside(numbers))
         outside = numbers[rows, places]
-        stands_in = is_placeholder(outside, self.low[places], self.high[places])
-        stands_in &= self.placeholders[places]
-        if (blanked := stands_in | np.isinf(outside)).any():
+        is_missing = is_placeholder(outside, self.low[places], self.high[places])
+        is_missing &= self.placeholders[places]
+        if (blanked := is_missing | np.isinf(outside)).any():
             numbers = numbers.copy(order="K")
             numbers[rows[blanked], places[blanked]] = np.nan
-        return numbers, np.bincount(places[stands_in], minlength=len(self.low))
+        return numbers, np.bincount(places[is_missing], minlength=len(self.low))
 
 
 def without_marks(cells: Cells, marks: Sequence[str]) -> Cells:

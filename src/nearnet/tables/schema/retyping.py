@@ -47,9 +47,8 @@ def in_format(values: pl.Series, column: Column) -> pl.Series:
     if values.dtype != pl.String:
         return values
     # The format is the user's word, which the training range of numbers must not overrule.
-    numbers = (replace(column, low=column.high) if column.kind == "number" else column).numbers(
-        values
-    )
+    without_range = replace(column, low=column.high) if column.kind == "number" else column
+    numbers = without_range.numbers(values)
     typed = pl.Series(values.name, numbers, nan_to_null=True)
     if column.kind == "date":
         typed = (typed * 86_400e3).round().cast(pl.Datetime("ms"))

@@ -18,7 +18,7 @@ from nearnet.tables.parse.spelling import MISSING, UNSEEN
 from nearnet.tables.phrases import counted, listed
 from nearnet.tables.schema.columns import Column, LeftOut
 from nearnet.tables.schema.contradictions import refuse_contradictions
-from nearnet.tables.schema.drift import Usual, is_watching, watching
+from nearnet.tables.schema.drift import TrainingSummary, is_watching, watching
 from nearnet.tables.schema.formats import mention_formats
 from nearnet.tables.schema.kinds import (
     NESTED,
@@ -29,7 +29,7 @@ from nearnet.tables.schema.kinds import (
     summarise,
 )
 from nearnet.tables.schema.locating import Locator
-from nearnet.tables.schema.replaying import Ranges, find_strange, read_columns, without_marks
+from nearnet.tables.schema.replaying import Ranges, find_unrecognised, read_columns, without_marks
 from nearnet.tables.schema.retyping import blank_marks, check_formats
 from nearnet.tables.schema.sparse import is_wide_sparse, read_sparse, sparse_column
 from nearnet.tables.schema.texts import is_column_of_texts, read_texts
@@ -93,17 +93,15 @@ class Schema:
         kept only if `min_rows` rows have it.
         """
         check_formats(decimal, date_order)
+        if is_wide_sparse(X) and any(map(_is_given, (drop, categorical, text))):
+            raise NearnetError("no column of a wide sparse matrix can be named; slice it instead")
         if is_wide_sparse(X):
-            if any(map(_is_given, (drop, categorical, text))):
-                raise NearnetError(
-                    "no column of a wide sparse matrix can be named; slice it instead"
-                )
             return cls(("X",), (sparse_column(X),), ())
         if is_column_of_texts(X) and not all(map(is_null, X)):
             text = name if isinstance(name := getattr(X, "name", ""), str) and name else "text"
             X = {text: X}
         marks = (missing,) if isinstance(missing, str) else tuple(map(str, missing))
-        is_plain = _is_number_array(X) and not (categorical or marks) and not _is_given(text)
+        is_plain = _is_number_array(X) and not (marks or _is_given(categorical) or _is_given(text))
         table = _as_floats(X) if is_plain else blank_marks(as_frame(X), marks)
         names = table.columns if isinstance(table, pl.DataFrame) else positions(table.shape[1])
         check_shape(0, len(names))
@@ -112,8 +110,10 @@ class Schema:
             raise NearnetError(
                 f"Found 0 {what}(s) (shape={table.shape}) while a minimum of 1 is required."
             )
-        dropped, kept, categories = (_find(names, given) for given in (drop, keep, categorical))
-        texts = _find(names, () if isinstance(text, bool) else text)
+        dropped, kept, categories = (
+            find_columns(names, given) for given in (drop, keep, categorical)
+        )
+        texts = find_columns(names, () if isinstance(text, bool) else text)
         if both := texts & categories:
             raise NearnetError(f"{listed(sorted(both))} cannot be both text and categories")
         indexes = saved_indexes(names) - kept - categories - texts
@@ -194,7 +194,7 @@ class Schema:
 
     @property
     def as_typed(self) -> list[str]:
-        """The columns whose text the reader must leave alone, since only we know its format."""
+        """The columns whose text the reader must leave alone, since the schema has its format."""
         plain = {one.name for one in self.numeric if not (one.format or one.assumed)}
         return [name for name in self.names if name not in plain]
 
@@ -203,8 +203,8 @@ class Schema:
         return [one.name for one in self.left_out if one.identifier]
 
     @cached
-    def _usual(self) -> Usual:
-        return Usual(self.numeric, self.categorical)
+    def _usual(self) -> TrainingSummary:
+        return TrainingSummary(self.numeric, self.categorical)
 
     @cached
     def _takes_arrays_as_they_are(self) -> bool:
@@ -253,15 +253,17 @@ class Schema:
         is_few = len(numbers) < 3 and not is_watching()
         if is_few and self._ranges.hold(numbers) and UNSEEN not in codes.ravel().tolist():
             return Typed(numbers, codes, texts)
-        strange = find_strange(self._usual.columns, cells, numbers, codes) if check else {}
-        if is_few and not strange and not self._ranges.outside(numbers).any():
+        unrecognised = (
+            find_unrecognised(self._usual.columns, cells, numbers, codes) if check else {}
+        )
+        if is_few and not unrecognised and not self._ranges.outside(numbers).any():
             return Typed(numbers, codes, texts)
-        numbers, placeholders = self._ranges.without_nonsense(numbers)
+        numbers, placeholders = self._ranges.without_placeholders(numbers)
         if check:
             for place in np.flatnonzero(placeholders).tolist():
                 notice(placeholder_message(self.numeric[place].name))
             with watching() as drift:
-                drift.count(self._usual, strange, numbers, codes)
+                drift.count(self._usual, unrecognised, numbers, codes)
         return Typed(numbers, codes, texts)
 
     @cached
@@ -274,7 +276,7 @@ class Schema:
         return Ranges(self.numeric)
 
 
-def _find(names: Sequence[str], given: Names) -> set[str]:
+def find_columns(names: Sequence[str], given: Names) -> set[str]:
     wanted = [given] if isinstance(given, str) else () if given is None else given
     return {find_column(names, name) for name in wanted}
 

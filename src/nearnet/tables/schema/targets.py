@@ -25,8 +25,8 @@ from nearnet.tables.parse.spelling import (
     Lookup,
     find_levels,
     is_missing,
+    loose_spelling,
     mention_lookalikes,
-    rough,
     spelling,
 )
 from nearnet.tables.phrases import counted, listed, quoted
@@ -230,17 +230,17 @@ def match_labels(y: Data, classes: Array, counts: Array | None = None) -> Labels
     counts = np.ones(len(codes), np.int8) if counts is None else counts
     if classes.dtype.kind in "iuf":
         codes[map_distinct(text, is_blank, bool)] = MISSING
-    if (strange := codes == UNSEEN).any():
-        others, rows = text.filter(strange), int(counts[strange].sum())
+    if (is_unknown := codes == UNSEEN).any():
+        others, rows = text.filter(is_unknown), int(counts[is_unknown].sum())
         extra = find_levels(others.head(10 * MOST_CLASSES))
-        absent = {rough(known[code]) for code in np.setdiff1d(range(len(known)), codes)}
-        respelled = any(rough(label) in absent for label in extra)
+        absent = {loose_spelling(known[code]) for code in np.setdiff1d(range(len(known)), codes)}
+        respelled = any(loose_spelling(label) in absent for label in extra)
         if respelled or 2 * rows > counts[codes != MISSING].sum() or len(extra) > MOST_CLASSES:
             raise NearnetError(
                 f"the labels {listed(extra)} are not among the model's classes, {listed(known)}"
             )
         found = Lookup(extra).codes(others)
-        codes[strange] = np.where(found < 0, MISSING, len(known) + found)
+        codes[is_unknown] = np.where(found < 0, MISSING, len(known) + found)
         classes = np.array([*classes.tolist(), *extra], dtype=object)
         warnings.warn(
             f"the model never learned the labels {listed(extra)}, so their "

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nearnet.base.types import Array, Data
-from nearnet.tables.frames import as_series, as_text, spread_sample
+from nearnet.tables.frames import as_series, as_text, even_sample
 from nearnet.tables.parse.dates import is_duration
 from nearnet.tables.schema.formats import find_format, guess_kind
 
@@ -38,13 +38,16 @@ def _holds_amounts(values: pl.Series, others: list[pl.Series]) -> bool:
     elif values.dtype != pl.String:
         return False
     elif guess_kind(values) != "number" or (column := find_format(values)) is None:
-        cells = spread_sample(values)
+        cells = even_sample(values)
         return 2 * sum(map(is_duration, cells)) > len(cells) and values.n_unique() > FEW_CLASSES
     else:
         numbers = column.numbers(values)
         # Only an amount has a currency or a unit.
-        dressed = numbers[values.str.contains(r"[\p{Sc}\p{L}%]").fill_null(False).to_numpy()]
-        if len(np.unique(dressed[np.isfinite(dressed)])) > 2 and 2 * len(dressed) > values.count():
+        with_unit = numbers[values.str.contains(r"[\p{Sc}\p{L}%]").fill_null(False).to_numpy()]
+        if (
+            len(np.unique(with_unit[np.isfinite(with_unit)])) > 2
+            and 2 * len(with_unit) > values.count()
+        ):
             return True
     present = np.isfinite(numbers)
     levels, codes, counts = np.unique(numbers[present], return_inverse=True, return_counts=True)

@@ -1,6 +1,6 @@
 """The neighbours of a fitted table model: the training rows, as points of a space."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,9 @@ class Rows:
     weights: Array  # empty if all are equal
 
     def __post_init__(self) -> None:
-        shapes = self.points.shape[:-1], self.numbers.shape, self.weights.shape
-        if shapes not in [
-            (self.targets.shape,) * 2 + (last,) for last in ((0,), self.targets.shape)
-        ]:
+        shape = self.targets.shape
+        has_weights_or_none = self.weights.shape in (shape, (0,))
+        if not (self.points.shape[:-1] == self.numbers.shape == shape and has_weights_or_none):
             raise ValueError("the training rows and their targets do not fit together")
 
     def __len__(self) -> int:
@@ -63,11 +62,7 @@ class Rows:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave what is cached out of pickles and copies."""
-        return {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("voters", "_searchers")
-        }
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def learn_map(
     deadline: Deadline,
     random: np.random.Generator,
 ) -> Array:
-    """Return a matrix like `axes`, for shuffled float32 rows. None may pick from its own unit.
+    """Return a matrix like `axes`, for float32 rows. Rows of equal `units` never pair up.
 
     The map is a weight for each source column, times a full matrix. The weights are learned as
     logarithms, so that in a few steps a column can come to count for far more than another.

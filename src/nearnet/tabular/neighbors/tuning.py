@@ -24,8 +24,8 @@ POWERS = 1.0, 3.0, 6.0
 _MOST_IN_A_BLEND = 27
 _ROWS_TRIED = 1500
 _MOST_ROWS = 100_000  # to search among while tuning
-# A learned space is tried with half the rows that it will have, so it starts this much ahead.
-_HEAD_START = 0.95
+# The factor on a learned space's error, since it is tried with half the rows that it will have.
+_LEARNED_DISCOUNT = 0.95
 
 
 class Choice(NamedTuple):
@@ -74,7 +74,7 @@ def tune_neighbours(
     with track("Tuning the neighbours", None):
         for candidate in candidates(distinct, encoding, deadline.part(0.5), random, threads):
             neighbors = _left_out(candidate, distinct, tried, largest, threads)
-            factor = _HEAD_START if len(candidate.trials) > 1 else 1
+            factor = _LEARNED_DISCOUNT if len(candidate.trials) > 1 else 1
             for power in POWERS:
                 for one in reversed(ks):
                     error = factor * unseen.error(task.vote(neighbors, one, power))

@@ -33,20 +33,16 @@ class Voter:
             return self._votes(*count_others(rows, points, near.k, self._metric, n_jobs))
         if not isinstance(rows, Rows):
             return self._votes(rows.count(points, near.k, self._metric, n_jobs), near.k)
-        return (len(points) == 1 and self._one(rows, points, n_jobs)) or self._many(
-            rows, points, n_jobs
-        )
+        votes = self._one(rows, points, n_jobs) if len(points) == 1 else None
+        return votes or self._many(rows, points, n_jobs)
 
     def _votes(self, counts: NeighborCounts, k: int) -> Votes:
         return self._task.vote(counts, k, self._near.power), self._duplicates(counts)
 
     def _duplicates(self, counts: NeighborCounts) -> tuple[Array, Array] | None:
         nearest = counts.distances[counts.starts[:-1]]
-        return (
-            None
-            if np.count_nonzero(nearest) == len(nearest)
-            else self._task.duplicate_totals(counts)
-        )
+        has_match = np.count_nonzero(nearest) < len(nearest)
+        return self._task.duplicate_totals(counts) if has_match else None
 
     def _many(self, rows: Rows, points: Array, n_jobs: int | None) -> Votes:
         """Vote on each batch as it is found, on the thread that found it."""
@@ -69,9 +65,8 @@ class Voter:
             near, steps = self._near, Steps()
             if (search := rows.searcher(self._metric, n_jobs).single_query(near.k)) is None:
                 return None
-            counts = tally(
-                search.found, rows.voters.row_counts(search.duplicates), near.k, run=steps
-            )
+            row_counts = rows.voters.row_counts(search.duplicates)
+            counts = tally(search.found, row_counts, near.k, run=steps)
             plan = search, steps, counts, self._task.vote(counts, near.k, near.power, steps)
         search, steps, counts, vote = plan
         votes = None

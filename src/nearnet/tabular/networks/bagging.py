@@ -1,7 +1,7 @@
 """The bag of networks, each trained without one fold.
 
-One pilot of each kind trains on the same rows first, and the rest of the bag is made up in the
-proportions of their best mix.
+First one network of each kind, a *pilot*, trains without fold 0. The weights of the pilots' best
+mixture then decide how many networks of each kind train for the other folds.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ from nearnet.tabular.networks.plans import Plan
 from nearnet.tabular.networks.training import TrainedNetwork, train_network
 
 _LEAST_SHARE = 0.2  # for a pilot to be kept
-_MIX_PRIOR = 30.0  # how many rows' worth of belief there is in an equal mix
+_MIX_PRIOR = 30.0  # the strength, in rows, of the prior that the mixture is equal
 
 # Trains a network for each fold and plan, given their seeds, a deadline and a bar to advance.
 Trainers: TypeAlias = Callable[
@@ -108,10 +108,8 @@ def calibrated(
     """Give the networks one temperature. Return them, and their answers for held-out rows."""
     outputs = np.zeros((len(unseen.targets), unseen.task.outputs), np.float32)
     for fold in {member.fold for member in members}:
-        bag, own = (
-            Bag([one.checkpoint for one in members if one.fold == fold]),
-            unseen.folds == fold,
-        )
+        bag = Bag([one.checkpoint for one in members if one.fold == fold])
+        own = unseen.folds == fold
         outputs[own] = bag.outputs(unseen.features[own], threads)
     factor = _output_scale(outputs, unseen)
     networks = tuple(

@@ -137,15 +137,11 @@ def train_network(
     advance: Callable[[float], None],
 ) -> TrainedNetwork:
     """Train without the rows of `fold`, and keep the weights that did best on them."""
-    random, targets = (
-        np.random.default_rng([seed, 1]),
-        dataset.task.network_targets(dataset.targets),
-    )
+    random, task = np.random.default_rng([seed, 1]), dataset.task
+    targets = task.network_targets(dataset.targets)
     rows = random.permutation(np.flatnonzero(dataset.folds != fold))
-    # A round is an epoch, or as much of one as leaves the clock and the checks their turn.
-    most = _WORK_PER_ROUND / plan.weights(
-        dataset.features.shape[1], dataset.ranked, dataset.task.outputs
-    )
+    # A round is an epoch or, in a large table, a part of one. The deadline is read between rounds.
+    most = _WORK_PER_ROUND / plan.weights(dataset.features.shape[1], dataset.ranked, task.outputs)
     size = ceil(len(rows) / ceil(len(rows) / np.clip(most, 2 * plan.batch, _ROWS_PER_ROUND)))
     steps = ceil(size / plan.batch)
     planned = rounds = max(1, round(plan.epochs * len(rows) / size))
@@ -166,7 +162,7 @@ def train_network(
         done += count
         advance(count / planned)
         if before < np.inf:
-            # One slow round must not cut the whole run, so the end moves both ways.
+            # One slow round must not cut the whole run, so the estimate may rise again.
             rounds = min(planned, done + int(count * limit.left / max(before - limit.left, 1e-9)))
             model.optimizer.schedule = OneCycle(rounds * steps)
         if done >= min(check, rounds):
@@ -180,7 +176,7 @@ def train_network(
 
 
 def _finish(trainer: nn.Trainer, epochs: int) -> None:
-    """Train gently on, so that the rows that were held out are not wasted."""
+    """Train on at a low learning rate, so that the rows that were held out are not wasted."""
     optimizer = trainer.model.optimizer
     optimizer.steps, optimizer.lr = 0, 0.1 * optimizer.lr
     optimizer.schedule = nn.CosineDecay(epochs * trainer.steps_per_epoch)

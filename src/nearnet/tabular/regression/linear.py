@@ -52,9 +52,9 @@ def fit_linear(
     if not 0 < width <= MOST_FEATURES:
         return []
     sample = dataset.take(random.permutation(len(dataset.targets))[: _CELLS_LEARNED_FROM // width])
-    tasks = [replace(task, link="identity")] + [replace(task, link="log")] * (
-        task.low >= 0 < task.mean
-    )
+    tasks = [replace(task, link="identity")]
+    if task.low >= 0 and task.mean > 0:
+        tasks.append(replace(task, link="log"))
     return [_fit(one, sample, dataset.take(rows)) for one in tasks]
 
 
@@ -71,10 +71,8 @@ def _fit(task: Regression, sample: Dataset, unseen: Dataset) -> tuple[Linear, Ar
     y = np.log(y + _LEAST_SHARE) if task.link == "log" else y
 
     folds = sample.folds % FOLDS
-    parts = [
-        _moments(x[folds == fold], y[folds == fold], weights[folds == fold])
-        for fold in range(FOLDS)
-    ]
+    in_folds = (folds == fold for fold in range(FOLDS))
+    parts = [_moments(x[own], y[own], weights[own]) for own in in_folds]
     whole = np.sum(parts, axis=0)
     by_fold = np.stack([_ridges(whole - part) for part in parts])
     outputs = np.empty((len(y), len(_PENALTIES)))

@@ -54,18 +54,18 @@ class Spread:
     def _bag(self) -> Bag:
         return Bag(self.networks)
 
-    def reach(self, coverage: float) -> Array:
+    def quantiles(self, coverage: float) -> Array:
         """Return the scores below and above which equal shares of new rows are to fall."""
         if not 0 < coverage < 1:
             raise NearnetError(f"`coverage=` must lie between 0 and 1, such as 0.9, not {coverage}")
         count, tail = len(self.scores), (1 - coverage) / 2
         # A new score is equally likely to fall in any of the count + 1 gaps.
         ranks = np.array([floor((count + 1) * tail + 1e-9), ceil((count + 1) * (1 - tail) - 1e-9)])
-        reach = self.scores[ranks.clip(1, count) - 1]
+        ends = self.scores[ranks.clip(1, count) - 1]
         if ranks[0] < 1:
             # Too few rows to say: go on beyond the extremes, as an exponential tail would.
-            reach = reach + np.array([-1, 1]) * np.log(1 / ((count + 1) * tail))
-        return np.array([min(reach[0], 0), max(reach[1], 0)])
+            ends = ends + np.array([-1, 1]) * np.log(1 / ((count + 1) * tail))
+        return np.array([min(ends[0], 0), max(ends[1], 0)])
 
 
 def fit_spread(
@@ -78,7 +78,7 @@ def fit_spread(
 ) -> tuple[Spread, Array]:
     """Learn from the errors of held-out `means`. Also return those rows' sizes, cross-fitted.
 
-    Beyond fold 0 the means come from a lone network. The whole bag errs less, by the share `gain`.
+    Outside fold 0 the means come from one network. The whole bag errs less, by the share `gain`.
     """
     task, errors = unseen.task, (unseen.targets - means) * np.where(unseen.folds, 1 - gain, 1)
     assert isinstance(task, Regression)
@@ -112,9 +112,8 @@ def fit_spread(
 
         networks = tuple(parallel_map(train, range(2), threads))
         for half, network in enumerate(networks):
-            sizes[halves == half] *= np.exp(
-                Bag([network]).outputs(ratios.features[halves == half])[:, 0].clip(-5, 5)
-            )
+            logs = Bag([network]).outputs(ratios.features[halves == half])[:, 0]
+            sizes[halves == half] *= np.exp(logs.clip(-5, 5))
     scores = _sorted_scores(errors / sizes, unseen.weights)
     if (unseen.targets[means >= np.quantile(means, 0.8)] == task.low).mean() > _OFTEN_LOWEST:
         # Even the highest predictions often turn out to be the least value, such as no claim. So

@@ -1,4 +1,4 @@
-"""Keeping the predicted total fair: neither understated, nor set by one wild target."""
+"""Keeping the predicted total fair: neither understated, nor set by one outlier."""
 
 from dataclasses import replace
 
@@ -12,10 +12,10 @@ from nearnet.tabular.tasks.regression import Affine
 
 _FEWEST_ROWS = 30
 # In distances from the median to the end of the others' range.
-_WILD, _CAPPED = 50, 2
+_OUTLYING, _CAPPED = 50, 2
 
 
-def with_wild_targets_capped(table: Table) -> Table:
+def with_outliers_capped(table: Table) -> Table:
     """Cap the very few targets that lie far beyond the tail of the others, as typing errors do.
 
     One of them would otherwise set the scale that the members learn on, and shift every answer.
@@ -26,17 +26,17 @@ def with_wild_targets_capped(table: Table) -> Table:
     median = np.median(targets)
     gaps = targets / 2 - median / 2  # halves, which cannot overflow
     usual = np.partition(abs(gaps), ~few)[~few]
-    is_wild = abs(gaps) / _WILD > usual
+    is_outlier = abs(gaps) / _OUTLYING > usual
     # Where nearly all targets are equal, as with rare claims, the others are the whole point.
-    if not is_wild.any() or np.count_nonzero(gaps) < 10 * few:
+    if not is_outlier.any() or np.count_nonzero(gaps) < 10 * few:
         return table
-    rows, count = listed(table.positions[is_wild] + 1), counted(int(is_wild.sum()), "row")
+    rows, count = listed(table.positions[is_outlier] + 1), counted(int(is_outlier.sum()), "row")
     notice(
         f"{quoted(table.target)} is far beyond all other values in {count} "
         f"({rows}, counting from 1), so a smaller size is learned there"
     )
     capped = median + np.sign(gaps) * usual * 2 * _CAPPED
-    return table._replace(targets=np.where(is_wild, capped, targets))
+    return table._replace(targets=np.where(is_outlier, capped, targets))
 
 
 def with_fair_total(ensemble: Ensemble, unseen: Dataset, threads: int) -> Ensemble:

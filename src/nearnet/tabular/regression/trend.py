@@ -50,7 +50,8 @@ class Trend:
 def fit_trend(dataset: Dataset, columns: Array, features: Array, means: Array) -> Trend:
     """Fit a line to the model's `means` on each side of the median of some numeric `columns`.
 
-    A column has a trend if its two slopes are alike or, for a main cause, have the same sign.
+    A column has a trend if its two slopes are alike. If its effect is over half of the means'
+    standard deviation, they need only have the same sign.
     """
     width = features.shape[1]
     high = np.full(width, LARGEST_FEATURE, np.float32)
@@ -69,12 +70,11 @@ def fit_trend(dataset: Dataset, columns: Array, features: Array, means: Array) -
         products += np.diag(_PENALTY * products.diagonal() + 1e-6)
         slopes = np.linalg.solve(products, x.T @ means[::step])
         lower, upper = slopes[columns], slopes[-len(columns) :]
-        # Beyond the end of a long tail lie outliers, unless that column all but is the target.
+        # Beyond the end of a long tail lie outliers, unless the column nearly decides the target.
         unit = abs(means).max() or 1.0  # so that no square overflows
         is_short = np.maximum(-low, high)[columns] <= _LONG_TAIL
-        is_main = (
-            abs(upper) * features[::step, columns].std(axis=0) > np.std(means / unit) * unit / 2
-        )
+        effects = abs(upper) * features[::step, columns].std(axis=0)
+        is_main = effects > np.std(means / unit) * unit / 2
         ratios = np.divide(upper, lower, out=np.zeros(len(lower)), where=lower != 0)
         agree = np.where(is_main, ratios > 0, is_short & (ratios > 1 / 2) & (ratios < 2))
         below[columns], above[columns] = lower * agree, upper * agree

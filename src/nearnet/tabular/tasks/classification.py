@@ -55,9 +55,8 @@ class Classification(Task):
                 return False
         elif rows is not None and rows.classes != self.outputs:
             return False
-        return isinstance(calibration, ClassCalibration) and calibration.floor.shape == (
-            self.outputs,
-        )
+        shape = (self.outputs,)
+        return isinstance(calibration, ClassCalibration) and calibration.floor.shape == shape
 
     def as_matrix(self, targets: Array) -> Array:
         return class_targets(targets)

@@ -70,7 +70,7 @@ class Regression(Task):
         gaps = targets / unit - mean
         deviation = np.sqrt(np.average(gaps**2, weights=weights)) or 1.0
         skewness = np.average((gaps / deviation) ** 3, weights=weights)
-        # A long tail that begins far from 0 is a sum, not a product.
+        # A long tail that begins far from 0 suggests effects that add up, and do not multiply.
         is_skewed = targets.min() >= 0 and skewness > _SKEWED and deviation > mean / 4
         low, high = _bounds(targets)
         return replace(
@@ -160,7 +160,7 @@ class Regression(Task):
         members = [*members, np.broadcast_to(prior, members[0].shape)]
         errors = (np.hstack(members) - targets[:, np.newaxis]) / self.deviation
         weights = np.ones(len(targets)) if weights is None else weights
-        # A few wild rows must not decide the shares, so each counts as at most a large usual one.
+        # A few outliers must not decide the shares, so each counts as at most a large usual one.
         sizes = np.sqrt((errors**2).mean(axis=1))
         largest = max(np.quantile(sizes, 0.99), 1e-12)
         scaled = errors * (np.sqrt(weights) / np.maximum(sizes, largest))[:, np.newaxis]

@@ -2,7 +2,7 @@
 
 *Targets* have one entry for each row: an int32 class code, or a float64 number. *Answers* are
 float64 of shape (rows, outputs): each class's probability, or the mean. Either way an answer
-estimates the mean of `as_matrix(targets)`, so members are compared and mixed by the same rules.
+is an expected value, so members are compared and mixed by the same rules.
 """
 
 from abc import ABC, abstractmethod

@@ -1,4 +1,4 @@
-"""Weighing the sparse members against one another, on what they said of held-out rows."""
+"""Weighing the sparse members against one another, by their scores for held-out rows."""
 
 import numpy as np
 

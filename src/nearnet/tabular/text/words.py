@@ -66,7 +66,7 @@ def telling_words(
 
 
 def _with_and_without(word: re.Match[str]) -> tuple[str, str]:
-    """Only the text near a word is scored, lest the work grow as the square of its length."""
+    """Only the text near a word is scored, or the work would be quadratic in its length."""
     before = word.string[max(0, word.start() - _CONTEXT) : word.start()]
     after = word.string[word.end() : word.end() + _CONTEXT]
     return before + word[0] + after, before + after

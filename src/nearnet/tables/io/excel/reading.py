@@ -128,8 +128,8 @@ def _with_exact_numbers(
     # The library reads a number as a boolean, but never text. Only a decimal comma needs to know.
     has_commas = any(text.str.contains(r"\d,\d|\d\.\d+\.\d").any() for text in grid)
     flags = load("boolean").to_polars() if has_commas or options.decimal == "," else floats
-    typed_in = (text.filter(flag.is_null()) for text, flag in zip(grid, flags, strict=True))
-    mark = options.decimal or table_mark(typed_in) or "."
+    text_cells = (text.filter(flag.is_null()) for text, flag in zip(grid, flags, strict=True))
+    mark = options.decimal or table_mark(text_cells) or "."
     columns = []
     for text, flag, exact in zip(grid, flags, floats, strict=True):
         shown = text.cast(pl.Float64, strict=False)

@@ -25,7 +25,7 @@ def workbook(frames: Iterable[pl.DataFrame]) -> bytes:
     import xlsxwriter
     from xlsxwriter.exceptions import FileCreateError
 
-    table, content = _gathered(frames), io.BytesIO()
+    table, content = _within_limits(frames), io.BytesIO()
     settings = {"constant_memory": True, "default_date_format": "yyyy-mm-dd"}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         book = xlsxwriter.Workbook(content, settings | {"tmpdir": folder})
@@ -35,7 +35,7 @@ def workbook(frames: Iterable[pl.DataFrame]) -> bytes:
         sheet.freeze_panes(1, 0)
         sheet.autofilter(0, 0, table.height, table.width - 1)
         for place, column in enumerate(table):
-            format, width = _look(column)
+            format, width = _format_and_width(column)
             width = min(_WIDEST, max(width + 2, len(column.name) + _FILTER_BUTTON))
             sheet.set_column(place, place, width, book.add_format({"num_format": format}))
         heading = book.add_format({"bold": True, "bottom": 1, "bg_color": "#EEEEEE"})
@@ -55,7 +55,7 @@ def workbook(frames: Iterable[pl.DataFrame]) -> bytes:
     return content.getvalue()
 
 
-def _gathered(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+def _within_limits(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """The sheet is filled only once it is known to fit, and it fits in memory if it fits Excel."""
     kept, rows = [], 0
     for frame in frames:
@@ -69,7 +69,7 @@ def _gathered(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     return pl.DataFrame([_for_excel(one) for one in pl.concat(kept, how="vertical_relaxed")])
 
 
-def _look(column: pl.Series) -> tuple[str, int]:
+def _format_and_width(column: pl.Series) -> tuple[str, int]:
     """Return the column's number format, and about how many characters its cells show."""
     if column.dtype.is_float() and _SHARE.fullmatch(column.name):
         return "0.0%", len("100.0%")
