@@ -6,7 +6,7 @@ import pytest
 
 from nearnet import TableClassifier, export_onnx, save
 from nearnet.tables.encoders.categories import class_targets
-from nearnet.tables.encoders.encoding import fit_encoding, standard_features
+from nearnet.tables.encoders.encoding import fit_encoding, standard_encoding
 from nearnet.tables.schema.schema import Schema
 
 
@@ -79,7 +79,9 @@ def test_columns_like_pixels_share_one_scale_and_others_do_not():
 
 def test_standard_features_use_the_training_tables_scale():
     training = np.random.default_rng(0).normal(5, 3, (200, 2))
-    features, others = standard_features(Schema.decide(training), training, training[:3])
+    schema = Schema.decide(training)
+    encoding = standard_encoding(schema, schema.replay(training))
+    features, others = (encoding.apply(schema.replay(rows)) for rows in (training, training[:3]))
     np.testing.assert_allclose(features, (training - training.mean(0)) / training.std(0), atol=1e-5)
     assert (others == features[:3]).all()
 

@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from nearnet.base.state import cached
-from nearnet.base.types import Array, Data
+from nearnet.base.types import Array
 from nearnet.kernels.runtime.threads import blocks, parallel_map
 from nearnet.tables.encoders.categories import CategoryEncoder, Supervision
 from nearnet.tables.encoders.dates import CycleEncoder
@@ -134,14 +134,8 @@ def fit_encoding(
     return encoding, features
 
 
-def standard_features(schema: Schema, training: Data, *others: Data) -> list[Array]:
-    """Encode each table, with numbers at the first one's mean 0 and standard deviation 1."""
-    typed = schema.replay(training, check=False)
-    encoding = standard_encoding(schema, typed)
-    return [encoding.apply(rows) for rows in (typed, *map(schema.replay, others))]
-
-
 def standard_encoding(schema: Schema, typed: Typed) -> Encoding:
+    """Return an encoding that gives these rows' numbers mean 0 and standard deviation 1."""
     encoding, features = fit_encoding(schema, typed)
     scaled = features[:, : len(schema.numeric)]
     spreads = scaled.std(axis=0, dtype=np.float64)
