@@ -40,16 +40,20 @@ class Table(NamedTuple):
     vectors: Vectors | None = None  # of the texts, if there is a text model
 
     def without_unshared_columns(self) -> "Table":
-        """Leave out the columns of which a model that holds no rows could keep no category."""
+        """Leave out the columns of many values, of which a model without rows could keep none.
+
+        A column of few values stays, so that a small sample gives the inputs of the whole table.
+        """
         schema, codes = self.schema, self.typed.codes
-        is_kept = [np.bincount(own[own >= 0]).max(initial=0) >= MIN_SHARED_ROWS for own in codes.T]
+        counts = (np.bincount(own[own >= 0]) for own in codes.T)
+        is_kept = [len(own) <= FEW_LEVELS or own.max() >= MIN_SHARED_ROWS for own in counts]
         lost = [one for one, kept in zip(schema.categorical, is_kept, strict=True) if not kept]
         if not 0 < len(lost) < len(schema.columns):
             return self
         names = dict.fromkeys(one.name for one in lost)
         reason = f"no {MIN_SHARED_ROWS} rows share a value"
         notice(f'left out {listed(names)} ({reason}), since an "mlp" model names nobody')
-        left_out = (LeftOut(one.name, reason, len(one.levels) > FEW_LEVELS) for one in lost)
+        left_out = (LeftOut(one.name, reason, identifier=True) for one in lost)
         columns = tuple(one for one in schema.columns if one.name not in names)
         schema = replace(schema, columns=columns, left_out=(*schema.left_out, *left_out))
         return self._replace(schema=schema, typed=self.typed._replace(codes=codes[:, is_kept]))
