@@ -5,6 +5,7 @@ import pytest
 
 import nearnet
 from nearnet.auto import sources
+from nearnet.base.errors import with_options
 
 COMMANDS = ["train", "predict", "evaluate", "sweep", "export"]
 
@@ -67,3 +68,7 @@ def test_standard_output_that_cannot_be_written_gives_one_line(redirect, cause):
     done = subprocess.run(command, capture_output=True, text=True)
     [line] = done.stderr.splitlines()
     assert (done.returncode, line.startswith("error: "), cause in line) == (1, True, True)
+
+
+def test_the_option_that_turns_grouping_off_is_advised_by_its_name():
+    assert with_options("`find_groups=False`") == "--no-group"

@@ -35,7 +35,7 @@ from nearnet.evaluation.regression import RegressionScores
 from nearnet.evaluation.scores import Scores
 from nearnet.evaluation.splits import too_few_distinct
 from nearnet.storage.model_file import save_with_shards
-from nearnet.tables.frames import find_column
+from nearnet.tables.frames import as_list, find_column
 from nearnet.tables.io.options import Options
 from nearnet.tables.io.writing import write_batches
 from nearnet.tables.phrases import listed, quoted
@@ -194,8 +194,7 @@ def open_training_table(
 
 def _dropping(model: TableEstimator, names: list[str]) -> TableEstimator:
     """Return an unfitted copy of the model that also leaves out these columns."""
-    dropped = [model.drop] if isinstance(model.drop, str) else list(model.drop or ())
-    copy: TableEstimator = clone(model).set_params(drop=[*dropped, *names])
+    copy: TableEstimator = clone(model).set_params(drop=[*as_list(model.drop), *names])
     return copy
 
 

@@ -12,6 +12,7 @@ from contextvars import ContextVar
 
 # The parameters whose option has another name.
 _OPTION_NAMES = {
+    "find_groups": "group",
     "groups": "group",
     "n_jobs": "jobs",
     "random_state": "seed",

@@ -269,3 +269,14 @@ def find_column(names: Sequence[str], wanted: str | int) -> str:
     else:
         hint = f"the columns are {listed(names, 30)}"
     raise NearnetError(f"there is no column {quoted(wanted)}; {hint}")
+
+
+def as_list(given: Any) -> list[Any]:
+    """Take a setting that is one value, several or None.
+
+    >>> as_list("age"), as_list(3), as_list(range(2)), as_list(None)
+    (['age'], [3], [0, 1], [])
+    """
+    if given is None:
+        return []
+    return list(given) if np.iterable(given) and not isinstance(given, str) else [given]

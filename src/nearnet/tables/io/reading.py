@@ -17,7 +17,7 @@ import polars as pl
 from nearnet.base.errors import NearnetError
 from nearnet.base.forks import require_polars
 from nearnet.base.progress import track
-from nearnet.tables.frames import distinct_names, find_column, match_names
+from nearnet.tables.frames import as_list, distinct_names, find_column, match_names
 from nearnet.tables.io import formats, parquet
 from nearnet.tables.io.delimited import read_delimited
 from nearnet.tables.io.excel.reading import read_excel
@@ -74,9 +74,7 @@ def read_table(
     header and the sheet, and supplies the columns that a LIBSVM file never mentions.
     """
     check_formats(decimal, date_order)
-    marks, names, texts = (
-        (one,) if isinstance(one, str) else tuple(one) for one in (missing, expect, text)
-    )
+    marks, names, texts = (tuple(as_list(one)) for one in (missing, expect, text))
     options = Options(
         format, separator, header, skip_rows, sheet, encoding, decimal, marks, names, texts
     )

@@ -11,7 +11,7 @@ from nearnet.base.errors import NearnetError, notice
 from nearnet.base.state import cached
 from nearnet.base.types import Array, Data
 from nearnet.tables.cells import Cells
-from nearnet.tables.frames import as_frame, find_column, is_null, is_one_row, positions
+from nearnet.tables.frames import as_frame, as_list, find_column, is_null, is_one_row, positions
 from nearnet.tables.limits import check_shape
 from nearnet.tables.parse.numerals import table_mark
 from nearnet.tables.parse.spelling import MISSING, UNSEEN
@@ -36,7 +36,7 @@ from nearnet.tables.schema.texts import is_column_of_texts, read_texts
 
 __all__ = ["MISSING", "UNSEEN", "Column", "LeftOut", "Schema", "Typed"]
 
-Names = Iterable[str | int] | str | None
+Names = Iterable[str | int] | str | int | None
 
 _NUMERIC_KINDS = "number", "boolean", "date"
 
@@ -100,7 +100,7 @@ class Schema:
         if is_column_of_texts(X) and not all(map(is_null, X)):
             text = name if isinstance(name := getattr(X, "name", ""), str) and name else "text"
             X = {text: X}
-        marks = (missing,) if isinstance(missing, str) else tuple(map(str, missing))
+        marks = tuple(map(str, as_list(missing)))
         is_plain = _is_number_array(X) and not (marks or _is_given(categorical) or _is_given(text))
         table = _as_floats(X) if is_plain else blank_marks(as_frame(X), marks)
         names = table.columns if isinstance(table, pl.DataFrame) else positions(table.shape[1])
@@ -277,8 +277,7 @@ class Schema:
 
 
 def find_columns(names: Sequence[str], given: Names) -> set[str]:
-    wanted = [given] if isinstance(given, str) else () if given is None else given
-    return {find_column(names, name) for name in wanted}
+    return {find_column(names, name) for name in as_list(given)}
 
 
 def _is_given(names: Names | Literal[False]) -> bool:
