@@ -9,9 +9,10 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
+# Dask's LocalCluster never finishes starting under Wine 8.
 test-windows: .venv/installed
 	$(BIN)/pip install -q uv
-	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/test-on-wine.sh -q
+	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/test-on-wine.sh -q --ignore tests/cluster
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
