@@ -72,10 +72,13 @@ def test_a_faulty_file_is_named(tmp_path, table):
         partition_folder(tmp_path / "t", Options(), HERE)
 
 
+_ABSENT = "(No such file|not found|cannot find)"  # as each system words it
+
+
 def test_only_parquet_with_rows_is_listed(tmp_path, table):
     table.write_csv(tmp_path / "t.csv")
     table[:0].write_parquet(tmp_path / "none.parquet")
-    faults = {"t.csv": "only Parquet", "none.parquet": "no rows", "absent": "No such file"}
+    faults = {"t.csv": "only Parquet", "none.parquet": "no rows", "absent": _ABSENT}
     for name, fault in faults.items():
         with pytest.raises(NearnetError, match=f"{name}: .*{fault}"):
             partition_folder(tmp_path / name, Options(), HERE)
