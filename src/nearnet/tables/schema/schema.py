@@ -281,7 +281,7 @@ def find_columns(names: Sequence[str], given: Names) -> set[str]:
 
 
 def _is_given(names: Names | Literal[False]) -> bool:
-    return not isinstance(names, bool | None) and len(list(names)) > 0
+    return names is not False and bool(as_list(names))
 
 
 def _is_number_array(X: Data) -> bool:
