@@ -1,10 +1,13 @@
 import logging
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 os.environ["MPLBACKEND"] = "Agg"
+# A shell ignores Ctrl-C in its background jobs, such as `make test &`, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # No deadline, because the first example may compile a kernel.
 settings.register_profile(
