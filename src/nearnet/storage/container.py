@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 from collections.abc import Mapping
 from math import prod
 from os import PathLike
@@ -51,7 +52,9 @@ def write_tensors(path: str | PathLike[str], tensors: Mapping[str, Array]) -> No
         raise NearnetError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from error
 
 
-def read_tensors(path: str | PathLike[str], mmap: bool = False) -> tuple[int, dict[str, Array]]:
+def read_tensors(
+    path: str | PathLike[str], mmap: bool = False, retries: int = 20
+) -> tuple[int, dict[str, Array]]:
     """Return the format and the arrays of an undamaged file, as views of one buffer."""
     try:
         with Path(path).open("rb") as file:
@@ -63,6 +66,10 @@ def read_tensors(path: str | PathLike[str], mmap: bool = False) -> tuple[int, di
             # Mapped copy-on-write, pages are shared and yet the arrays behave like any others.
             content = np.memmap(file, mode="c") if mmap else np.fromfile(file, np.uint8)
     except OSError as error:
+        # Windows refuses a file for the moment in which a save replaces it.
+        if os.name == "nt" and isinstance(error, PermissionError) and retries:
+            time.sleep(0.05)
+            return read_tensors(path, mmap, retries - 1)
         raise NearnetError(f"cannot read {path}: {error.strerror or error}") from error
     tensors = {}
     end = len(content)
